@@ -1,0 +1,1 @@
+//! Steps that run coding agents, commands and git in Smithers workflows.

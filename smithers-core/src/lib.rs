@@ -1,0 +1,1 @@
+//! The reactive graph, scheduler and control components of Smithers workflows.

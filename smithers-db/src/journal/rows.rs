@@ -1,0 +1,152 @@
+//! What an engine writes to the journal and reads back on resume.
+
+use std::sync::Arc;
+
+use crate::{NewReport, TaskStatus, TransitionRow, Usage};
+
+/// A moment on one execution's logical clock.
+///
+/// Nodes, their ends, transitions, tasks and reports all draw from one counter, so "everything
+/// before this moment" is a comparison. That is what a read cursor and a fork need.
+pub type Seq = i64;
+
+/// Milliseconds since the Unix epoch.
+pub type Millis = i64;
+
+/// The parent of an execution's root nodes and of the facts that outlive a root.
+pub const TOP: Seq = 0;
+
+/// What a node of the journal stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeKind {
+    /// One pass over the whole workflow.
+    Root,
+    /// A component that is not itself a step.
+    Element,
+    /// An element with attempts: an agent, a command or a task.
+    Step,
+    /// The arm that an `if` or `match` chose, or a `for`.
+    Region,
+    /// One key of a `for`.
+    Item,
+    /// One round of a loop. It supersedes every older sibling.
+    Iteration,
+    /// A statement or a `let` of a plain expression.
+    Statement,
+    /// A region that its list moved past with nothing to run.
+    Skipped,
+    /// Something that the parent must remember. It is born ended.
+    Fact,
+    /// Something that the parent is waiting for, described by [`NodeRow::detail`].
+    Wait,
+}
+
+/// How a node ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It finished; the value is its result, if one was recorded.
+    Done,
+    /// It failed; the value describes the failure, with the text under `message`.
+    Failed,
+    /// A `<Break>` or `<Continue>` left it; the value says which.
+    Left,
+}
+
+/// One node. Writing a row replaces any earlier row with the same `parent` and `id`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeRow {
+    /// When the node opened.
+    pub id: Seq,
+    /// The node above, or [`TOP`].
+    pub parent: Seq,
+    /// What the node stands for.
+    pub kind: NodeKind,
+    /// The node's part of a path, such as `Claude(review)`. A fact's name.
+    pub label: Arc<str>,
+    /// A hash of the list that the node was written in, or 0.
+    pub shape: i64,
+    /// The node's place in that list. An iteration's number.
+    pub position: u32,
+    /// The moment whose state the node read.
+    pub cursor: Seq,
+    /// What the node chose or waits for: an arm, an item's key, a question.
+    pub detail: Option<Arc<str>>,
+    /// How often a resume has cleared the node's failure.
+    pub reopened: u32,
+    /// When the node opened, by the wall clock.
+    pub started_at: Millis,
+    /// `None` while the node is open.
+    pub end: Option<NodeEnd>,
+}
+
+/// The end of a node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeEnd {
+    /// When the node ended.
+    pub seq: Seq,
+    /// The same by the wall clock.
+    pub at: Millis,
+    /// How it ended.
+    pub ending: Ending,
+    /// JSON text, whose meaning depends on `ending`.
+    pub value: Option<String>,
+    /// Whether anything below started a step or changed state.
+    pub worked: bool,
+}
+
+/// One task. Writing a row replaces any earlier row with the same `id`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskRow {
+    /// When the task started.
+    pub id: Seq,
+    /// The node that it belongs to, or [`TOP`].
+    pub node: Seq,
+    /// That node's path.
+    pub path: Arc<str>,
+    /// The innermost loop's iteration, or 0.
+    pub iteration: u32,
+    /// Such as `claude` or `command`.
+    pub component_type: Arc<str>,
+    /// The step's name.
+    pub component_name: Option<Arc<str>>,
+    /// Where the task stands.
+    pub status: TaskStatus,
+    /// When it started, by the wall clock.
+    pub started_at: Millis,
+    /// When it ended, by both clocks.
+    pub ended: Option<(Seq, Millis)>,
+    /// What it has spent so far. `None` unless it calls an agent.
+    pub usage: Option<Usage>,
+    /// Why it failed.
+    pub error: Option<String>,
+}
+
+/// One entry of a task's transcript.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TranscriptRow {
+    /// The task.
+    pub task: Seq,
+    /// The entry's place in the transcript, from 0.
+    pub index: u64,
+    /// When it arrived.
+    pub at: Millis,
+    /// What it says.
+    pub entry: crate::Entry,
+}
+
+/// Writes that commit together or not at all.
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// Nodes that opened, ended or were reopened.
+    pub nodes: Vec<NodeRow>,
+    /// Tasks that started, spent or ended.
+    pub tasks: Vec<TaskRow>,
+    /// Changes of state, in order.
+    pub transitions: Vec<TransitionRow>,
+    /// Reports, each with its moment.
+    pub reports: Vec<(Seq, NewReport)>,
+    /// New transcript entries.
+    pub transcript: Vec<TranscriptRow>,
+    /// Ids of the inbox messages that this batch acts on, each with the reason if it was refused.
+    pub handled: Vec<(i64, Option<String>)>,
+}

@@ -1,0 +1,1 @@
+//! State, history, tasks and the journal of Smithers workflows, in SQLite.

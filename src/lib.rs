@@ -1,0 +1,1 @@
+//! Durable workflows for AI coding agents.
