@@ -1,0 +1,110 @@
+//! How other processes reach a running execution.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::sqlite::{Connection, Scope, args, from_json, to_json};
+use crate::{Db, Error, Result, Seq, executions, now};
+
+/// A request to the process that runs an execution.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// End the run. It never applies to a run that starts later.
+    Cancel,
+    /// Set a key.
+    SetState {
+        /// The key.
+        key: String,
+        /// Its new value.
+        value: Value,
+    },
+    /// Answer a question that the run is waiting on.
+    Answer {
+        /// The node that waits.
+        request: Seq,
+        /// The answer.
+        value: Value,
+    },
+}
+
+/// What has become of a [`Message`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Receipt {
+    /// No run has looked at it yet.
+    Pending,
+    /// The run acted on it.
+    Handled,
+    /// The run declined, for this reason.
+    Refused(String),
+}
+
+/// An execution's inbox. See [`Db::inbox`].
+#[derive(Clone, Debug)]
+pub struct Inbox {
+    pub(crate) db: Db,
+}
+
+impl Inbox {
+    /// Leaves a message for the execution's present or next owner, and gives its id.
+    pub async fn send(&self, message: Message) -> Result<i64> {
+        let execution = self.db.execution_id().to_owned();
+        let send = move |connection: &mut Connection| {
+            let scope = executions::existing(connection, &execution)?;
+            let id = connection.scalar(
+                "INSERT INTO smithers_inbox (execution, sent_at, message) VALUES (?, ?, ?)
+                 RETURNING id",
+                args![scope.0, now(), to_json(&message)],
+            )?;
+            id.ok_or_else(|| Error::damaged("inbox"))
+        };
+        self.db.store.write(send).await
+    }
+
+    /// What has become of the message with this id.
+    pub async fn outcome(&self, id: i64) -> Result<Receipt> {
+        let row = self.db.read(move |connection, scope| {
+            connection.row(
+                "SELECT handled_at IS NOT NULL, refusal FROM smithers_inbox
+                 WHERE id = ? AND execution = ?",
+                args![id, scope.0],
+            )
+        });
+        match row.await? {
+            None => Err(Error::UnknownMessage { execution: self.db.execution_id().into(), id }),
+            Some((false, _)) => Ok(Receipt::Pending),
+            Some((true, None)) => Ok(Receipt::Handled),
+            Some((true, Some(reason))) => Ok(Receipt::Refused(reason)),
+        }
+    }
+}
+
+pub(crate) fn pending(connection: &mut Connection, scope: Scope) -> Result<Vec<(i64, Message)>> {
+    let rows: Vec<(i64, String)> = connection.rows(
+        "SELECT id, message FROM smithers_inbox WHERE execution = ? AND handled_at IS NULL
+         ORDER BY id",
+        args![scope.0],
+    )?;
+    rows.into_iter().map(|(id, message)| Ok((id, from_json(&message)?))).collect()
+}
+
+pub(crate) fn mark_handled(
+    connection: &mut Connection,
+    scope: Scope,
+    handled: Vec<(i64, Option<String>)>,
+) {
+    for (id, refusal) in handled {
+        connection.defer(
+            "UPDATE smithers_inbox SET handled_at = ?, refusal = ? WHERE id = ? AND execution = ?",
+            |values| values.bind(now()).bind(refusal).bind(id).bind(scope.0),
+        );
+    }
+}
+
+pub(crate) fn refuse_cancels(connection: &mut Connection, scope: Scope) {
+    connection.defer(
+        "UPDATE smithers_inbox SET handled_at = ?, refusal = 'the run had already ended'
+         WHERE execution = ? AND handled_at IS NULL AND message = ?",
+        |values| values.bind(now()).bind(scope.0).bind(to_json(&Message::Cancel)),
+    );
+}

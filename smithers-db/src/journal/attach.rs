@@ -1,0 +1,117 @@
+//! Taking an execution over.
+
+use std::sync::{Arc, OnceLock};
+
+use super::commit::Lease;
+use super::live::Claim;
+use crate::lock::Locks;
+use crate::sqlite::{Coded, Connection, Scope, args};
+use crate::{
+    Db, Error, Journal, Launch, Ledger, Millis, Result, Seq, Status, executions, inbox, now, tasks,
+};
+
+/// An execution, as its new owner finds it.
+#[derive(Debug)]
+pub struct Attached {
+    /// The way to write it.
+    pub journal: Journal,
+    /// Its keys.
+    pub ledger: Ledger,
+    /// The highest moment used so far.
+    pub clock: Seq,
+    /// How its last run ended: `None` if there was none, `Interrupted` if the process died.
+    pub previous: Option<Status>,
+    /// The last transition made by `restore` or `replay_to`.
+    pub moved_at: Option<Seq>,
+    /// When the last owner last wrote anything.
+    pub last_active: Option<Millis>,
+    /// The iteration of its newest task or iteration node.
+    pub iteration: u32,
+}
+
+/// What the last owner left in the execution's row.
+struct Left {
+    clock: Seq,
+    status: Option<Status>,
+    moved_at: Option<Seq>,
+    active_at: Option<Millis>,
+    iteration: u32,
+}
+
+impl Db {
+    /// Becomes the owner of this handle's execution, creating it if need be.
+    ///
+    /// This waits up to 30 seconds for the last owner's child processes to end. It then marks the
+    /// execution as running, fails the tasks that were left running, and refuses any `Cancel` that
+    /// was meant for the last owner. Without a `launch`, the one recorded before is kept.
+    ///
+    /// If there is an owner already, this gives [`Error::Busy`] and changes nothing.
+    pub async fn attach(&self, launch: Option<&Launch>) -> Result<Attached> {
+        let claim = Claim::new(self)?;
+        let (mut lock, mut children_lock) = (None, None);
+        if let Some(path) = self.path() {
+            // The last commits of a dropped journal hold its lock.
+            self.store.settle().await?;
+            let locks = Locks::new(path, &self.execution);
+            lock = Some(locks.own().await?);
+            children_lock = Some(Arc::new(locks.outlive_children().await?));
+        }
+
+        let (db, launch) = (self.clone(), launch.cloned());
+        let take_over = move |connection: &mut Connection| {
+            let (scope, _) = executions::create(connection, &db.execution)?;
+            let ledger = Ledger::load(connection, scope)?;
+            let left = mark_running(connection, scope, launch)?;
+            let lease = Lease { store: db.store, scope, failure: OnceLock::new(), _lock: lock };
+            Ok((lease, ledger, left))
+        };
+        let (lease, ledger, left) = self.store.write(take_over).await?;
+        Ok(Attached {
+            journal: Journal { lease: Arc::new(lease), children_lock, claim },
+            ledger,
+            clock: left.clock,
+            previous: left.status.map(Status::without_owner),
+            moved_at: left.moved_at,
+            last_active: left.active_at,
+            iteration: left.iteration,
+        })
+    }
+}
+
+fn mark_running(connection: &mut Connection, scope: Scope, launch: Option<Launch>) -> Result<Left> {
+    let row = connection.row(
+        "SELECT clock, status, moved_at, active_at, iteration,
+                EXISTS (SELECT 1 FROM smithers_tasks INDEXED BY smithers_tasks_running
+                        WHERE status = 0 AND slot BETWEEN ?2 AND ?3)
+         FROM smithers_executions WHERE number = ?1",
+        args![scope.0, scope.first(), scope.last()],
+    )?;
+    let (mut clock, status, moved_at, active_at, iteration, has_orphans): (
+        Seq,
+        Option<u32>,
+        _,
+        _,
+        _,
+        _,
+    ) = row.ok_or_else(|| Error::damaged("execution"))?;
+    let at = now();
+    if has_orphans {
+        clock += 1;
+        tasks::table::fail_running(connection, scope, clock, Option::unwrap_or(active_at, at));
+    }
+    inbox::refuse_cancels(connection, scope);
+    connection.defer(
+        "UPDATE smithers_executions SET status = ?, reason = NULL, ended_at = NULL, pid = ?,
+             clock = ?, started_at = coalesce(started_at, ?), active_at = ?
+         WHERE number = ?",
+        |values| {
+            values.bind(Status::Running.code()).bind(std::process::id());
+            values.bind(clock).bind(at).bind(at).bind(scope.0)
+        },
+    );
+    if let Some(launch) = launch {
+        launch.record(connection, scope);
+    }
+    let status = status.map(Status::from_code).transpose()?;
+    Ok(Left { clock, status, moved_at, active_at, iteration })
+}

@@ -1,0 +1,118 @@
+//! The engine's side: owning an execution, committing to it, and reading it back on resume.
+
+mod attach;
+mod commit;
+mod live;
+pub(crate) mod nodes;
+mod rows;
+
+use std::fmt;
+use std::fs::File;
+use std::sync::{Arc, Weak};
+
+pub use attach::Attached;
+pub(crate) use commit::{Commit, commit_together};
+pub use live::Live;
+pub(crate) use live::Owners;
+pub use rows::*;
+
+use crate::sqlite::{Coded, Connection, Scope};
+use crate::{Message, Past, Result, Spend, Status, inbox, now, tasks};
+use commit::Lease;
+use live::Claim;
+
+/// The owner's way to write an execution. See [`Db::attach`](crate::Db::attach).
+///
+/// Its reads see every commit that was submitted before them.
+///
+/// Dropping it writes nothing, just like a crash, and frees the execution: at once for this
+/// process, and for others as soon as the commits already submitted are on disk.
+pub struct Journal {
+    lease: Arc<Lease>,
+    children_lock: Option<Arc<File>>,
+    claim: Claim,
+}
+
+impl Journal {
+    /// Queues `batch` now, and resolves when it is synced. Batches reach the disk in call order.
+    ///
+    /// Once a commit has failed, all later ones of this journal fail in the same way.
+    pub fn commit(&self, batch: Batch) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.lease.store.commit(Commit { lease: Arc::clone(&self.lease), batch })
+    }
+
+    /// The children of each of `parents`, in id order. Where there are
+    /// [iterations](NodeKind::Iteration), only the newest one and what follows it.
+    pub async fn children(&self, parents: &[Seq]) -> Result<Vec<NodeRow>> {
+        let parents = parents.to_vec();
+        self.read(move |connection, scope| nodes::children(connection, scope, &parents)).await
+    }
+
+    /// The state as it was at each of `cursors`.
+    pub async fn past(&self, cursors: &[Seq]) -> Result<Past> {
+        let cursors = cursors.to_vec();
+        self.read(move |connection, scope| Past::load(connection, scope, cursors)).await
+    }
+
+    /// What the tasks from `since` on have spent, at `path_prefix` or below it. `""` is everywhere.
+    pub async fn spend(&self, path_prefix: &str, since: Seq) -> Result<Spend> {
+        let prefix = path_prefix.to_owned();
+        self.read(move |connection, scope| tasks::table::spend(connection, scope, &prefix, since))
+            .await
+    }
+
+    /// How many tasks from `since` on have completed. Only tasks before `since` add to the cost.
+    ///
+    /// This is a running total, so commit each task as completed only once.
+    pub async fn count_done(&self, since: Seq) -> Result<u64> {
+        self.read(move |connection, scope| tasks::table::count_done(connection, scope, since)).await
+    }
+
+    /// The messages that no [`Batch::handled`] has named yet, oldest first.
+    pub async fn inbox(&self) -> Result<Vec<(i64, Message)>> {
+        self.read(inbox::pending).await
+    }
+
+    /// Records how the run ended. After a failed commit this fails too.
+    pub async fn finish(&self, status: Status, reason: Option<&str>) -> Result<()> {
+        let (lease, reason) = (Arc::clone(&self.lease), reason.map(str::to_owned));
+        let finish = move |connection: &mut Connection| {
+            lease.check()?;
+            let at = now();
+            connection.defer(
+                "UPDATE smithers_executions SET status = ?, reason = ?, ended_at = ?, active_at = ?
+                 WHERE number = ?",
+                |values| {
+                    values.bind(status.code()).bind(reason).bind(at).bind(at).bind(lease.scope.0)
+                },
+            );
+            Ok(())
+        };
+        self.lease.store.write(finish).await
+    }
+
+    /// A locked file for watchdogs to inherit: the next owner waits until all have closed it.
+    /// `None` in memory.
+    pub fn children_lock(&self) -> Option<Arc<File>> {
+        self.children_lock.clone()
+    }
+
+    /// Routes all of this process's handles on the execution through `live`.
+    pub fn set_live(&self, live: Weak<dyn Live>) {
+        self.claim.set_live(live);
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut Connection, Scope) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let scope = self.lease.scope;
+        self.lease.store.read(move |connection| query(connection, scope)).await
+    }
+}
+
+impl fmt::Debug for Journal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Journal").field(&self.claim.db).finish()
+    }
+}

@@ -1,0 +1,109 @@
+//! The table of nodes.
+
+use std::sync::Arc;
+
+use crate::sqlite::{Coded, Connection, Insert, Scope, args, to_json};
+use crate::{Ending, Millis, NodeEnd, NodeKind, NodeRow, Result, Seq};
+
+impl Coded for NodeKind {
+    const ALL: &[Self] = &[
+        Self::Root,
+        Self::Element,
+        Self::Step,
+        Self::Region,
+        Self::Item,
+        Self::Iteration,
+        Self::Statement,
+        Self::Skipped,
+        Self::Fact,
+        Self::Wait,
+    ];
+}
+
+impl Coded for Ending {
+    const ALL: &[Self] = &[Self::Done, Self::Failed, Self::Left];
+}
+
+/// The update leaves `parent` out, and so the index alone.
+const UPSERT: Insert = Insert {
+    head: "INSERT INTO smithers_nodes VALUES",
+    row: "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    tail: "ON CONFLICT (slot) DO UPDATE SET
+        (kind, label, shape, position, cursor, detail, reopened, started_at,
+         end_seq, ended_at, ending, worked, value) =
+        (excluded.kind, excluded.label, excluded.shape, excluded.position, excluded.cursor,
+         excluded.detail, excluded.reopened, excluded.started_at,
+         excluded.end_seq, excluded.ended_at, excluded.ending, excluded.worked, excluded.value)",
+};
+
+pub(super) fn write(connection: &mut Connection, scope: Scope, nodes: Vec<NodeRow>) -> Result<()> {
+    connection.insert(&UPSERT, nodes, |values, node| {
+        values.bind(scope.slot(node.id)).bind(scope.slot(node.parent)).bind(node.kind.code());
+        values.bind(node.label).bind(node.shape).bind(node.position).bind(node.cursor);
+        values.bind(node.detail).bind(node.reopened).bind(node.started_at);
+        let end = node.end.as_ref();
+        values.bind(end.map(|end| end.seq)).bind(end.map(|end| end.at));
+        values.bind(end.map(|end| end.ending.code())).bind(end.map(|end| end.worked));
+        values.bind(node.end.and_then(|end| end.value));
+    })
+}
+
+pub(super) fn children(
+    connection: &mut Connection,
+    scope: Scope,
+    parents: &[Seq],
+) -> Result<Vec<NodeRow>> {
+    let parents: Vec<i64> = parents.iter().map(|&parent| scope.slot(parent)).collect();
+    let rows = connection.rows(
+        "SELECT node.* FROM json_each(?1) AS wanted CROSS JOIN smithers_nodes AS node
+         WHERE node.parent = wanted.value AND node.slot >= coalesce(
+             (SELECT slot FROM smithers_nodes WHERE parent = wanted.value AND kind = ?2
+              ORDER BY slot DESC LIMIT 1), 0)
+         ORDER BY wanted.key, node.slot",
+        args![to_json(&parents), NodeKind::Iteration.code()],
+    )?;
+    rows.into_iter().map(decode).collect()
+}
+
+/// Every node that is not a fact, in id order.
+pub(crate) fn all_but_facts(connection: &mut Connection, scope: Scope) -> Result<Vec<NodeRow>> {
+    let rows = connection.rows(
+        "SELECT * FROM smithers_nodes WHERE slot BETWEEN ? AND ? AND kind != ? ORDER BY slot",
+        args![scope.first(), scope.last(), NodeKind::Fact.code()],
+    )?;
+    rows.into_iter().map(decode).collect()
+}
+
+#[rustfmt::skip]
+type Columns = (
+    i64, i64, u32, Arc<str>, i64, u32, Seq, Option<Arc<str>>, u32, Millis,
+    Option<Seq>, Option<Millis>, Option<u32>, Option<bool>, Option<String>,
+);
+
+fn decode(columns: Columns) -> Result<NodeRow> {
+    #[rustfmt::skip]
+    let (
+        slot, parent, kind, label, shape, position, cursor, detail, reopened, started_at,
+        end_seq, ended_at, ending, worked, value,
+    ) = columns;
+    let end = match (end_seq, ended_at, ending, worked) {
+        (Some(seq), Some(at), Some(ending), Some(worked)) => {
+            Some(NodeEnd { seq, at, ending: Ending::from_code(ending)?, value, worked })
+        }
+        _ => None,
+    };
+    let (id, parent, kind) = (Scope::seq(slot), Scope::seq(parent), NodeKind::from_code(kind)?);
+    Ok(NodeRow {
+        id,
+        parent,
+        kind,
+        label,
+        shape,
+        position,
+        cursor,
+        detail,
+        reopened,
+        started_at,
+        end,
+    })
+}

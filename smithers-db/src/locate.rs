@@ -1,0 +1,37 @@
+//! Where the database lives when nobody names one.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The folder for a database outside git.
+pub(crate) const LOCAL_FOLDER: &str = ".smithers";
+const FILE: &str = "smithers.db";
+
+/// The default database for work in `dir`. Nothing is created.
+///
+/// That is `dir/.smithers/smithers.db` if it exists or `dir` is in no git repository. Otherwise it
+/// is `smithers/smithers.db` in the git folder that all worktrees share, where `git add` and
+/// `git clean` cannot reach it.
+pub fn locate(dir: &Path) -> PathBuf {
+    let local = dir.join(LOCAL_FOLDER).join(FILE);
+    if local.exists() {
+        return local;
+    }
+    git_common_dir(dir).map_or(local, |git| git.join("smithers").join(FILE))
+}
+
+/// What `git rev-parse --git-common-dir` prints, without the cost of a process.
+fn git_common_dir(dir: &Path) -> Option<PathBuf> {
+    let git = dir.canonicalize().ok()?.ancestors().find_map(git_dir)?;
+    let common = fs::read_to_string(git.join("commondir")).unwrap_or_default();
+    git.join(common.trim_end()).canonicalize().ok()
+}
+
+fn git_dir(root: &Path) -> Option<PathBuf> {
+    let mut git = root.join(".git");
+    // In a worktree or a submodule, `.git` is a file that points to the folder.
+    if let Ok(link) = fs::read_to_string(&git) {
+        git = root.join(link.strip_prefix("gitdir: ")?.trim_end());
+    }
+    git.join("HEAD").exists().then_some(git)
+}

@@ -1,0 +1,250 @@
+//! One blocking connection, for use on a worker's thread.
+//!
+//! Each command costs a round trip to sqlx's own thread. So statements that return nothing are
+//! deferred, and travel together as one cached script.
+
+use std::mem::take;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use futures_executor::block_on;
+use libsqlite3_sys::{SQLITE_BUSY, SQLITE_FULL, SQLITE_IOERR_SHMSIZE, SQLITE_NOTADB};
+use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteRow};
+use sqlx::{
+    Arguments as _, AssertSqlSafe, ConnectOptions, Connection as _, Encode, FromRow, SqlSafeStr,
+    Sqlite, SqliteConnection, Type,
+};
+
+use super::file::Pinned;
+use crate::{Error, Result};
+
+/// What errors call a database that has no file.
+pub(super) const MEMORY: &str = ":memory:";
+/// How long to wait for another process's transaction.
+const BUSY_PATIENCE: Duration = Duration::from_secs(60);
+/// The rows in one statement of a large insert.
+const CHUNK_ROWS: usize = 256;
+/// A script with more values than this is unlikely to be seen again, and large to keep.
+const CACHED_VALUES: usize = 512;
+
+/// The values for a statement's parameters.
+#[derive(Default)]
+pub(crate) struct Arguments(SqliteArguments);
+
+impl Arguments {
+    pub fn bind<'t>(&mut self, value: impl Encode<'t, Sqlite> + Type<Sqlite>) -> &mut Self {
+        self.0.add(value).expect("text, bytes and signed integers always encode");
+        self
+    }
+}
+
+macro_rules! args {
+    () => { $crate::sqlite::Arguments::default() };
+    ($($value:expr),+ $(,)?) => {{
+        let mut arguments = $crate::sqlite::Arguments::default();
+        $(arguments.bind($value);)+
+        arguments
+    }};
+}
+pub(crate) use args;
+
+/// An `INSERT` for any number of rows.
+pub(crate) struct Insert {
+    /// Everything up to and including `VALUES`.
+    pub head: &'static str,
+    /// One row's parameters, in brackets.
+    pub row: &'static str,
+    /// A conflict clause, or nothing.
+    pub tail: &'static str,
+}
+
+pub(crate) struct Connection {
+    sqlite: SqliteConnection,
+    file: Option<Pinned>,
+    log: Option<Pinned>,
+    script: String,
+    arguments: Arguments,
+}
+
+impl Connection {
+    pub(super) fn open(file: Option<&Pinned>) -> Result<Self> {
+        file.map_or(Ok(()), Pinned::check)?;
+        let name = file.map_or(Path::new(MEMORY), |file| &file.path);
+        let options = SqliteConnectOptions::new()
+            .filename(name)
+            .busy_timeout(BUSY_PATIENCE)
+            .pragma("synchronous", "FULL")
+            .pragma("temp_store", "MEMORY")
+            .row_buffer_size(1024)
+            .disable_statement_logging();
+        Ok(Self {
+            sqlite: block_on(options.connect()).map_err(|error| explain(name, &error))?,
+            file: file.cloned(),
+            log: None,
+            script: String::new(),
+            arguments: Arguments::default(),
+        })
+    }
+
+    pub(super) fn close(self) -> Result<()> {
+        let name = self.name().to_owned();
+        block_on(self.sqlite.close()).map_err(|error| explain(&name, &error))
+    }
+
+    pub(super) fn name(&self) -> &Path {
+        self.file.as_ref().map_or(Path::new(MEMORY), |file| &file.path)
+    }
+
+    /// Lets readers and the writer work at once.
+    pub(super) fn use_write_ahead_log(&mut self) -> Result<()> {
+        let deadline = Instant::now() + BUSY_PATIENCE;
+        loop {
+            match block_on(sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&mut self.sqlite)) {
+                Ok(_) => return Ok(()),
+                // This statement ignores the busy timeout.
+                Err(error) if is(&error, SQLITE_BUSY) && Instant::now() < deadline => {
+                    sleep(Duration::from_millis(fastrand::u64(1..10)));
+                }
+                Err(error) => return Err(explain(self.name(), &error)),
+            }
+        }
+    }
+
+    /// Runs `work` with the write lock, and commits unless it fails.
+    pub(super) fn transaction<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.file.iter().chain(&self.log).try_for_each(Pinned::check)?;
+        self.defer("BEGIN IMMEDIATE", |arguments| arguments);
+        let outcome = work(self).and_then(|value| {
+            self.defer("COMMIT", |arguments| arguments);
+            self.flush().map(|()| value)
+        });
+        if outcome.is_err() {
+            self.script.clear();
+            self.arguments = Arguments::default();
+            // This fails if the transaction never began, or if SQLite has already rolled it back.
+            let _ = self.run_once("ROLLBACK");
+        } else if let (Some(file), None) = (&self.file, &self.log) {
+            let mut log = file.path.clone().into_os_string();
+            log.push("-wal");
+            self.log = Pinned::new(log.into()).ok();
+        }
+        outcome
+    }
+
+    /// Adds a statement to the transaction's script. Its parameters must be plain `?`s.
+    pub fn defer(
+        &mut self,
+        sql: &'static str,
+        bind: impl FnOnce(&mut Arguments) -> &mut Arguments,
+    ) {
+        self.script.push_str(sql);
+        self.script.push(';');
+        bind(&mut self.arguments);
+    }
+
+    /// Adds `rows` to the transaction, in few statements.
+    pub fn insert<R>(
+        &mut self,
+        insert: &Insert,
+        rows: Vec<R>,
+        mut bind: impl FnMut(&mut Arguments, R),
+    ) -> Result<()> {
+        let mut rows = rows.into_iter();
+        while rows.len() > 0 {
+            let count = rows.len().min(CHUNK_ROWS);
+            // A full chunk travels alone, so that all of a table's share one cached statement.
+            let alone = count == CHUNK_ROWS;
+            if alone {
+                self.flush()?;
+            }
+            self.script.push_str(insert.head);
+            for row in rows.by_ref().take(count) {
+                self.script.extend([insert.row, ","]);
+                bind(&mut self.arguments, row);
+            }
+            self.script.pop();
+            self.script.extend([insert.tail, ";"]);
+            if alone {
+                self.send(true)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs statements that are not worth caching.
+    pub fn run_once(&mut self, sql: &'static str) -> Result<()> {
+        self.flush()?;
+        let outcome = block_on(sqlx::raw_sql(sql).execute(&mut self.sqlite));
+        outcome.map(drop).map_err(|error| explain(self.name(), &error))
+    }
+
+    /// The rows of a query, as tuples.
+    pub fn rows<R>(&mut self, sql: impl SqlSafeStr, arguments: Arguments) -> Result<Vec<R>>
+    where
+        R: for<'r> FromRow<'r, SqliteRow>,
+    {
+        self.flush()?;
+        block_on(sqlx::query_with(sql, arguments.0).fetch_all(&mut self.sqlite))
+            .and_then(|rows| rows.into_iter().map(|row| R::from_row(&row)).collect())
+            .map_err(|error| explain(self.name(), &error))
+    }
+
+    /// The row of a query that gives at most one.
+    pub fn row<R>(&mut self, sql: &'static str, arguments: Arguments) -> Result<Option<R>>
+    where
+        R: for<'r> FromRow<'r, SqliteRow>,
+    {
+        Ok(self.rows(sql, arguments)?.pop())
+    }
+
+    /// The same for a row with one column.
+    pub fn scalar<T>(&mut self, sql: &'static str, arguments: Arguments) -> Result<Option<T>>
+    where
+        (T,): for<'r> FromRow<'r, SqliteRow>,
+    {
+        Ok(self.row(sql, arguments)?.map(|(value,)| value))
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.script.is_empty() {
+            return Ok(());
+        }
+        self.send(self.arguments.0.len() <= CACHED_VALUES)
+    }
+
+    fn send(&mut self, cache: bool) -> Result<()> {
+        // The script is made of `&'static str`s only.
+        let script = AssertSqlSafe(take(&mut self.script));
+        let query = sqlx::query_with(script, take(&mut self.arguments).0).persistent(cache);
+        let outcome = block_on(query.execute(&mut self.sqlite));
+        outcome.map(drop).map_err(|error| explain(self.name(), &error))
+    }
+}
+
+/// Whether SQLite gave this result code, or one that extends it.
+fn is(error: &sqlx::Error, code: i32) -> bool {
+    let given = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
+    given.is_some_and(|given| given == code || given & 0xff == code)
+}
+
+fn explain(path: &Path, error: &sqlx::Error) -> Error {
+    let path = path.to_owned();
+    if is(error, SQLITE_FULL) || is(error, SQLITE_IOERR_SHMSIZE) {
+        return Error::DiskFull { path };
+    }
+    if is(error, SQLITE_NOTADB) {
+        return Error::NotADatabase { path };
+    }
+    let cause = match error.as_database_error() {
+        Some(_) if is(error, SQLITE_BUSY) => {
+            "another process keeps it locked; end or continue that process".into()
+        }
+        Some(error) => error.message().into(),
+        None => error.to_string(),
+    };
+    Error::Storage { path, cause }
+}

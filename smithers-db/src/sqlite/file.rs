@@ -1,0 +1,72 @@
+//! The database as a file: creating it, and noticing when it is swapped.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::Mode;
+use crate::locate::LOCAL_FOLDER;
+use crate::{Error, Result};
+
+/// SQLite's smallest page. It would take a file of one byte for an empty database.
+const SMALLEST_DATABASE: u64 = 512;
+
+/// A path, and the file that was there when it was first seen.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Pinned {
+    pub path: PathBuf,
+    inode: (u64, u64),
+}
+
+impl Pinned {
+    pub fn new(path: PathBuf) -> io::Result<Self> {
+        Ok(Self { inode: inode(&path)?, path })
+    }
+
+    /// Finds the database at `path`.
+    ///
+    /// This never opens a file that exists: closing it would drop the locks that SQLite holds on
+    /// it anywhere in this process.
+    pub fn database(path: &Path, mode: Mode) -> Result<Self> {
+        let failed = |error| Error::io(path, &error);
+        if !path.try_exists().map_err(failed)? {
+            match mode {
+                Mode::Create => create(path).map_err(failed)?,
+                Mode::Existing => return Err(Error::Missing { path: path.into() }),
+            }
+        }
+        let metadata = path.metadata().map_err(failed)?;
+        if !metadata.is_file() || (1..SMALLEST_DATABASE).contains(&metadata.len()) {
+            return Err(Error::NotADatabase { path: path.into() });
+        }
+        path.canonicalize().and_then(Self::new).map_err(failed)
+    }
+
+    /// SQLite goes on writing to a deleted file without complaint.
+    pub fn check(&self) -> Result<()> {
+        match inode(&self.path) {
+            Ok(inode) if inode == self.inode => Ok(()),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(Error::io(&self.path, &error))
+            }
+            _ => Err(Error::Replaced { path: self.path.clone() }),
+        }
+    }
+}
+
+fn inode(path: &Path) -> io::Result<(u64, u64)> {
+    path.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+fn create(path: &Path) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        let ours = folder.ancestors().find(|dir| dir.ends_with(LOCAL_FOLDER) && !dir.exists());
+        fs::create_dir_all(folder)?;
+        if let Some(ours) = ours {
+            fs::write(ours.join(".gitignore"), "*\n")?;
+        }
+    }
+    // SQLite gives its log and shared-memory files the same mode.
+    File::options().append(true).create(true).mode(0o600).open(path).map(drop)
+}

@@ -1,0 +1,159 @@
+//! Finding a small patch between two values, in about linear time.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use serde_json::{Map, Value};
+
+use super::edit::Segment;
+use super::patch::Step;
+
+/// A shorter string is replaced whole.
+const SHORT_TEXT: usize = 32;
+
+/// The steps that turn `old` into `new`, both of which lie at `path`. None if they are the same.
+pub(super) fn diff(path: Vec<Segment>, old: &Value, new: &Value) -> Vec<Step> {
+    let mut diff = Diff { path, steps: Vec::new() };
+    diff.values(old, new);
+    diff.steps
+}
+
+/// Like `==`, but `0.0` is not `-0.0`.
+fn same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) => {
+            a == b && a.as_f64().map(f64::to_bits) == b.as_f64().map(f64::to_bits)
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(name, a)| b.get(name).is_some_and(|b| same(a, b)))
+        }
+        _ => a == b,
+    }
+}
+
+/// How many items two lists share at their start, and then at their end.
+fn shared_ends<T>(old: &[T], new: &[T], same: impl Fn(&T, &T) -> bool) -> (usize, usize) {
+    let start = old.iter().zip(new).take_while(|(a, b)| same(a, b)).count();
+    let rest = old[start..].iter().rev().zip(new[start..].iter().rev());
+    (start, rest.take_while(|(a, b)| same(a, b)).count())
+}
+
+struct Diff {
+    path: Vec<Segment>,
+    steps: Vec<Step>,
+}
+
+impl Diff {
+    fn values(&mut self, old: &Value, new: &Value) {
+        match (old, new) {
+            (Value::Object(old), Value::Object(new)) => self.objects(old, new),
+            (Value::Array(old), Value::Array(new)) => self.arrays(old, new),
+            _ if same(old, new) => {}
+            (Value::String(old), Value::String(new)) if new.len() > SHORT_TEXT => {
+                self.text(old, new);
+            }
+            _ => self.steps.push(Step::Set(self.path.clone(), new.clone())),
+        }
+    }
+
+    fn inside(&mut self, segment: Segment, old: &Value, new: &Value) {
+        self.path.push(segment);
+        self.values(old, new);
+        self.path.pop();
+    }
+
+    fn field(&self, name: &str) -> Vec<Segment> {
+        [&self.path[..], &[Segment::Field(name.into())]].concat()
+    }
+
+    fn objects(&mut self, old: &Map<String, Value>, new: &Map<String, Value>) {
+        for name in old.keys().filter(|name| !new.contains_key(*name)) {
+            self.steps.push(Step::Remove(self.field(name)));
+        }
+        for (name, new) in new {
+            match old.get(name) {
+                Some(old) => self.inside(Segment::Field(name.clone()), old, new),
+                None => self.steps.push(Step::Set(self.field(name), new.clone())),
+            }
+        }
+    }
+
+    fn text(&mut self, old: &str, new: &str) {
+        let (start, end) = shared_ends(old.as_bytes(), new.as_bytes(), u8::eq);
+        let start = new.floor_char_boundary(start);
+        let end = new.len() - new.ceil_char_boundary(new.len() - end);
+        let (removed, added) = (old.len() - end - start, &new[start..new.len() - end]);
+        self.steps.push(Step::Text(self.path.clone(), start, removed, added.into()));
+    }
+
+    /// Walks both lists. Where they differ it takes the shorter way to the next match, so that
+    /// scattered inserts, a sliding window and a moved item each cost what changed.
+    fn arrays(&mut self, old: &[Value], new: &[Value]) {
+        let (start, end) = shared_ends(old, new, same);
+        let (old, new) = (&old[start..old.len() - end], &new[start..new.len() - end]);
+        let (mut i, mut j) = (0, 0);
+        if !old.is_empty() && !new.is_empty() {
+            let (in_old, in_new) = (Places::of(old), Places::of(new));
+            while i < old.len() && j < new.len() {
+                let to_remove = in_old.distance(i, in_new.hashes[j]);
+                let to_insert = in_new.distance(j, in_old.hashes[i]);
+                let next_match = in_old.hashes.get(i + 1) == in_new.hashes.get(j + 1);
+                let aligned = next_match && old.len() - i == new.len() - j;
+                if aligned || to_remove == to_insert {
+                    self.inside(Segment::Index(start + j), &old[i], &new[j]);
+                    (i, j) = (i + 1, j + 1);
+                } else if to_remove < to_insert {
+                    self.splice(start + j, 1, &[]);
+                    i += 1;
+                } else {
+                    self.splice(start + j, 0, &new[j..=j]);
+                    j += 1;
+                }
+            }
+        }
+        if i < old.len() || j < new.len() {
+            self.splice(start + j, old.len() - i, &new[j..]);
+        }
+    }
+
+    /// Joins the step before if that ends where this begins.
+    fn splice(&mut self, at: usize, count: usize, added: &[Value]) {
+        match self.steps.last_mut() {
+            Some(Step::Items(path, from, removed, items))
+                if *path == self.path && *from + items.len() == at =>
+            {
+                *removed += count;
+                items.extend_from_slice(added);
+            }
+            _ => self.steps.push(Step::Items(self.path.clone(), at, count, added.to_vec())),
+        }
+    }
+}
+
+/// Where each item of a list occurs. A collision of hashes only makes a patch longer.
+struct Places {
+    hashes: Vec<u64>,
+    places: HashMap<u64, Vec<usize>>,
+}
+
+impl Places {
+    fn of(items: &[Value]) -> Self {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let hashes: Vec<u64> = items.iter().map(|item| hasher.hash_one(item)).collect();
+        let mut places: HashMap<u64, Vec<usize>> = HashMap::new();
+        for (place, &hash) in hashes.iter().enumerate() {
+            places.entry(hash).or_default().push(place);
+        }
+        Self { hashes, places }
+    }
+
+    /// How far on from `from` the next such item is, or the greatest distance if there is none.
+    fn distance(&self, from: usize, hash: u64) -> usize {
+        let places = self.places.get(&hash).map_or(&[][..], Vec::as_slice);
+        let next = places.get(places.partition_point(|&place| place < from));
+        next.map_or(usize::MAX, |place| place - from)
+    }
+}

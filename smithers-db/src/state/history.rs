@@ -1,0 +1,76 @@
+//! History as people read it: whole values, rebuilt from the patches.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::ledger::Version;
+use super::table;
+use crate::sqlite::{Connection, Scope, args};
+use crate::time::timestamp;
+use crate::{Error, Millis, Page, Result, Seq};
+
+/// The most that the values of one call may weigh. A growing list's history is quadratic in memory.
+const LIMIT_MIB: usize = 512;
+
+/// One change of one key.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Transition {
+    /// Its id within the execution, for [`State::replay_to`](crate::State::replay_to).
+    pub id: Seq,
+    /// The key.
+    pub key: String,
+    /// The value before, or `None` if the key was missing.
+    pub old_value: Option<Value>,
+    /// The value after, or `None` if the key was deleted.
+    pub new_value: Option<Value>,
+    /// What caused the change.
+    pub trigger: Option<String>,
+    /// When it was made.
+    pub created_at: Timestamp,
+}
+
+type Columns = (i64, String, i64, Option<String>, Option<String>, Millis);
+
+/// The transitions of one key or of all, newest first.
+pub(super) fn read(
+    connection: &mut Connection,
+    scope: Scope,
+    key: Option<&str>,
+    page: Page,
+) -> Result<Vec<Transition>> {
+    let below = scope.slot(page.after.unwrap_or(Seq::MAX));
+    let rows: Vec<Columns> = match key {
+        Some(key) => connection.rows(
+            "SELECT slot, key, base, body, trigger, at FROM smithers_transitions
+             WHERE execution = ? AND key = ? AND slot < ? ORDER BY slot DESC LIMIT ?",
+            args![scope.0, key, below, page.limit],
+        )?,
+        None => connection.rows(
+            "SELECT slot, key, base, body, trigger, at FROM smithers_transitions
+             WHERE slot > ? AND slot < ? ORDER BY slot DESC LIMIT ?",
+            args![scope.first(), below, page.limit],
+        )?,
+    };
+    let before_page = rows.last().map_or(0, |row| Scope::seq(row.0) - 1);
+    let keys = rows.iter().map(|row| (row.1.as_str(), before_page));
+    let mut versions = table::versions(connection, scope, keys)?;
+
+    let mut room = LIMIT_MIB << 20;
+    let mut copy = |version: &Option<Version>| {
+        let Some(version) = version else { return Ok(None) };
+        let too_large = Error::HistoryTooLarge { limit_mib: LIMIT_MIB };
+        room = room.checked_sub(version.weight).ok_or(too_large)?;
+        Ok(Some(version.value.clone()))
+    };
+    let mut history = Vec::with_capacity(rows.len());
+    for (slot, key, base, body, trigger, at) in rows.into_iter().rev() {
+        let (id, (_, version)) = (Scope::seq(slot), versions.entry(key.clone()).or_default());
+        let old_value = copy(version)?;
+        *version = Version::after(version.take(), id, Scope::seq(base), body.as_deref())?;
+        let (new_value, created_at) = (copy(version)?, timestamp(at));
+        history.push(Transition { id, key, old_value, new_value, trigger, created_at });
+    }
+    history.reverse();
+    Ok(history)
+}

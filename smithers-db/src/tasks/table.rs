@@ -1,0 +1,111 @@
+//! The table of tasks. Its partial index fixes the code of `Running` as a literal 0.
+
+use std::sync::Arc;
+
+use crate::sqlite::{Coded, Connection, Insert, Scope, args, from_json, to_json};
+use crate::{Millis, Result, Seq, Spend, TaskRow, TaskStatus};
+
+impl Coded for TaskStatus {
+    const ALL: &[Self] = &[Self::Running, Self::Completed, Self::Failed];
+}
+
+const UPSERT: Insert = Insert {
+    head: "INSERT OR REPLACE INTO smithers_tasks VALUES",
+    row: "(?,?,?,?,?,?,?,?,?,?,?,?)",
+    tail: "",
+};
+
+pub(crate) fn write(connection: &mut Connection, scope: Scope, tasks: Vec<TaskRow>) -> Result<()> {
+    connection.insert(&UPSERT, tasks, |values, task| {
+        let (end_seq, ended_at) = task.ended.unzip();
+        values.bind(scope.slot(task.id)).bind(task.node).bind(task.path).bind(task.iteration);
+        values.bind(task.component_type).bind(task.component_name).bind(task.status.code());
+        values.bind(task.started_at).bind(end_seq).bind(ended_at);
+        values.bind(task.usage.as_ref().map(to_json)).bind(task.error);
+    })
+}
+
+/// Fails the tasks that nobody is running any more.
+pub(crate) fn fail_running(connection: &mut Connection, scope: Scope, seq: Seq, at: Millis) {
+    connection.defer(
+        "UPDATE smithers_tasks INDEXED BY smithers_tasks_running
+         SET status = ?, end_seq = ?, ended_at = max(started_at, coalesce(ended_at, ?)),
+             error = 'interrupted'
+         WHERE status = 0 AND slot BETWEEN ? AND ?",
+        |values| {
+            values.bind(TaskStatus::Failed.code()).bind(seq).bind(at);
+            values.bind(scope.first()).bind(scope.last())
+        },
+    );
+}
+
+#[rustfmt::skip]
+type Columns = (
+    i64, Seq, Arc<str>, u32, Arc<str>, Option<Arc<str>>, u32, Millis,
+    Option<Seq>, Option<Millis>, Option<String>, Option<String>,
+);
+
+/// The tasks with ids from `first` to `last`, in order.
+pub(super) fn load(
+    connection: &mut Connection,
+    scope: Scope,
+    first: Seq,
+    last: Seq,
+) -> Result<Vec<TaskRow>> {
+    let rows = connection.rows(
+        "SELECT * FROM smithers_tasks WHERE slot BETWEEN ? AND ? ORDER BY slot",
+        args![scope.slot(first), scope.slot(last)],
+    )?;
+    rows.into_iter().map(decode).collect()
+}
+
+fn decode(columns: Columns) -> Result<TaskRow> {
+    #[rustfmt::skip]
+    let (
+        slot, node, path, iteration, component_type, component_name, status, started_at,
+        end_seq, ended_at, usage, error,
+    ) = columns;
+    Ok(TaskRow {
+        id: Scope::seq(slot),
+        node,
+        path,
+        iteration,
+        component_type,
+        component_name,
+        status: TaskStatus::from_code(status)?,
+        started_at,
+        ended: end_seq.zip(ended_at),
+        usage: usage.as_deref().map(from_json).transpose()?,
+        error,
+    })
+}
+
+pub(crate) fn spend(
+    connection: &mut Connection,
+    scope: Scope,
+    prefix: &str,
+    since: Seq,
+) -> Result<Spend> {
+    // Paths below `a` sort from `a/` up to `a0`.
+    let rows: Vec<(String,)> = connection.rows(
+        "SELECT usage FROM smithers_tasks INDEXED BY smithers_tasks_with_usage
+         WHERE usage IS NOT NULL AND slot BETWEEN ?1 AND ?2
+           AND (?3 IN ('', path) OR (path >= ?3 || '/' AND path < ?3 || '0'))",
+        args![scope.slot(since), scope.last(), prefix],
+    )?;
+    let mut spend = Spend::default();
+    for (usage,) in rows {
+        spend.add(&from_json(&usage)?);
+    }
+    Ok(spend)
+}
+
+pub(crate) fn count_done(connection: &mut Connection, scope: Scope, since: Seq) -> Result<u64> {
+    let count = connection.scalar(
+        "SELECT completed_tasks
+                - (SELECT count(*) FROM smithers_tasks WHERE slot >= ? AND slot < ? AND status = ?)
+         FROM smithers_executions WHERE number = ?",
+        args![scope.first(), scope.slot(since), TaskStatus::Completed.code(), scope.0],
+    )?;
+    Ok(count.unwrap_or_default())
+}

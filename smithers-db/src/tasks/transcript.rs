@@ -1,0 +1,99 @@
+//! What a task said and did.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::sqlite::{Connection, Insert, Scope, args, from_json, to_json};
+use crate::time::timestamp;
+use crate::{Millis, Page, Result, TaskId, TranscriptRow};
+
+/// One event of a transcript, in the same form for every agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Entry {
+    /// What the agent was asked.
+    Prompt {
+        /// The prompt.
+        text: String,
+    },
+    /// What the agent said.
+    Text {
+        /// Its words.
+        text: String,
+    },
+    /// The agent called a tool.
+    ToolCall {
+        /// Pairs the call with its result.
+        id: String,
+        /// The tool.
+        name: String,
+        /// Its arguments.
+        input: Value,
+    },
+    /// A tool answered.
+    ToolResult {
+        /// The id of the call.
+        id: String,
+        /// The answer.
+        text: String,
+        /// Whether the tool failed.
+        is_error: bool,
+    },
+    /// What a command printed.
+    Output {
+        /// The output.
+        text: String,
+    },
+    /// A remark from the engine, such as a retry.
+    Notice {
+        /// The remark.
+        text: String,
+    },
+}
+
+/// An [`Entry`] in its place.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TranscriptEntry {
+    /// Its place in the transcript, from 0.
+    pub index: i64,
+    /// When it arrived.
+    pub at: Timestamp,
+    /// What it says.
+    pub entry: Entry,
+}
+
+const INSERT: Insert = Insert {
+    head: "INSERT OR REPLACE INTO smithers_transcript VALUES",
+    row: "(?,?,?,?)",
+    tail: "",
+};
+
+pub(crate) fn write(
+    connection: &mut Connection,
+    scope: Scope,
+    rows: Vec<TranscriptRow>,
+) -> Result<()> {
+    connection.insert(&INSERT, rows, |values, row| {
+        values.bind(scope.slot(row.task)).bind(row.index.cast_signed());
+        values.bind(row.at).bind(to_json(&row.entry));
+    })
+}
+
+pub(super) fn read(
+    connection: &mut Connection,
+    scope: Scope,
+    task: TaskId,
+    page: Page,
+) -> Result<Vec<TranscriptEntry>> {
+    let rows: Vec<(i64, Millis, String)> = connection.rows(
+        "SELECT position, at, entry FROM smithers_transcript WHERE task = ? AND position > ?
+         ORDER BY position LIMIT ?",
+        args![scope.slot(task.seq()), page.after.unwrap_or(-1), page.limit],
+    )?;
+    rows.into_iter()
+        .map(|(index, at, entry)| {
+            Ok(TranscriptEntry { index, at: timestamp(at), entry: from_json(&entry)? })
+        })
+        .collect()
+}

@@ -1,0 +1,13 @@
+//! The database as its users see it.
+
+mod executions;
+mod files;
+mod fixtures;
+mod history_size;
+mod journal;
+mod json;
+mod live;
+mod model;
+mod processes;
+mod state;
+mod tasks;
