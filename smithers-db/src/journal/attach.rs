@@ -45,7 +45,8 @@ impl Db {
     /// execution as running, fails the tasks that were left running, and refuses any `Cancel` that
     /// was meant for the last owner. Without a `launch`, the one recorded before is kept.
     ///
-    /// If there is an owner already, this gives [`Error::Busy`] and changes nothing.
+    /// If there is an owner already, this gives [`Error::Busy`] and changes nothing. Any wait
+    /// for a lock needs a tokio runtime with timers.
     pub async fn attach(&self, launch: Option<&Launch>) -> Result<Attached> {
         let claim = Claim::new(self)?;
         let (mut lock, mut children_lock) = (None, None);
