@@ -1,0 +1,199 @@
+//! One attempt by a CLI that prints lines: the part that is the same for every vendor.
+
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
+
+use super::{Entry, Event, EventSink, Failure, FailureKind, Meter, Outcome, Reply, Request};
+use crate::limits::{RESULT_GRACE, USAGE_POLL_INTERVAL};
+use crate::process::{Ending, Exit, Lines, Process, ProcessError, Supervision};
+
+/// A vendor's reading of its CLI's output.
+pub trait Protocol: Send {
+    /// Takes in a line of standard output.
+    fn line(&mut self, line: &str, progress: &mut Progress);
+
+    /// Looks up what the CLI does not print. Called every [`USAGE_POLL_INTERVAL`], and once after the process is gone.
+    fn poll(&mut self, _progress: &mut Progress) {}
+
+    /// Classifies the standard error of a CLI that failed without printing a result.
+    fn classify_stderr(&self, _stderr: &str) -> Option<Failure> {
+        None
+    }
+
+    /// How to install the CLI, as a sentence.
+    fn install_hint(&self) -> &str;
+}
+
+/// What a [`Protocol`] has made of the output so far.
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// The attempt's spend. Changes are sent as events.
+    pub spend: Meter,
+    /// The latest result. Set it back to `None` if the agent carries on: while there is one, the process has
+    /// [`RESULT_GRACE`] to exit.
+    pub result: Option<Result<Reply, Failure>>,
+    conversation_id: Option<String>,
+    events: Vec<Event>,
+    abandoned: Option<Failure>,
+}
+
+impl Progress {
+    /// Says that the conversation exists.
+    pub fn conversation(&mut self, id: &str) {
+        if !id.is_empty() && self.conversation_id.as_deref() != Some(id) {
+            self.conversation_id = Some(id.to_owned());
+            self.events.push(Event::Conversation(id.to_owned()));
+        }
+    }
+
+    /// Adds to the transcript.
+    pub fn entry(&mut self, entry: Entry) {
+        self.events.push(Event::Entry(entry));
+    }
+
+    /// Adds a remark of the CLI's to the transcript.
+    pub fn notice(&mut self, text: impl Into<String>) {
+        self.entry(Entry::Notice { text: text.into() });
+    }
+
+    /// Ends the attempt now, with this failure whatever follows.
+    pub fn abandon(&mut self, failure: Failure) {
+        self.abandoned.get_or_insert(failure);
+    }
+
+    async fn flush(&mut self, sent: &mut Meter, events: &mut dyn EventSink) {
+        for event in self.events.drain(..) {
+            events.send(event).await;
+        }
+        if self.spend != *sent {
+            *sent = self.spend;
+            events.send(Event::Usage(self.spend)).await;
+        }
+    }
+}
+
+/// Runs `process`, made by [`Settings::process`](super::Settings::process), as one attempt at `request`.
+///
+/// The values of its credentials are redacted whether or not `supervision` knows them. The attempt succeeds only if
+/// the last result is a reply and the CLI did not then fail by itself.
+pub async fn run_cli(
+    process: Process,
+    mut protocol: impl Protocol,
+    request: &Request,
+    supervision: &Supervision,
+    events: &mut dyn EventSink,
+) -> Outcome {
+    let started = Instant::now();
+    let program = process.program.clone();
+    let mut supervision = supervision.clone();
+    let credentials: Vec<&str> = process.credentials.iter().map(String::as_str).collect();
+    supervision.secrets.add_credentials(&credentials, &process.env);
+
+    let mut progress = Progress { spend: request.conversation.meter(), ..Progress::default() };
+    let exit = match process.lines(&supervision) {
+        Ok(lines) => follow(lines, &mut protocol, &mut progress, events).await,
+        Err(error) => Err(error),
+    };
+    let result = match exit {
+        Ok(exit) => conclude(&program, &exit, &protocol, &mut progress),
+        Err(ProcessError::NotFound(_)) => {
+            let message = format!("`{program}` was not found on PATH. {}", protocol.install_hint());
+            Err(Failure::new(FailureKind::NotInstalled, message))
+        }
+        Err(error @ ProcessError::NoDirectory(_)) => Err(Failure::settings(error.to_string())),
+        Err(error) => Err(Failure::new(FailureKind::Other, error.to_string())),
+    };
+    let conversation_id =
+        progress.conversation_id.or_else(|| request.conversation.continued_id().map(str::to_owned));
+    Outcome {
+        result,
+        spend: progress.spend,
+        conversation_id,
+        duration: started.elapsed(),
+        script_turn: None,
+    }
+}
+
+async fn follow(
+    mut lines: Lines,
+    protocol: &mut impl Protocol,
+    progress: &mut Progress,
+    events: &mut dyn EventSink,
+) -> Result<Exit, ProcessError> {
+    let mut sent = progress.spend;
+    let mut polls = interval_at(Instant::now() + USAGE_POLL_INTERVAL, USAGE_POLL_INTERVAL);
+    polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut exit_by: Option<Instant> = None;
+    let mut is_dismissed = false;
+    loop {
+        tokio::select! {
+            biased;
+            _ = polls.tick() => protocol.poll(progress),
+            () = async { sleep_until(exit_by.unwrap_or_else(Instant::now)).await }, if exit_by.is_some() => {
+                is_dismissed = true;
+            }
+            line = lines.next() => match line {
+                // What a CLI says about being dismissed must not replace the result that it gave.
+                Some(_) if is_dismissed => {}
+                Some(line) => protocol.line(&line, progress),
+                None => break,
+            },
+        }
+        if is_dismissed || progress.abandoned.is_some() {
+            lines.end();
+        }
+        let flush_began = Instant::now();
+        progress.flush(&mut sent, events).await;
+        // Time spent waiting for the sink is not taken from the grace.
+        exit_by = (progress.result.is_some() && !is_dismissed)
+            .then(|| exit_by.unwrap_or(flush_began + RESULT_GRACE) + flush_began.elapsed());
+    }
+    let exit = lines.finish().await;
+    protocol.poll(progress);
+    progress.flush(&mut sent, events).await;
+    exit
+}
+
+fn conclude(
+    program: &str,
+    exit: &Exit,
+    protocol: &impl Protocol,
+    progress: &mut Progress,
+) -> Result<Reply, Failure> {
+    if let Some(failure) = progress.abandoned.take() {
+        return Err(failure);
+    }
+    let ending = exit.ending;
+    let kind = match (progress.result.take(), ending) {
+        // A reply that was paid for stands, if the only thing that went wrong afterwards is that we ended the process.
+        (
+            Some(Ok(reply)),
+            Ending::Exited(0)
+            | Ending::Dismissed
+            | Ending::Stopped
+            | Ending::TimedOut(_)
+            | Ending::Idle(_),
+        ) => {
+            return Ok(reply);
+        }
+        (_, Ending::Stopped) => FailureKind::Stopped,
+        (_, Ending::TimedOut(_)) => FailureKind::Timeout,
+        (Some(Err(failure)), _) => return Err(failure),
+        (_, Ending::Idle(_)) => FailureKind::Idle,
+        // Shells and launchers pass on a signal as 128 plus its number.
+        (_, Ending::Signalled(_) | Ending::Exited(129..)) => FailureKind::Transient,
+        _ => match protocol.classify_stderr(&exit.stderr) {
+            Some(failure) => return Err(failure),
+            None => FailureKind::Other,
+        },
+    };
+    let detail = match exit.stderr.trim() {
+        _ if !matches!(kind, FailureKind::Transient | FailureKind::Other) => String::new(),
+        "" if ending.success() => " without giving a result".to_owned(),
+        "" => String::new(),
+        stderr => format!(": {stderr}"),
+    };
+    Err(Failure::new(kind, format!("{program} {ending}{detail}")))
+}
+
+#[cfg(test)]
+mod recordings;

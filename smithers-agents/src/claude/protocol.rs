@@ -1,0 +1,289 @@
+//! Reading Claude Code's `stream-json` output.
+
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::failure;
+use super::tools::Tools;
+use crate::agent::{
+    Denial, Entry, Failure, FailureKind, Progress, Protocol, Reply, Usage, excess, sum,
+};
+use crate::json::{self, count, items, text};
+use crate::limits::LOGIN_ATTEMPTS;
+
+/// More messages than subagents can have in flight at once.
+const REMEMBERED_MESSAGES: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct ClaudeProtocol {
+    tools: Tools,
+    /// What has been counted of recent messages, whose lines repeat their usage.
+    messages: VecDeque<(String, Usage)>,
+    seen_since_result: Usage,
+    /// The text of the message being written.
+    message_text: String,
+    /// Messages cut off by the output limit. The result holds only what follows them.
+    cut_off_text: String,
+    /// The class of the latest API error, which the result does not repeat.
+    error_class: String,
+    limit_resets_at: Option<Timestamp>,
+    refused_logins: u64,
+    turns: u64,
+    denied: Vec<Denial>,
+}
+
+impl Protocol for ClaudeProtocol {
+    fn line(&mut self, line: &str, progress: &mut Progress) {
+        let Ok(line) = json::parse(line) else { return };
+        match text(&line["type"]) {
+            "system" => self.on_system(&line, progress),
+            "stream_event" => self.on_stream_event(&line, progress),
+            "assistant" => self.on_assistant(&line, progress),
+            "user" => on_user(&line, progress),
+            "rate_limit_event" => self.on_rate_limit(&line["rate_limit_info"], progress),
+            "result" => self.on_result(&line, progress),
+            _ => {}
+        }
+    }
+
+    fn classify_stderr(&self, stderr: &str) -> Option<Failure> {
+        let kind =
+            if stderr.contains("is already in use") || stderr.contains("No conversation found") {
+                FailureKind::ConversationNotFound
+            } else if stderr.contains("unknown option") {
+                let message =
+                    format!("this `claude` is too old ({}); run `claude update`", stderr.trim());
+                return Some(Failure::new(FailureKind::NotInstalled, message));
+            } else if stderr.contains("MCP config") || stderr.contains("root/sudo") {
+                FailureKind::Settings
+            } else {
+                return None;
+            };
+        Some(failure(kind, stderr))
+    }
+
+    fn install_hint(&self) -> &str {
+        "Install it with `npm install -g @anthropic-ai/claude-code`, then run `claude auth login`."
+    }
+}
+
+impl ClaudeProtocol {
+    pub(super) fn new(tools: Tools) -> Self {
+        Self { tools, ..Self::default() }
+    }
+
+    fn on_system(&mut self, line: &Value, progress: &mut Progress) {
+        match text(&line["subtype"]) {
+            "init" => {
+                progress.result = None;
+                progress.conversation(text(&line["session_id"]));
+                if let Err(failure) = self.tools.verify(line) {
+                    progress.abandon(failure);
+                }
+            }
+            "api_retry" => {
+                let class = text(&line["error"]);
+                progress.notice(format!(
+                    "API error ({class}); retry {} of {}",
+                    line["attempt"], line["max_retries"]
+                ));
+                self.refused_logins =
+                    if class == "authentication_failed" { self.refused_logins + 1 } else { 0 };
+                if self.refused_logins >= LOGIN_ATTEMPTS {
+                    progress
+                        .abandon(failure(FailureKind::Login, "the API refused its credentials"));
+                }
+            }
+            "permission_denied" => {
+                let tool = text(&line["tool_name"]);
+                progress
+                    .notice(format!("A call to {tool} was denied. {}", self.tools.remedy(tool)));
+            }
+            "compact_boundary" => progress.notice("The conversation was compacted."),
+            "model_fallback" | "informational" => progress.notice(text(&line["content"])),
+            _ => {}
+        }
+    }
+
+    fn on_stream_event(&mut self, line: &Value, progress: &mut Progress) {
+        let event = &line["event"];
+        progress.result = None;
+        match text(&event["type"]) {
+            "message_start" => {
+                self.count_message(&event["message"]["id"], &event["message"]["usage"], progress);
+            }
+            "message_delta" => {
+                self.count_message(&line["api_message_id"], &event["usage"], progress);
+                if line["parent_tool_use_id"].is_null() {
+                    let message_text = std::mem::take(&mut self.message_text);
+                    match text(&event["delta"]["stop_reason"]) {
+                        "max_tokens" => self.cut_off_text += &message_text,
+                        "end_turn" => {}
+                        _ => self.cut_off_text.clear(),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn on_assistant(&mut self, line: &Value, progress: &mut Progress) {
+        let message = &line["message"];
+        let is_main = line["parent_tool_use_id"].is_null();
+        progress.result = None;
+        if line["is_api_error_message"] == true {
+            if is_main {
+                text(&line["error"]).clone_into(&mut self.error_class);
+            }
+            return progress.notice(json::content_text(&message["content"]));
+        }
+        self.refused_logins = 0;
+        self.error_class.clear();
+        self.count_message(&message["id"], &message["usage"], progress);
+        for block in items(&message["content"]) {
+            match text(&block["type"]) {
+                "text" => {
+                    if is_main {
+                        text(&block["text"]).clone_into(&mut self.message_text);
+                    }
+                    progress.entry(Entry::Text { text: text(&block["text"]).into() });
+                }
+                "tool_use" => progress.entry(Entry::ToolCall {
+                    id: text(&block["id"]).into(),
+                    name: text(&block["name"]).into(),
+                    input: block["input"].clone(),
+                }),
+                _ => {}
+            }
+        }
+    }
+
+    fn count_message(&mut self, id: &Value, usage: &Value, progress: &mut Progress) {
+        let usage = tokens(
+            usage,
+            [
+                "input_tokens",
+                "output_tokens",
+                "cache_creation_input_tokens",
+                "cache_read_input_tokens",
+            ],
+        );
+        // A line that does not name its message belongs to the latest.
+        let known =
+            self.messages.iter().position(|(known, _)| id.as_str().is_none_or(|id| id == known));
+        let index = known.unwrap_or_else(|| {
+            self.messages.truncate(REMEMBERED_MESSAGES);
+            self.messages.push_front((text(id).to_owned(), Usage::default()));
+            0
+        });
+        let counted = &mut self.messages[index].1;
+        let new = excess(usage, *counted);
+        *counted = sum(*counted, new);
+        self.seen_since_result = sum(self.seen_since_result, new);
+        progress.spend = progress.spend.seen(new);
+    }
+
+    fn on_rate_limit(&mut self, info: &Value, progress: &mut Progress) {
+        let resets_at = info["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok());
+        self.limit_resets_at = resets_at.filter(|_| info["status"] == "rejected");
+        if info["status"] == "allowed_warning" {
+            progress.notice("The account is close to its usage limit.");
+        }
+    }
+
+    fn on_result(&mut self, line: &Value, progress: &mut Progress) {
+        let own = excess(
+            model_usage(&line["model_usage_since_last_result"]),
+            std::mem::take(&mut self.seen_since_result),
+        );
+        let total =
+            Usage { cost_usd: line["total_cost_usd"].as_f64(), ..model_usage(&line["modelUsage"]) };
+        progress.spend = progress.spend.seen(own).reported(total);
+
+        self.turns = self.turns.saturating_add(count(&line["num_turns"]));
+        for denial in items(&line["permission_denials"]) {
+            let tool = text(&denial["tool_name"]);
+            self.denied.push(Denial {
+                tool: tool.into(),
+                input: denial["tool_input"].clone(),
+                remedy: self.tools.remedy(tool),
+            });
+        }
+        let output = std::mem::take(&mut self.cut_off_text) + text(&line["result"]);
+        progress.result = Some(if line["is_error"] == false && line["subtype"] == "success" {
+            Ok(Reply {
+                output,
+                structured: line.get("structured_output").filter(|value| !value.is_null()).cloned(),
+                turns: self.turns.try_into().unwrap_or(u32::MAX),
+                denied: self.denied.clone(),
+            })
+        } else {
+            Err(self.classify(line))
+        });
+    }
+
+    fn classify(&self, result: &Value) -> Failure {
+        let [subtype, reason, api_error] =
+            ["subtype", "terminal_reason", "api_error"].map(|key| text(&result[key]));
+        let kind = match (self.error_class.as_str(), count(&result["api_error_status"])) {
+            _ if result["startup_failure_reason"] == "resume_target_not_found" => {
+                FailureKind::ConversationNotFound
+            }
+            _ if subtype == "error_max_turns" => FailureKind::MaxTurns,
+            _ if subtype == "error_max_budget_usd" => FailureKind::Budget,
+            _ if subtype == "error_max_structured_output_retries" => FailureKind::InvalidAnswer,
+            _ if reason == "prompt_too_long" => FailureKind::PromptTooLong,
+            _ if reason.starts_with("aborted") => FailureKind::Transient,
+            _ if api_error == "usage_limit_reached" => FailureKind::UsageLimit,
+            ("rate_limit", _) if self.limit_resets_at.is_some() => FailureKind::UsageLimit,
+            ("billing_error", _) | (_, 402) => FailureKind::Billing,
+            ("authentication_failed", _) | (_, 401 | 403) => FailureKind::Login,
+            ("model_not_found", _) => FailureKind::Settings,
+            (_, 413) => FailureKind::PromptTooLong,
+            ("rate_limit" | "server_error" | "overloaded", _) | (_, 408 | 429 | 500..) => {
+                FailureKind::Transient
+            }
+            _ => FailureKind::Other,
+        };
+        let causes: Vec<&str> = items(&result["errors"])
+            .iter()
+            .chain([&result["result"]])
+            .filter_map(Value::as_str)
+            .collect();
+        let cause = if causes.is_empty() { subtype.to_owned() } else { causes.join("; ") };
+        Failure {
+            resets_at: self.limit_resets_at.filter(|_| kind == FailureKind::UsageLimit),
+            ..failure(kind, &cause)
+        }
+    }
+}
+
+fn on_user(line: &Value, progress: &mut Progress) {
+    for block in
+        items(&line["message"]["content"]).iter().filter(|block| block["type"] == "tool_result")
+    {
+        progress.result = None;
+        progress.entry(Entry::ToolResult {
+            id: text(&block["tool_use_id"]).into(),
+            text: json::content_text(&block["content"]),
+            is_error: block["is_error"] == true,
+        });
+    }
+}
+
+fn tokens(usage: &Value, keys: [&str; 4]) -> Usage {
+    let [input_tokens, output_tokens, cache_write_tokens, cache_read_tokens] =
+        keys.map(|key| count(&usage[key]));
+    Usage { input_tokens, output_tokens, cache_write_tokens, cache_read_tokens, cost_usd: None }
+}
+
+/// Unlike a result's `usage`, its usage by model includes subagents and compaction.
+fn model_usage(models: &Value) -> Usage {
+    let keys = ["inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"];
+    let models = models.as_object().into_iter().flat_map(|models| models.values());
+    models
+        .map(|model| Usage { cost_usd: model["costUSD"].as_f64(), ..tokens(model, keys) })
+        .fold(Usage::default(), sum)
+}

@@ -1,0 +1,44 @@
+//! Every default and limit of this crate.
+
+use std::time::Duration;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// How long one attempt of an agent may take.
+pub const AGENT_TIMEOUT: Duration = Duration::from_secs(4 * 60 * 60);
+/// How long an agent may print nothing. A tool call is silent while it runs.
+pub const AGENT_IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// How long an agent that has given its result may take to exit or to carry on.
+pub const RESULT_GRACE: Duration = Duration::from_secs(3);
+/// How often usage is looked up for a vendor that does not stream it.
+pub const USAGE_POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// Refused logins after which a CLI is stopped. The first may only be a token that needs refreshing.
+pub const LOGIN_ATTEMPTS: u64 = 2;
+
+/// How long output is awaited from processes that outlive the one that was started.
+pub const OUTPUT_GRACE: Duration = Duration::from_secs(1);
+/// The time between SIGTERM and SIGKILL.
+pub const TERM_GRACE: Duration = Duration::from_secs(3);
+/// How long a process may survive SIGKILL before that is reported as an error.
+pub const KILL_WAIT: Duration = Duration::from_secs(30);
+
+/// The longest line that an agent may print.
+pub const MAX_LINE_BYTES: usize = 64 * MIB;
+/// How much of a command's output is kept: half from its start and half from its end.
+pub const MAX_OUTPUT_BYTES: usize = MIB;
+/// How much of an agent's standard error is kept for error messages.
+pub const MAX_STDERR_BYTES: usize = 4 * KIB;
+/// The shortest secret. Redacting shorter ones would mangle ordinary output.
+pub const MIN_SECRET_BYTES: usize = 8;
+
+/// The tools that Claude Code gets when none are named.
+pub const CLAUDE_DEFAULT_TOOLS: &[&str] = &["Read", "Glob", "Grep", "Edit", "Write"];
+/// The tools that Claude Code gets in a read-only step.
+pub const CLAUDE_READ_ONLY_TOOLS: &[&str] = &["Read", "Glob", "Grep"];
+/// The longest prompt for Claude Code.
+pub const CLAUDE_MAX_PROMPT_BYTES: usize = 10_000_000;
+/// The longest answer schema for Claude Code, which takes it as one argument.
+pub const CLAUDE_MAX_SCHEMA_BYTES: usize = 120 * KIB;
+/// The longest prompt for Codex.
+pub const CODEX_MAX_PROMPT_CHARS: usize = MIB;

@@ -1,0 +1,84 @@
+//! Running a process to its end and keeping a bounded amount of what it printed.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::running::Running;
+use super::{Ending, Process, ProcessError, Supervision};
+use crate::limits::MAX_OUTPUT_BYTES;
+
+/// What a process printed, redacted, with invalid UTF-8 replaced, and how it ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Captured {
+    /// How it ended. The output up to a timeout or a stop is kept.
+    pub ending: Ending,
+    /// Its output. Past the limit, a line that says how much is missing replaces the middle.
+    pub output: String,
+    /// Its standard error, if that was kept apart.
+    pub stderr: String,
+    /// How many bytes are missing from `output`. Check it before parsing.
+    pub omitted_bytes: u64,
+}
+
+impl Process {
+    /// Runs to the end, keeping up to [`MAX_OUTPUT_BYTES`] of standard output and error in the order they were written.
+    pub async fn capture(self, supervision: &Supervision) -> Result<Captured, ProcessError> {
+        collect(Running::start(self, supervision, None)?, MAX_OUTPUT_BYTES).await
+    }
+
+    /// Runs to the end, keeping up to `limit` bytes each of standard output and error. For output that will be parsed.
+    pub async fn capture_apart(
+        self,
+        limit: usize,
+        supervision: &Supervision,
+    ) -> Result<Captured, ProcessError> {
+        collect(Running::start(self, supervision, Some(limit))?, limit).await
+    }
+}
+
+async fn collect(mut running: Running, limit: usize) -> Result<Captured, ProcessError> {
+    let mut output = Excerpt::new(limit);
+    while let Some(chunk) = running.read().await {
+        output.push(&chunk);
+    }
+    let (ending, stderr) = running.finish().await?;
+    Ok(Captured {
+        ending,
+        omitted_bytes: output.omitted,
+        output: output.into_text(),
+        stderr: stderr.into_text(),
+    })
+}
+
+/// The start and the end of a stream.
+pub(super) struct Excerpt {
+    half: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    omitted: u64,
+}
+
+impl Excerpt {
+    pub fn new(limit: usize) -> Self {
+        Self { half: limit.div_ceil(2), head: Vec::new(), tail: VecDeque::new(), omitted: 0 }
+    }
+
+    pub fn push(&mut self, chunk: &[u8]) {
+        let (head, tail) = chunk.split_at(chunk.len().min(self.half - self.head.len()));
+        self.head.extend_from_slice(head);
+        self.tail.extend(tail);
+        let excess = self.tail.len().saturating_sub(self.half);
+        self.tail.drain(..excess);
+        self.omitted += excess as u64;
+    }
+
+    pub fn into_text(self) -> String {
+        let mut bytes = self.head;
+        if self.omitted > 0 {
+            bytes.extend(format!("\n[{} bytes omitted]\n", self.omitted).bytes());
+        }
+        bytes.extend(self.tail);
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}

@@ -1,0 +1,148 @@
+//! Typed answers: from a Rust type to the schema that each vendor accepts, and from a reply back to a value.
+
+mod dialect;
+mod validate;
+
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub use self::dialect::{UnsupportedSchema, for_claude, for_codex};
+use crate::agent::Reply;
+use crate::json;
+
+/// Vendors want an object, so any other answer travels in this field of one.
+const WRAPPER_FIELD: &str = "value";
+
+/// The shape of an answer of type `T`.
+///
+/// ```
+/// use smithers_agents::agent::Reply;
+/// use smithers_agents::schema::AnswerSchema;
+///
+/// let schema = AnswerSchema::<Vec<u8>>::new();
+/// let reply = |text: &str| Reply { output: text.into(), ..Reply::default() };
+/// assert_eq!(schema.read(&reply(r#"{"value": [1, 2]}"#))?, [1, 2]);
+/// assert_eq!(schema.read(&reply("[1, 300]")).unwrap_err().to_string(), "`answer[1]` must be at most 255");
+/// # anyhow::Ok(())
+/// ```
+pub struct AnswerSchema<T> {
+    json: Value,
+    is_wrapped: bool,
+    answer: PhantomData<fn() -> T>,
+}
+
+/// What is wrong with an answer, in words that a model can act on.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidAnswer(pub String);
+
+impl InvalidAnswer {
+    /// The prompt for a repair turn in the same conversation. Send the schema with it again.
+    pub fn repair_prompt(&self) -> String {
+        format!(
+            "Your answer could not be used: {self}\n\nGive the whole answer again, as JSON that fits the schema. Do not redo the work."
+        )
+    }
+}
+
+impl<T: JsonSchema + DeserializeOwned> AnswerSchema<T> {
+    /// Derives the schema. Doc comments on the type become descriptions that the model sees.
+    pub fn new() -> Self {
+        let mut generator = SchemaSettings::draft2020_12()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator();
+        let mut json = generator.subschema_for::<T>().to_value();
+        let is_plain_object = json.get("properties").is_some() && json["type"] == "object";
+        let is_wrapped = !is_plain_object
+            || ["oneOf", "anyOf", "allOf", "$ref"].iter().any(|key| json.get(key).is_some());
+        if is_wrapped {
+            json = json!({"type": "object", "properties": {WRAPPER_FIELD: json}, "required": [WRAPPER_FIELD]});
+        }
+        let definitions = generator.take_definitions(true);
+        if !definitions.is_empty() {
+            json["$defs"] = definitions.into();
+        }
+        Self { json, is_wrapped, answer: PhantomData }
+    }
+
+    /// The schema for [`Request::schema`](crate::agent::Request::schema). Its root is always an object.
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
+
+    /// Takes the answer from the reply's structured output, or else from its text: all of it, or its one fenced JSON block.
+    ///
+    /// The answer must deserialise and keep to the schema's types, ranges, lengths and choices. `pattern` is not checked.
+    pub fn read(&self, reply: &Reply) -> Result<T, InvalidAnswer> {
+        let value = reply.structured.clone().map_or_else(|| json_in(&reply.output), Ok)?;
+        if !self.is_wrapped {
+            return self.typed(&value, &self.json);
+        }
+        // Models and scripts often leave the wrapper out.
+        let schema = &self.json["properties"][WRAPPER_FIELD];
+        match value
+            .as_object()
+            .filter(|object| object.len() == 1)
+            .and_then(|object| object.get(WRAPPER_FIELD))
+        {
+            Some(inner) => self.typed(inner, schema),
+            None => self.typed(&value, schema),
+        }
+    }
+
+    fn typed(&self, value: &Value, schema: &Value) -> Result<T, InvalidAnswer> {
+        validate::check(value, schema, &self.json)
+            .map_err(|fault| InvalidAnswer(fault.to_string()))?;
+        T::deserialize(value).map_err(|error| InvalidAnswer(error.to_string()))
+    }
+}
+
+impl<T: JsonSchema + DeserializeOwned> Default for AnswerSchema<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+fn json_in(text: &str) -> Result<Value, InvalidAnswer> {
+    let whole_error = match json::parse(text) {
+        Ok(value) => return Ok(value),
+        Err(error) => error,
+    };
+    match json_blocks(text).as_slice() {
+        [] => Err(InvalidAnswer(format!(
+            "it is not JSON and has no fenced JSON block ({whole_error})"
+        ))),
+        [block] => json::parse(block).map_err(|error| {
+            InvalidAnswer(format!("its fenced block is not valid JSON ({error})"))
+        }),
+        // Any of them might be a quotation or an example.
+        blocks => Err(InvalidAnswer(format!(
+            "it has {} JSON blocks, and only one can be the answer",
+            blocks.len()
+        ))),
+    }
+}
+
+/// The fenced blocks that are marked as JSON, or unmarked and valid.
+fn json_blocks(text: &str) -> Vec<String> {
+    let mut blocks = Vec::new();
+    let mut lines = text.lines().map(str::trim);
+    while let Some(opening) = lines.find(|line| line.starts_with("```")) {
+        let language = opening.trim_start_matches('`').trim();
+        let block = lines
+            .by_ref()
+            .take_while(|line| !line.starts_with("```"))
+            .collect::<Vec<_>>()
+            .join("\n");
+        if language.eq_ignore_ascii_case("json")
+            || (language.is_empty() && json::parse(&block).is_ok())
+        {
+            blocks.push(block);
+        }
+    }
+    blocks
+}

@@ -1,0 +1,21 @@
+//! Support for testing with the real Claude Code and Codex CLIs, with no account and no network.
+//!
+//! ```no_run
+//! use serde_json::json;
+//! use smithers_testkit::{MockApi, Response, Sandbox};
+//!
+//! let sandbox = Sandbox::new();
+//! let api = MockApi::start([Response::tool("Bash", json!({"command": "touch done"})), Response::text("Done.")]);
+//! std::process::Command::new("claude").env_clear().envs(sandbox.claude_env(&api)).current_dir(sandbox.dir());
+//! ```
+//!
+//! Mark such a test `#[ignore = "needs the real CLIs: run .ci/install-clis"]`. Everything here panics on failure.
+
+mod mock;
+mod response;
+mod sandbox;
+mod wire;
+
+pub use self::mock::MockApi;
+pub use self::response::Response;
+pub use self::sandbox::{API_KEY, Sandbox, Variables, is_running};
