@@ -39,6 +39,11 @@ pub enum Status {
 }
 
 impl Status {
+    /// Whether running the execution again starts over, rather than resuming it.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Completed | Self::Stopped | Self::Cancelled)
+    }
+
     /// What a recorded status means once its owner is gone.
     pub(crate) fn without_owner(self) -> Self {
         if self == Self::Running { Self::Interrupted } else { self }

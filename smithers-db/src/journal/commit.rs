@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::nodes;
 use crate::lock::OwnerLock;
-use crate::sqlite::{Connection, Scope, Store};
+use crate::sqlite::{Coded, Connection, Scope, Store};
 use crate::{
     Batch, Error, Millis, NodeKind, Result, Seq, TaskStatus, inbox, now, reports, state, tasks,
 };
@@ -67,6 +67,7 @@ impl Batch {
             && self.reports.is_empty()
             && self.transcript.is_empty()
             && self.handled.is_empty()
+            && self.finish.is_none()
     }
 
     /// Adds the writes of a later batch.
@@ -77,6 +78,7 @@ impl Batch {
         self.reports.extend(later.reports);
         self.transcript.extend(later.transcript);
         self.handled.extend(later.handled);
+        self.finish = later.finish.or(self.finish.take());
     }
 
     /// Adds the batch to a transaction. Only the execution's owner gives an `active_at`.
@@ -93,6 +95,13 @@ impl Batch {
         reports::write(connection, scope, self.reports)?;
         tasks::transcript::write(connection, scope, self.transcript)?;
         inbox::mark_handled(connection, scope, self.handled);
+        if let Some((status, reason)) = self.finish {
+            connection.defer(
+                "UPDATE smithers_executions SET status = ?, reason = ?, ended_at = ?
+                 WHERE number = ?",
+                |values| values.bind(status.code()).bind(reason).bind(active_at).bind(scope.0),
+            );
+        }
         Ok(())
     }
 

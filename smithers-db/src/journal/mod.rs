@@ -16,8 +16,8 @@ pub use live::Live;
 pub(crate) use live::Owners;
 pub use rows::*;
 
-use crate::sqlite::{Coded, Connection, Scope};
-use crate::{Message, Past, Result, Spend, Status, inbox, now, tasks};
+use crate::sqlite::{Connection, Scope};
+use crate::{Message, Past, Result, Spend, Status, inbox, tasks};
 use commit::Lease;
 use live::Claim;
 
@@ -75,20 +75,8 @@ impl Journal {
 
     /// Records how the run ended. After a failed commit this fails too.
     pub async fn finish(&self, status: Status, reason: Option<&str>) -> Result<()> {
-        let (lease, reason) = (Arc::clone(&self.lease), reason.map(str::to_owned));
-        let finish = move |connection: &mut Connection| {
-            lease.check()?;
-            let at = now();
-            connection.defer(
-                "UPDATE smithers_executions SET status = ?, reason = ?, ended_at = ?, active_at = ?
-                 WHERE number = ?",
-                |values| {
-                    values.bind(status.code()).bind(reason).bind(at).bind(at).bind(lease.scope.0)
-                },
-            );
-            Ok(())
-        };
-        self.lease.store.write(finish).await
+        let finish = Some((status, reason.map(str::to_owned)));
+        self.commit(Batch { finish, ..Batch::default() }).await
     }
 
     /// A locked file for watchdogs to inherit: the next owner waits until all have closed it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{NewReport, TaskStatus, TransitionRow, Usage};
+use crate::{NewReport, Status, TaskStatus, TransitionRow, Usage};
 
 /// A moment on one execution's logical clock.
 ///
@@ -149,4 +149,6 @@ pub struct Batch {
     pub transcript: Vec<TranscriptRow>,
     /// Ids of the inbox messages that this batch acts on, each with the reason if it was refused.
     pub handled: Vec<(i64, Option<String>)>,
+    /// How the run ended and why, in its last batch.
+    pub finish: Option<(Status, Option<String>)>,
 }

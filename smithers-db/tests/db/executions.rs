@@ -95,6 +95,7 @@ async fn a_fork_copies_what_came_before_and_reopens_what_was_running() {
         reports: vec![(12, NewReport::new("note", "early")), (22, NewReport::new("note", "late"))],
         transcript: vec![TranscriptRow { task: 6, index: 0, at: 1, entry }],
         handled: vec![],
+        finish: None,
     };
     journal.commit(batch).await.unwrap();
     let executions = db.executions();
