@@ -9,6 +9,9 @@
 //! | [`secrets`] | Keeps credentials out of output |
 //! | [`limits`] | Every default and limit |
 
+// The macros name the crate as users know it.
+extern crate smithers_core as smithers;
+
 pub mod agent;
 mod claude;
 mod codex;

@@ -1,0 +1,46 @@
+//! Components that leave: the iteration, the loop, or the run.
+
+use serde::Serialize;
+
+use crate::engine::container;
+use crate::expansion::Keep;
+use crate::flow::encode;
+use crate::interrupt::Interruption;
+use crate::{Halt, Workflow, component};
+
+/// Ends the nearest `<Ralph>` normally, once the work that has started beside it has finished.
+#[component(built_in)]
+pub fn Break<V: Serialize + Send>(
+    /// What the `<Ralph>` gives, inside `Some`.
+    value: Option<V>,
+    #[doc(hidden)] breaks_with: &Keep<V>,
+) -> Workflow {
+    _ = breaks_with;
+    container(async move |_| Err(Halt::Break(value.as_ref().map(encode).transpose()?)))
+}
+
+/// Ends this iteration of the nearest `<Ralph>`, which then decides about the next as usual.
+#[component(built_in)]
+pub fn Continue() -> Workflow {
+    container(async |_| Err(Halt::Continue))
+}
+
+/// Ends the run as `stopped`, with exit code 0. Running steps are interrupted.
+#[component(built_in)]
+pub fn Stop(
+    /// Shown in the outcome.
+    #[prop(default = "`<Stop>` was reached".into())]
+    reason: String,
+) -> Workflow {
+    container(async move |step| Err(step.node.interrupter().raise(Interruption::Stop(reason))))
+}
+
+/// Fails, as a step would. Unless a `<Try>` is above it, the run ends `failed`.
+#[component(built_in)]
+pub fn Fail(
+    /// The failure's message.
+    #[prop(default = "`<Fail>` was reached".into())]
+    reason: String,
+) -> Workflow {
+    container(async move |_| Err(Halt::fail(reason)))
+}

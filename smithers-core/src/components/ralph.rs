@@ -1,0 +1,337 @@
+//! The only component that repeats.
+
+use std::any::TypeId;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use smithers_db::{NodeKind, NodeRow, json::some};
+
+use crate::durable::Record;
+use crate::engine::Step;
+use crate::expansion::Keep;
+use crate::flow::Body;
+use crate::reactive::{Reads, Transaction};
+use crate::schedule::{Gate, List, Node, Opening, Order, read};
+use crate::{
+    Action, Callback, Children, Condition, Event, Failure, FailureKind, Flow, Halt, Workflow,
+    component, use_context,
+};
+
+/// The loop's facts that it has ended normally, with its value, or has hit its limit.
+const COMPLETED: &str = "completed";
+const LIMITED: &str = "limited";
+/// The root's fact that counts the iterations of loops that have ended.
+const ITERATIONS: &str = "iterations";
+
+/// Repeats its children, a bounded number of times. Each iteration mounts them afresh.
+///
+/// It ends normally when `until` holds, on `<Break />`, when a body made only of regions has
+/// nothing to run, or after an iteration that started no step and changed no state. If it hits its
+/// limit instead, the execution ends `exhausted`, unless it has `allow_limit` or
+/// `on_max_iterations` changes a signal that `until` or an enclosing region read.
+///
+/// Its value is `Some` of what `<Break value={…} />` gave.
+///
+/// ```
+/// # extern crate smithers_core as smithers;
+/// # use smithers_core::*;
+/// # fn _f() -> Workflow {
+/// let done = create_persisted("done", false);
+/// workflow! {
+///     <Ralph max_iterations=5 until={done}>
+///         <Task run={async || Ok(true)} on_finished={|passed| done.set(passed)} />
+///     </Ralph>
+/// }
+/// # }
+/// # fn main() {}
+/// ```
+#[component(built_in)]
+pub fn Ralph<V: 'static>(
+    /// The most iterations that may begin. The default is 10, and 0 is an error.
+    #[prop(default = 10)]
+    max_iterations: u32,
+    /// The goal: no iteration begins while it holds.
+    until: Option<Condition>,
+    /// Lets the workflow go on when the limit is hit.
+    allow_limit: bool,
+    /// Hits the limit early, after this many iterations in a row changed no state and no file.
+    stall_after: Option<u32>,
+    /// Called with the number of each iteration, from 1, before its children are read.
+    on_iteration: Option<Callback<u32>>,
+    /// Called when the loop ends normally.
+    on_complete: Option<Action>,
+    /// Called instead of `on_complete` when the limit is hit.
+    on_max_iterations: Option<Action>,
+    #[doc(hidden)] breaks_with: &Keep<V>,
+    #[prop(default = crate::expansion::no_children())] children: Children,
+) -> Workflow<Option<V>> {
+    _ = breaks_with;
+    let plain_break =
+        if TypeId::of::<V>() == TypeId::of::<()>() { some(Value::Null) } else { Value::Null };
+    let ralph = Loop {
+        step: Step { node: Node::current() },
+        body: children.body,
+        max_iterations,
+        until,
+        allow_limit,
+        stall_after,
+        on_iteration,
+        on_complete,
+        on_max_iterations,
+        plain_break,
+        last: Round::default(),
+        last_changed_state: true,
+    };
+    Flow::from_running(Box::pin(ralph.run()))
+}
+
+/// Sums up the files that a loop works on, for `stall_after`. Provide one as context.
+#[derive(Clone)]
+pub struct Fingerprint(
+    pub Arc<dyn Fn() -> BoxFuture<'static, anyhow::Result<String>> + Send + Sync>,
+);
+
+/// What an iteration passes to the next. It is the iteration's detail, since a resume reads back
+/// only the newest one.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Round {
+    #[serde(skip)]
+    number: u32,
+    /// Iterations begun in the whole execution.
+    total: u64,
+    /// Granted beyond `max_iterations`.
+    #[serde(skip_serializing_if = "is_zero")]
+    extra: u32,
+    /// How many iterations before this one changed nothing, and the files as this one found them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stall: Option<(u32, String)>,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
+}
+
+impl Round {
+    fn of(row: &NodeRow) -> Self {
+        let detail = row.detail.as_ref().and_then(|detail| serde_json::from_str(detail).ok());
+        Self { number: row.position, ..detail.unwrap_or_default() }
+    }
+}
+
+/// How many iterations the execution had begun, as far as this row tells.
+pub(crate) fn iterations_begun(row: &NodeRow) -> u64 {
+    match (row.kind, row.end.as_ref().and_then(|end| end.value.as_ref())) {
+        (NodeKind::Iteration, _) => Round::of(row).total,
+        (NodeKind::Fact, Some(count)) if &*row.label == ITERATIONS => count.parse().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+enum End {
+    Normal(Value),
+    /// Completes "the loop …".
+    Limit(String),
+}
+
+struct Loop<'a> {
+    step: Step,
+    body: Body<'a>,
+    max_iterations: u32,
+    until: Option<Condition<'a>>,
+    allow_limit: bool,
+    stall_after: Option<u32>,
+    on_iteration: Option<Callback<'a, u32>>,
+    on_complete: Option<Action<'a>>,
+    on_max_iterations: Option<Action<'a>>,
+    /// The loop's value after a `<Break />` with none.
+    plain_break: Value,
+    last: Round,
+    last_changed_state: bool,
+}
+
+impl Loop<'_> {
+    async fn run(mut self) -> Result<Value, Halt> {
+        if self.max_iterations == 0 || self.stall_after == Some(0) {
+            return Err(Halt::fail(
+                "a limit of 0 iterations would let nothing run; make it 1 or more",
+            ));
+        }
+        let node = Arc::clone(&self.step.node);
+        let end = match (node.recall_json(COMPLETED), node.recall(LIMITED)) {
+            (Some(value), _) => Ok(End::Normal(value)),
+            (None, Some(true)) => return Ok(Value::Null),
+            (None, _) => self.repeat().await,
+        };
+        if !node.lineage().any(|above| above.kind() == NodeKind::Iteration)
+            && let Some(root) = node.session.root()
+        {
+            let count = node.session.books().iterations;
+            root.remember(ITERATIONS, count.into());
+        }
+        match end? {
+            End::Normal(value) => {
+                node.remember(COMPLETED, value.clone());
+                self.step.act_once("on_complete", self.on_complete.as_ref()).await?;
+                Ok(value)
+            }
+            End::Limit(why) => self.hit_limit(why).await,
+        }
+    }
+
+    async fn repeat(&mut self) -> Result<End, Halt> {
+        let node = Arc::clone(&self.step.node);
+        let mut record = node.take_records(|row| row.kind == NodeKind::Iteration).pop();
+        let was_limited = node.recall_json(LIMITED).is_some();
+        let mut granted = if was_limited { node.session.run.settings.more_iterations } else { 0 };
+        if let Some(record) = &record {
+            self.last = Round::of(&record.row);
+            self.last_changed_state = !was_limited || granted > 0;
+            self.last.extra = self.last.extra.saturating_add(granted);
+        }
+        loop {
+            if record.is_none() {
+                if let Some(end) = self.decide().await? {
+                    return Ok(end);
+                }
+                granted = 0;
+            }
+            let (result, worked) = self.iterate(record.take()).await;
+            match result {
+                Err(Halt::Break(value)) => {
+                    return Ok(End::Normal(value.map_or_else(|| self.plain_break.clone(), some)));
+                }
+                Ok(_) | Err(Halt::Continue) if worked || granted > 0 => {}
+                Ok(_) | Err(Halt::Continue) => return self.out_of_work(),
+                Err(halt) => return Err(halt),
+            }
+        }
+    }
+
+    fn limit(&self) -> u32 {
+        self.max_iterations.saturating_add(self.last.extra)
+    }
+
+    fn goal(&self) -> (Result<Option<bool>, Halt>, Reads) {
+        read(None, || Ok(self.until.as_ref().map(Condition::holds)))
+    }
+
+    fn out_of_work(&self) -> Result<End, Halt> {
+        Ok(match self.goal().0? {
+            Some(false) => End::Limit("ran out of work while `until` was false".into()),
+            Some(true) | None => End::Normal(Value::Null),
+        })
+    }
+
+    /// Ends the loop, or gets the next iteration ready.
+    async fn decide(&mut self) -> Result<Option<End>, Halt> {
+        let node = Arc::clone(&self.step.node);
+        node.session.keep_up().await?;
+        if self.goal().0? == Some(true) || (self.body.only_regions && !self.regions_have_work()?) {
+            return self.out_of_work().map(Some);
+        }
+        if self.last.number >= self.limit() {
+            return Ok(Some(End::Limit(format!("hit its limit of {} iterations", self.limit()))));
+        }
+        node.interrupter().check()?;
+        if let Some(limit) = self.stall_after {
+            let (stalled, files) = Box::pin(self.count_stalled()).await?;
+            if stalled >= limit {
+                return Ok(Some(End::Limit(format!("changed nothing in {stalled} iterations"))));
+            }
+            self.last.stall = Some((stalled, files));
+        }
+        self.last.number += 1;
+        if let Some(on_iteration) = &self.on_iteration {
+            // The iteration opens before the next `await`, and so marks that this ran.
+            self.step.call(on_iteration, self.last.number).await?;
+        }
+        node.forget(LIMITED);
+        let mut books = node.session.books();
+        books.iterations += 1;
+        self.last.total = books.iterations;
+        Ok(None)
+    }
+
+    fn regions_have_work(&self) -> Result<bool, Halt> {
+        let gate = Gate::default();
+        let mut body = self.body.mount(List::gated(Order::Together { past: None }, gate.clone()));
+        match body.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) => result.map(|_| false),
+            Poll::Pending => Ok(gate.signs().found.is_some()),
+        }
+    }
+
+    async fn count_stalled(&self) -> Result<(u32, String), Halt> {
+        let files = match use_context::<Fingerprint>() {
+            Some(fingerprint) => self.step.unless_interrupted(fingerprint.0()).await??,
+            None => String::new(),
+        };
+        let same =
+            self.last.stall.as_ref().filter(|(_, then)| *then == files && !self.last_changed_state);
+        Ok((same.map_or(0, |(stalled, _)| stalled + 1), files))
+    }
+
+    /// Runs an iteration or takes one up again, and says whether it did anything.
+    async fn iterate(&mut self, record: Option<Record>) -> (Result<Value, Halt>, bool) {
+        let (node, iteration) = (&self.step.node, self.last.number);
+        if let Some((record, result)) =
+            record.as_ref().and_then(|r| Some((r, r.result(node, false)?)))
+        {
+            return (result, record.worked());
+        }
+        let mut opening = Opening::new(NodeKind::Iteration, format!("#{iteration}"), record);
+        opening.iteration = Some(iteration);
+        opening.detail = serde_json::to_string(&self.last).ok().map(Into::into);
+        let round = node.open_child(opening);
+        node.session.books().iteration = iteration;
+        node.session.run.emit(|| Event::Iteration {
+            path: node.path(),
+            iteration,
+            limit: self.limit(),
+        });
+
+        let together = Order::Together { past: round.remounted.then_some(round.cursor) };
+        let order = if self.body.only_regions { together } else { Order::Reactive };
+        let result = Arc::clone(&round).drive(self.body.mount(List::new(order))).await;
+        let state = round.state();
+        self.last_changed_state = state.changed || round.remounted;
+        (result, state.worked)
+    }
+
+    async fn hit_limit(&self, why: String) -> Result<Value, Halt> {
+        let node = &self.step.node;
+        let mut handled = false;
+        if node.recall_json(LIMITED).is_none() {
+            if let Some(handler) = &self.on_max_iterations {
+                let call = async { Ok(handler.call_directly().await?) };
+                let call = node.callback_then(call, |writes| self.commit_handler(writes));
+                ((), handled) = node.interrupter().or(call).await??;
+            }
+            node.remember(LIMITED, json!(handled));
+        }
+        if handled || self.allow_limit {
+            return Ok(Value::Null);
+        }
+        let message = format!(
+            "the loop {why}; go on with `--more-iterations N`, or let the workflow continue with \
+             `allow_limit`"
+        );
+        Err(Halt::Failed(Failure::of_kind(
+            FailureKind::Limit { iterations: self.last.number },
+            message,
+        )))
+    }
+
+    /// Commits the handler's writes, and says whether they change what led into this loop.
+    fn commit_handler(&self, writes: &Transaction) -> anyhow::Result<bool> {
+        let mut steering = self.goal().1;
+        self.step.node.lineage().for_each(|above| steering.extend(&above.state().watched));
+        steering.catch_up();
+        writes.commit()?;
+        Ok(steering.changed())
+    }
+}

@@ -1,0 +1,74 @@
+//! Components for when their children go wrong.
+
+use serde_json::json;
+
+use crate::engine::container;
+use crate::flow::encode;
+use crate::schedule::{Order, catching};
+use crate::{Action, Children, Failure, Halt, Recorded, Workflow, component};
+
+/// Catches a failure or a loop's limit below it. Its value is a `Result`.
+///
+/// Budgets, `<Stop>`, `<Break>` and interruptions pass through.
+///
+/// ```
+/// # extern crate smithers_core as smithers;
+/// # use smithers_core::*;
+/// # fn _f() -> Workflow {
+/// workflow! {
+///     let deployed = <Try><Fail reason="no route to host" /></Try>;
+///     if let Err::<(), _>(failure) = deployed {
+///         println!("going on without it: {failure}");
+///     }
+/// }
+/// # }
+/// # fn main() {}
+/// ```
+#[component]
+pub fn Try<T>(children: Children<T>) -> Workflow<Result<T, Failure>> {
+    container(async move |step| {
+        Ok(Recorded::from_json(match children.run_in(Order::Reactive).await {
+            Ok(value) => json!({ "Ok": value }),
+            Err(Halt::Failed(mut failure)) => {
+                step.node.locate(&mut failure);
+                json!({ "Err": encode(&failure)? })
+            }
+            Err(halt) => return Err(halt),
+        }))
+    })
+}
+
+/// Keeps a service up while its children run.
+///
+/// `setup` runs whenever a process enters it, resume included. Once that has succeeded, `teardown`
+/// runs on every way out short of SIGKILL. Like a `<Task>`'s `run`, neither is a callback.
+#[component]
+pub fn Using<T>(
+    /// Starts the service. After SIGKILL it may find the last one still there.
+    setup: Action,
+    /// Stops the service.
+    teardown: Action,
+    children: Children<T>,
+) -> Workflow<T> {
+    container(async move |step| {
+        // Dropping `setup` half-way would leave a service that nothing tears down.
+        step.sync().await?;
+        step.node.interrupter().check()?;
+        setup.call_directly().await.map_err(|error| error.context("`setup` failed"))?;
+        let result = catching(children.run()).await;
+        match (result, catching(async { Ok(teardown.call_directly().await?) }).await) {
+            (Err(Halt::Failed(failure)), Err(Halt::Failed(other))) => {
+                Err(Halt::Failed(failure.also("`teardown`", &other)))
+            }
+            (result, Err(Halt::Failed(other))) => {
+                let text = format!("`teardown` failed: {}", other.message());
+                if let Err(Halt::Interrupted) = result {
+                    step.lasting_notice(text);
+                    return result;
+                }
+                Err(Halt::fail(text))
+            }
+            (result, _) => result,
+        }
+    })
+}

@@ -1,0 +1,40 @@
+//! Rust code as a step.
+
+use crate::engine::{StepOptions, step};
+use crate::schedule::catching;
+use crate::{Action, Callback, Failure, Recordable, Workflow, component};
+
+/// Runs a closure as a step. Its result is recorded, so it never runs again once it has finished.
+///
+/// `run` is not a callback: tasks overlap, and what `run` writes commits at once and may repeat
+/// after a crash. For a write that happens exactly once, return a value and write it in
+/// `on_finished`. Tasks share one thread, so pass blocking work to `tokio::task::spawn_blocking`.
+///
+/// ```
+/// # extern crate smithers_core as smithers;
+/// # use smithers_core::*;
+/// # fn _f() -> Workflow {
+/// let total = create_persisted("total", 0);
+/// workflow! {
+///     <Task run={async || Ok(2 + 2)} on_finished={|n| total.update(|total| *total += n)} />
+/// }
+/// # }
+/// # fn main() {}
+/// ```
+#[component]
+pub fn Task<T: Recordable + Send>(
+    /// The work. It returns `()` or `anyhow::Result<T>`.
+    run: Action<T>,
+    /// After a crash in the middle of it, resume asks for `--retry` or `--skip`.
+    once: bool,
+    /// Receives the result.
+    on_finished: Option<Callback<T>>,
+    /// Observes a failure, which goes on up regardless.
+    on_error: Option<Callback<Failure>>,
+) -> Workflow<T> {
+    step(StepOptions { on_finished, on_error, once, quick: !once }, async move |step| {
+        let attempt = step.attempt("task").await?;
+        let work = catching(async { Ok(run.call_directly().await?) });
+        attempt.end(step.unless_interrupted(work).await.flatten())
+    })
+}

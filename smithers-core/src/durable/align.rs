@@ -1,0 +1,212 @@
+//! Matching a list as it was to the list as it is, so that no result goes to a different step.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smithers_db::NodeKind;
+
+use super::{Record, Session};
+use crate::Halt;
+use crate::schedule::{Node, Shape};
+
+/// One child of a list, as the journal keeps it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Outline {
+    tag: String,
+    name: Option<String>,
+    hash: u64,
+}
+
+pub(super) fn outline(shape: &Shape) -> Vec<Outline> {
+    let slots = shape.slots.iter();
+    slots
+        .map(|s| Outline { tag: s.tag.into(), name: s.name.map(Into::into), hash: s.hash })
+        .collect()
+}
+
+pub(super) fn fact_name(shape: i64) -> String {
+    format!("shape {shape}")
+}
+
+/// The keys that occur exactly once, with where.
+fn unique<'o, K: Hash + Eq>(
+    list: &'o [Outline],
+    key: impl Fn(&'o Outline) -> Option<K>,
+) -> HashMap<K, Option<usize>> {
+    let mut found = HashMap::new();
+    for (index, key) in list.iter().enumerate().filter_map(|(i, child)| Some((i, key(child)?))) {
+        found.entry(key).and_modify(|place| *place = None).or_insert(Some(index));
+    }
+    found
+}
+
+struct Alignment<'o> {
+    old: &'o [Outline],
+    new: &'o [Outline],
+    /// For each old child, the new one that it is.
+    moved_to: Vec<Option<usize>>,
+    taken: Vec<bool>,
+}
+
+impl<'o> Alignment<'o> {
+    fn pair(&mut self, old: usize, new: usize) {
+        if self.moved_to[old].is_none() && !std::mem::replace(&mut self.taken[new], true) {
+            self.moved_to[old] = Some(new);
+        }
+    }
+
+    fn pair_by<K: Hash + Eq>(&mut self, key: impl Fn(&'o Outline) -> Option<K> + Copy) {
+        let new = unique(self.new, key);
+        for (key, old) in unique(self.old, key) {
+            if let (Some(old), Some(&Some(new))) = (old, new.get(&key)) {
+                self.pair(old, new);
+            }
+        }
+    }
+
+    /// Pairs what is left between two matched neighbours: the children that begin both gaps
+    /// alike, or all of them if the gaps differ in one child only.
+    fn pair_gap(&mut self, old: std::ops::Range<usize>) {
+        let after = old.start.checked_sub(1).and_then(|before| self.moved_to[before]);
+        let start = after.map_or(0, |new| new + 1);
+        let end = self.moved_to.get(old.end).copied().flatten().unwrap_or(self.new.len());
+        if end < start || self.taken[start..end].contains(&true) {
+            return;
+        }
+        let pairs = old.clone().zip(start..end);
+        let differs = |&(old, new): &(usize, usize)| self.old[old].hash != self.new[new].hash;
+        let changed: Vec<_> = pairs.clone().filter(differs).collect();
+        let count = match changed[..] {
+            [] => old.len(),
+            [(a, b)] if old.len() == end - start && is_edit(&self.old[a], &self.new[b]) => {
+                old.len()
+            }
+            [(first, _), ..] => first - old.start,
+        };
+        pairs.take(count).for_each(|(old, new)| self.pair(old, new));
+    }
+}
+
+fn is_edit(old: &Outline, new: &Outline) -> bool {
+    old.tag == new.tag && (old.name.is_none() || new.name.is_none() || old.name == new.name)
+}
+
+fn align(old: &[Outline], new: &[Outline]) -> Vec<Option<usize>> {
+    let (moved_to, taken) = (vec![None; old.len()], vec![false; new.len()]);
+    let mut alignment = Alignment { old, new, moved_to, taken };
+    alignment.pair_by(|child| Some((&child.tag, child.name.as_ref()?)));
+    alignment.pair_by(|child| Some(child.hash));
+    let mut start = 0;
+    for end in 0..=old.len() {
+        if alignment.moved_to.get(end).is_none_or(Option::is_some) {
+            alignment.pair_gap(start..end);
+            start = end + 1;
+        }
+    }
+    alignment.moved_to
+}
+
+impl Session {
+    /// Gives each record its position in `shape`, or refuses the resume.
+    pub fn place(
+        &self,
+        node: &Arc<Node>,
+        records: Vec<Record>,
+        shape: &'static Shape,
+    ) -> Result<HashMap<u32, Record>, Halt> {
+        let mut placed = HashMap::new();
+        let mut edits = HashMap::new();
+        for record in records {
+            let row = &record.row;
+            let mut position = Some(row.position as usize);
+            if row.shape != shape.hash {
+                let (old, moved_to) = edits.entry(row.shape).or_insert_with(|| {
+                    let old: Vec<Outline> = self.recall(&fact_name(row.shape)).unwrap_or_default();
+                    let moved_to = align(&old, &outline(shape));
+                    (old, moved_to)
+                });
+                position = moved_to.get(row.position as usize).copied().flatten();
+                let edited = position
+                    .is_some_and(|p| shape.slots[p].hash != old[row.position as usize].hash);
+                if edited && row.end.is_some() && row.kind != NodeKind::Skipped {
+                    let path = node.path_to(&row.label);
+                    node.notice(
+                        format!("`{path}` was edited after it ran; its result is kept"),
+                        false,
+                    );
+                }
+            }
+            match position.map(|position| position as u32).filter(|p| !placed.contains_key(p)) {
+                Some(position) => _ = placed.insert(position, record),
+                None if row.kind == NodeKind::Skipped => {}
+                None => return Err(refusal(node, &record, shape)),
+            }
+        }
+        Ok(placed)
+    }
+}
+
+fn refusal(node: &Arc<Node>, record: &Record, shape: &Shape) -> Halt {
+    let path = node.path_to(&record.row.label);
+    let progress = if record.row.end.is_some() { "finished" } else { "started" };
+    let now = match shape.slots.get(record.row.position as usize) {
+        Some(slot) => {
+            let name = slot.name.map(|name| format!("({name})")).unwrap_or_default();
+            format!("`{}{name}` at {}:{}", slot.tag, shape.file, slot.line)
+        }
+        None => "nothing".to_owned(),
+    };
+    let problem = format!(
+        "`{path}` had {progress}, but the workflow now has {now} in its place, and no step that \
+         is surely the same (a `name` would tell)"
+    );
+    node.refuse(&problem, &path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each word is a child: its source, with its tag first and any name after a colon.
+    fn matched(old: &str, new: &str) -> String {
+        let list = |text: &str| -> Vec<Outline> {
+            let child = |word: &str| Outline {
+                tag: word[..1].into(),
+                name: word.split_once(':').map(|(_, name)| name.into()),
+                hash: word.bytes().fold(0, |hash, byte| hash * 256 + u64::from(byte)),
+            };
+            text.split(' ').map(child).collect()
+        };
+        let moved_to = align(&list(old), &list(new));
+        moved_to.iter().map(|new| new.map_or("-".into(), |new| new.to_string())).collect()
+    }
+
+    #[test]
+    fn unchanged_children_are_found_wherever_they_moved() {
+        assert_eq!(matched("A1 A2", "A2 A1"), "10");
+        assert_eq!(matched("A1 A2", "A0 A1 A3 A2"), "13");
+    }
+
+    #[test]
+    fn a_name_outweighs_the_source() {
+        assert_eq!(matched("A1:x A2:y", "A3:y A4:x"), "10");
+    }
+
+    #[test]
+    fn one_changed_child_between_matched_neighbours_is_paired() {
+        assert_eq!(matched("A1 A2 A3", "A1 A9 A3"), "012");
+        assert_eq!(matched("C A1 C", "C A2 C"), "012");
+    }
+
+    #[test]
+    fn nothing_is_guessed() {
+        assert_eq!(matched("A1 A2", "A3 A4"), "--");
+        assert_eq!(matched("A1 A2", "A1 A3 A4"), "0-");
+        assert_eq!(matched("A1 A2 A3", "A1 A3"), "0-1");
+        assert_eq!(matched("A1", "B1"), "-");
+        assert_eq!(matched("A1:x", "A1:y"), "-");
+        assert_eq!(matched("C", "A1 C C"), "-");
+    }
+}

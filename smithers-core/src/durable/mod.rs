@@ -1,0 +1,23 @@
+//! The only writer of the journal.
+//!
+//! A [`Session`] gathers writes in memory, and [`host`] commits them between two polls of the
+//! workflow. So whatever happens with no `await` in between is on disk together or not at all.
+
+mod align;
+mod host;
+mod inbox;
+mod keys;
+mod live;
+mod persisted;
+mod pump;
+mod record;
+mod resume;
+mod session;
+mod tasks;
+
+pub use persisted::{create_persisted, create_persisted_store};
+
+pub(crate) use host::host;
+pub(crate) use record::Record;
+pub(crate) use resume::distrust;
+pub(crate) use session::Session;

@@ -1,0 +1,81 @@
+//! A node as the journal has it: writing its end, and reading that back.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use smithers_db::{Ending, NodeRow, json};
+
+use crate::Halt;
+use crate::schedule::Node;
+
+/// A row, and if it is open, what lies below it.
+pub(crate) struct Record {
+    pub row: NodeRow,
+    pub children: Vec<Record>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Left {
+    Break,
+    BreakWith(Value),
+    Continue,
+}
+
+/// How a result is stored. `None` for an interruption, which ends nothing.
+pub(super) fn ending(result: &Result<Value, Halt>, keep: bool) -> Option<(Ending, Option<String>)> {
+    let left = |left| (Ending::Left, serde_json::to_string(&left).ok());
+    Some(match result {
+        Ok(value) => (Ending::Done, keep.then(|| value.to_string())),
+        Err(Halt::Failed(failure)) => {
+            (Ending::Failed, json::encode(failure).ok().map(|failure| failure.to_string()))
+        }
+        Err(Halt::Break(value)) => left(value.clone().map_or(Left::Break, Left::BreakWith)),
+        Err(Halt::Continue) => left(Left::Continue),
+        Err(Halt::Interrupted) => return None,
+    })
+}
+
+impl Record {
+    pub fn worked(&self) -> bool {
+        self.row.end.as_ref().is_some_and(|end| end.worked)
+    }
+
+    pub fn value(&self) -> Option<Value> {
+        serde_json::from_str(self.row.end.as_ref()?.value.as_ref()?).ok()
+    }
+
+    pub fn fact(&self) -> Option<(Arc<str>, Value)> {
+        Some((Arc::clone(&self.row.label), self.value()?))
+    }
+
+    /// How the node ended, as if it had just now. `None` if it is open.
+    pub fn result(&self, parent: &Arc<Node>, wanted: bool) -> Option<Result<Value, Halt>> {
+        let end = self.row.end.as_ref()?;
+        if end.worked {
+            parent.mark_worked();
+        }
+        let result = match end.ending {
+            Ending::Done if !wanted => Some(Ok(Value::Null)),
+            Ending::Done => self.value().map(Ok),
+            Ending::Failed => {
+                self.value().and_then(|v| json::decode(&v).ok()).map(Halt::Failed).map(Err)
+            }
+            Ending::Left => self.value().and_then(|v| Left::deserialize(v).ok()).map(|left| {
+                Err(match left {
+                    Left::Break => Halt::Break(None),
+                    Left::BreakWith(value) => Halt::Break(Some(value)),
+                    Left::Continue => Halt::Continue,
+                })
+            }),
+        };
+        Some(result.unwrap_or_else(|| {
+            let path = parent.path_to(&self.row.label);
+            Err(parent.refuse(
+                &format!("`{path}` ended with no recorded value, but one is needed"),
+                &path,
+            ))
+        }))
+    }
+}

@@ -1,0 +1,142 @@
+//! Reading back what an execution had open, and deciding whether that can be trusted.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+use smithers_db::{Attached, Ending, Journal, NodeKind, NodeRow, Past, Seq, Spend, TOP};
+
+use super::Record;
+use crate::run::Provided;
+use crate::schedule::Node;
+
+/// A node's fact that its state cannot be restored, and why.
+const DISTRUSTED: &str = "distrusted";
+
+/// The execution's fact that names the last root to have ended for good. The status cannot say
+/// this, as taking the execution over replaces it before the new root is on disk.
+pub(super) const CLOSED: &str = "closed";
+
+/// Records that a resume which finds `node` open has to start from the top.
+pub(crate) fn distrust(node: &Arc<Node>, why: impl FnOnce() -> String) {
+    // What lives above a provider lives as long as the provider's root.
+    let provided = match &*node.session.run.provided.lock() {
+        Some(Provided::Running(session)) => session.upgrade(),
+        _ => None,
+    };
+    let root =
+        provided.filter(|session| !Arc::ptr_eq(session, &node.session)).and_then(|s| s.root());
+    let node = root.as_ref().unwrap_or(node);
+    if node.recall_json(DISTRUSTED).is_none() {
+        node.remember(DISTRUSTED, why().into());
+    }
+}
+
+/// What a session starts from.
+#[derive(Default)]
+pub(super) struct Start {
+    pub facts: HashMap<Arc<str>, Value>,
+    /// Where the unfinished work began, if there is any.
+    pub since: Option<Seq>,
+    /// The tree to take up again.
+    pub root: Option<Record>,
+    /// Why unfinished work is being started from the top instead.
+    pub distrusted: Option<String>,
+    /// Failed nodes, open again.
+    pub reopened: Vec<NodeRow>,
+    pub open_waits: Vec<Seq>,
+    pub past: Past,
+    pub spend: Spend,
+    pub steps: u64,
+    pub iterations: u64,
+}
+
+pub(super) async fn load(attached: &Attached) -> smithers_db::Result<Start> {
+    let (journal, mut start) = (&attached.journal, Start::default());
+    let Some(previous) = attached.previous else { return Ok(start) };
+    let top = journal.children(&[TOP]).await?.into_iter().map(leaf);
+    let (mut roots, facts): (Vec<_>, Vec<_>) = top.partition(|top| top.row.kind == NodeKind::Root);
+    start.facts = facts.iter().filter_map(Record::fact).collect();
+
+    let closed = start.facts.get(CLOSED).and_then(Value::as_i64);
+    let unfinished = |root: &NodeRow| !previous.is_final() && Some(root.id) != closed;
+    let Some(root) = roots.pop().map(|root| root.row).filter(unfinished) else { return Ok(start) };
+    let since = root.detail.as_ref().and_then(|since| since.parse().ok()).unwrap_or(root.id);
+    start.since = Some(since);
+    (start.spend, start.steps) =
+        (journal.spend("", since).await?, journal.count_done(since).await?);
+
+    let moved = attached.moved_at.is_some_and(|moved_at| moved_at > root.id);
+    let mut cursors = Vec::new();
+    let root = start.descend(journal, root, &mut cursors).await?;
+    if moved {
+        start.distrusted = Some("its keys were moved by `restore` or `replay_to`".into());
+    }
+    if start.distrusted.is_some() {
+        (start.reopened, start.open_waits, start.iterations) = Default::default();
+    } else {
+        start.past = journal.past(&cursors).await?;
+        start.root = Some(root);
+    }
+    Ok(start)
+}
+
+fn leaf(row: NodeRow) -> Record {
+    Record { row, children: Vec::new() }
+}
+
+fn has_failed(row: &NodeRow) -> bool {
+    row.end.as_ref().is_some_and(|end| end.ending == Ending::Failed)
+}
+
+impl Start {
+    /// Loads the children of open nodes, a level at a time. If the root has failed, failures are
+    /// cleared on the way down; a caught one lies below a finished node and is never reached.
+    async fn descend(
+        &mut self,
+        journal: &Journal,
+        root: NodeRow,
+        cursors: &mut Vec<Seq>,
+    ) -> smithers_db::Result<Record> {
+        let (root_id, clears_failures) = (root.id, has_failed(&root));
+        let mut children = HashMap::<Seq, Vec<NodeRow>>::new();
+        let mut level = vec![root];
+        while !level.is_empty() {
+            let mut open = Vec::new();
+            for mut row in level {
+                if clears_failures && has_failed(&row) {
+                    (row.end, row.reopened) = (None, row.reopened + 1);
+                    self.reopened.push(row.clone());
+                }
+                if row.end.is_none() {
+                    open.push(row.id);
+                    cursors.push(row.cursor);
+                }
+                self.note(&row);
+                children.entry(row.parent).or_default().push(row);
+            }
+            level = if open.is_empty() { Vec::new() } else { journal.children(&open).await? };
+        }
+        cursors.sort_unstable();
+        cursors.dedup();
+        let mut roots = assemble(TOP, &mut children);
+        Ok(roots.pop().filter(|root| root.row.id == root_id).expect("the root was the first level"))
+    }
+
+    fn note(&mut self, row: &NodeRow) {
+        match row.kind {
+            NodeKind::Wait if row.end.is_none() => self.open_waits.push(row.id),
+            NodeKind::Fact if &*row.label == DISTRUSTED => {
+                let why = leaf(row.clone()).value();
+                self.distrusted = why.as_ref().and_then(Value::as_str).map(str::to_owned);
+            }
+            _ => {}
+        }
+        self.iterations = self.iterations.max(crate::components::iterations_begun(row));
+    }
+}
+
+fn assemble(parent: Seq, rows: &mut HashMap<Seq, Vec<NodeRow>>) -> Vec<Record> {
+    let own = rows.remove(&parent).unwrap_or_default();
+    own.into_iter().map(|row| Record { children: assemble(row.id, rows), row }).collect()
+}

@@ -1,0 +1,136 @@
+//! `{expression}` in a list: children, a workflow, or the list's value.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use futures_util::future::ready;
+
+use crate::flow::{Body, encode};
+use crate::reactive::raise;
+use crate::schedule::{About, Order, component};
+use crate::{Children, Flow, Halt, Ignored, Recordable};
+
+/// What `{children}` gives.
+pub trait ChildValue {
+    type Value;
+}
+
+impl ChildValue for Ignored {
+    type Value = ();
+}
+
+impl<T: Recordable> ChildValue for T {
+    type Value = T;
+}
+
+#[doc(hidden)]
+impl<T> Flow<'_, T> {
+    pub fn smithers_embed(self) -> Self {
+        self
+    }
+}
+
+#[doc(hidden)]
+impl<'a, T: ChildValue> Children<'a, T> {
+    pub fn smithers_embed(&self) -> Flow<'a, T::Value> {
+        Flow::from_running(self.run_in(Order::Reactive))
+    }
+}
+
+/// In scope for a list's last child.
+pub trait EmbedValue: Sized {
+    fn smithers_embed<'a>(&self) -> Flow<'a, Self>
+    where
+        Self: Recordable,
+    {
+        Flow::from_running(Box::pin(ready(encode(self))))
+    }
+}
+
+impl<T> EmbedValue for T {}
+
+/// In scope for the others, to say why a value has no place there.
+pub trait EmbedStray {
+    fn smithers_embed<'a>(&self) -> Flow<'a>
+    where
+        Self: Runnable<'a>,
+    {
+        super::invalid()
+    }
+}
+
+impl<T: ?Sized> EmbedStray for T {}
+
+/// What can stand for an element's whole list of children.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not something to run",
+    note = "braces in a list hold `children`, a `Workflow`, or, last of all, the list's value",
+    note = "to run code for its effect, write it as a statement that ends in `;`"
+)]
+pub trait Runnable<'a> {
+    type Value;
+
+    fn children<T>(make: Arc<Later<'a, Self>>) -> Result<Children<'a, T>, Halt>
+    where
+        Self: Sized;
+}
+
+type Later<'a, V> = dyn Fn() -> Result<V, Halt> + Send + Sync + 'a;
+
+/// They are passed on as they are, so `<Parallel>{children}</Parallel>` runs them together.
+impl<'a, 'c: 'a, U: ChildValue> Runnable<'a> for Children<'c, U> {
+    type Value = U::Value;
+
+    fn children<T>(make: Arc<Later<'a, Self>>) -> Result<Children<'a, T>, Halt> {
+        Ok(Children::new(make()?.body))
+    }
+}
+
+impl<'a, 'w: 'a, U: 'a> Runnable<'a> for Flow<'w, U> {
+    type Value = U;
+
+    fn children<T>(make: Arc<Later<'a, Self>>) -> Result<Children<'a, T>, Halt> {
+        Ok(Children::new(Body::new(false, move |_| {
+            let (make, about) = (Arc::clone(&make), About { name: None, scopes_keys: false });
+            component::<U>(about, Box::pin(async move { Ok(make()?.0 as _) })).0
+        })))
+    }
+}
+
+/// The prop that a lone `{expression}` between tags is for. Only its type tells whether that is a
+/// prompt or a list.
+pub struct Lone<P>(PhantomData<P>);
+
+/// A `?` after this call would hide the prop's type from it, so an error is raised instead.
+pub fn lone<P>(_: PhantomData<P>, make: impl FnOnce(Lone<P>) -> Result<P, Halt>) -> P {
+    make(Lone(PhantomData)).unwrap_or_else(|halt| raise(halt.into_error()))
+}
+
+impl Lone<String> {
+    pub fn holding<V: Display>(self, make: impl Fn() -> Result<V, Halt>) -> Result<String, Halt> {
+        Ok(make()?.to_string())
+    }
+}
+
+pub trait LoneValue<'a, T>: Sized {
+    fn holding<V: Runnable<'a, Value = T>>(
+        self,
+        make: impl Fn() -> Result<V, Halt> + Send + Sync + 'a,
+    ) -> Result<Children<'a, T>, Halt> {
+        V::children(Arc::new(make))
+    }
+}
+
+impl<'a, T: Recordable> LoneValue<'a, T> for Lone<Children<'a, T>> {}
+
+pub trait LoneIgnored<'a> {
+    fn holding<V: Runnable<'a>>(
+        &self,
+        make: impl Fn() -> Result<V, Halt> + Send + Sync + 'a,
+    ) -> Result<Children<'a>, Halt> {
+        V::children(Arc::new(make))
+    }
+}
+
+impl<'a> LoneIgnored<'a> for Lone<Children<'a>> {}

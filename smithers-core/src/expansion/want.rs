@@ -1,0 +1,201 @@
+//! Gives types to values that travel as JSON.
+//!
+//! Each list is told what is wanted of it: [`Keep<T>`], which checks that its last child gives a
+//! `T`, or [`Discard`], which accepts anything. They are passed by reference, so that closures
+//! which borrow everything can capture them for any lifetime.
+
+use std::marker::PhantomData;
+
+use serde_json::Value;
+use smithers_db::json;
+
+use crate::flow::{Body, encode};
+use crate::schedule::{Child, Gives, List, Node, pause};
+use crate::{Children, Flow, Halt, Ignored, Recordable, Running};
+
+pub struct Keep<T>(PhantomData<fn() -> T>);
+
+pub struct Discard;
+
+pub fn keep<'k, T>() -> &'k Keep<T> {
+    &Keep(PhantomData)
+}
+
+pub fn no_children<'a, T>() -> Children<'a, T> {
+    Children::new(Body::new(false, |_| Box::pin(async { Ok(Value::Null) })))
+}
+
+/// Stands for a workflow that did not parse, so that its one error is the only one.
+pub fn invalid<T>() -> T {
+    unreachable!("this code comes with a compile error")
+}
+
+pub async fn after_pause(element: Running<'_>) -> Result<Value, Halt> {
+    pause().await;
+    element.await
+}
+
+impl<T> Keep<T> {
+    pub fn gives(&self, gives: Gives) -> Gives {
+        gives
+    }
+
+    pub fn element<'a>(&self, element: Flow<'a, T>) -> Running<'a> {
+        element.0
+    }
+
+    pub fn value(&self, value: &T) -> Result<Value, Halt>
+    where
+        T: Recordable,
+    {
+        encode(value)
+    }
+
+    pub async fn bind(&self, list: &List, child: Child<'_>) -> Result<T, Halt>
+    where
+        T: Recordable,
+    {
+        let position = child.position();
+        json::decode(&list.bind(child).await?).map_err(|cause| misfit(list, position, &cause))
+    }
+}
+
+fn misfit(list: &List, position: u32, cause: &json::Error) -> Halt {
+    let node = Node::current();
+    let path = list.path_of(&node, position);
+    let problem = format!("the recorded value of `{path}` does not fit its type: {cause}");
+    if node.recorded().remounted { node.refuse(&problem, &path) } else { Halt::fail(problem) }
+}
+
+impl Keep<()> {
+    pub fn unit(&self) {}
+}
+
+impl<T> Keep<Option<T>> {
+    pub fn option(&self) -> &Keep<T> {
+        keep()
+    }
+}
+
+impl<T> Keep<Vec<T>> {
+    pub fn vec(&self) -> &Keep<T> {
+        keep()
+    }
+}
+
+impl Discard {
+    pub fn gives(&self, _: Gives) -> Gives {
+        Gives::Nothing
+    }
+
+    pub fn element<'a, T>(&self, element: Flow<'a, T>) -> Running<'a> {
+        element.0
+    }
+
+    pub fn value<T: ?Sized>(&self, _: &T) -> Result<Value, Halt> {
+        Ok(Value::Null)
+    }
+
+    pub fn unit(&self) {}
+
+    pub fn option(&self) -> &Self {
+        self
+    }
+
+    pub fn vec(&self) -> &Self {
+        self
+    }
+}
+
+macro_rules! tuples {
+    ($($method:ident: $($part:ident)*;)*) => {$(
+        #[allow(clippy::type_complexity)]
+        impl<$($part),*> Keep<($($part,)*)> {
+            pub fn $method(&self) -> ($(&Keep<$part>,)*) {
+                ($(keep::<$part>(),)*)
+            }
+        }
+
+        #[allow(clippy::type_complexity)]
+        impl Discard {
+            pub fn $method(&self) -> ($(tuples!(@discard $part),)*) {
+                ($(&Discard as tuples!(@discard $part),)*)
+            }
+        }
+    )*};
+    (@discard $part:ident) => { &'static Discard };
+}
+
+tuples! {
+    tuple2: A B;
+    tuple3: A B C;
+    tuple4: A B C D;
+    tuple5: A B C D E;
+    tuple6: A B C D E F;
+    tuple7: A B C D E F G;
+    tuple8: A B C D E F G H;
+    tuple9: A B C D E F G H I;
+    tuple10: A B C D E F G H I J;
+    tuple11: A B C D E F G H I J K;
+    tuple12: A B C D E F G H I J K L;
+}
+
+/// The type that the context expects of a list, `T`, inside something that is wanted as `W`.
+///
+/// As an argument of its own it is unified with the expected type before the closure after it is
+/// checked, and the closure can then choose by method resolution. A `T` that is still unknown
+/// becomes `()` where nothing is wanted, and is left for the last child to decide otherwise.
+pub struct Expected<T, W>(PhantomData<fn() -> (T, W)>);
+
+impl Expected<(), Discard> {
+    pub fn want(self) -> &'static Discard {
+        &Discard
+    }
+}
+
+pub trait WantValue<T> {
+    fn want<'k>(self) -> &'k Keep<T>
+    where
+        Self: Sized,
+    {
+        keep()
+    }
+}
+
+impl<T: Recordable, W> WantValue<T> for Expected<T, W> {}
+
+pub trait WantNothing {
+    fn want(&self) -> &'static Discard {
+        &Discard
+    }
+}
+
+impl<W> WantNothing for Expected<Ignored, W> {}
+
+/// The last resort, which says what is wrong with `T`.
+pub trait WantUnrecordable<T> {
+    fn want<'k>(&mut self) -> &'k Keep<T>
+    where
+        T: Recordable,
+    {
+        keep()
+    }
+}
+
+impl<T, W> WantUnrecordable<T> for Expected<T, W> {}
+
+pub fn workflow<'a, T>(
+    _: PhantomData<T>,
+    tree: impl FnOnce(Expected<T, Discard>) -> Running<'a>,
+) -> Flow<'a, T> {
+    Flow::from_running(tree(Expected(PhantomData)))
+}
+
+pub fn children<'a, T: 'a, W: 'a>(
+    _: PhantomData<T>,
+    _: &W,
+    only_regions: bool,
+    mount: impl Fn(Expected<T, W>, List) -> Running<'a> + Send + Sync + 'a,
+) -> Children<'a, T> {
+    Children::new(Body::new(only_regions, move |list| mount(Expected(PhantomData), list)))
+}

@@ -1,0 +1,144 @@
+//! Workflows as values, and what one component hands another.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use smithers_db::json;
+
+use crate::Halt;
+use crate::schedule::{List, Order};
+
+/// What every node is at run time. Values travel as the JSON that the journal holds, so a resumed
+/// run sees exactly what a live one saw, and the scheduler is compiled once for all types.
+#[doc(hidden)]
+pub type Running<'a> = BoxFuture<'a, Result<Value, Halt>>;
+
+/// What [`workflow!`](crate::workflow) makes: a tree of work that gives a `T`.
+///
+/// Nothing happens until it is run, or returned from a component.
+pub type Workflow<T = ()> = Flow<'static, T>;
+
+/// A [`Workflow`] that borrows. `#[component]` turns one into the other for you.
+#[must_use = "a workflow does nothing until it is run"]
+pub struct Flow<'a, T = ()>(pub(crate) Running<'a>, PhantomData<fn() -> T>);
+
+impl<'a, T> Flow<'a, T> {
+    pub(crate) fn from_running(running: Running<'a>) -> Self {
+        Self(running, PhantomData)
+    }
+}
+
+/// A type that the journal can record and give back.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be recorded, so it would be lost on resume",
+    note = "derive `serde::Serialize` and `serde::Deserialize` for it, and let it own its data"
+)]
+pub trait Recordable: Serialize + DeserializeOwned {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned> Recordable for T {}
+
+/// A value of type `T` on its way to the journal.
+pub struct Recorded<T>(pub(crate) Value, PhantomData<fn() -> T>);
+
+impl<T> Recorded<T> {
+    pub(crate) fn from_json(value: Value) -> Self {
+        Self(value, PhantomData)
+    }
+
+    /// Records `value`. It fails for what JSON cannot hold, such as NaN.
+    pub fn new(value: &T) -> Result<Self, Halt>
+    where
+        T: Serialize,
+    {
+        encode(value).map(Self::from_json)
+    }
+}
+
+pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Value, Halt> {
+    json::encode(value)
+        .map_err(|cause| Halt::fail(format!("its value cannot be recorded: {cause}")))
+}
+
+/// The value of children that their component has no use for.
+pub enum Ignored {}
+
+/// The prop that receives what is written between a component's tags.
+///
+/// In a `#[component]` function write `children: Children`, and place it with `{children}`.
+/// `Children<T>` also gives the value of its last element.
+///
+/// ```
+/// # extern crate smithers_core as smithers;
+/// # use smithers_core::*;
+/// #[component]
+/// fn Twice(children: Children) -> Workflow {
+///     workflow! { {children} {children} }
+/// }
+/// # fn main() {}
+/// ```
+pub struct Children<'a, T = Ignored> {
+    pub(crate) body: Body<'a>,
+    value: PhantomData<fn() -> T>,
+}
+
+/// [`Children`] without their type.
+#[derive(Clone)]
+pub(crate) struct Body<'a> {
+    mount: Arc<dyn Mount + 'a>,
+    pub only_regions: bool,
+}
+
+/// Unlike `Fn(List) -> Running<'a>`, this lets `'a` shrink, so children can be passed further down.
+trait Mount: Send + Sync {
+    fn mount<'s>(&self, list: List) -> Running<'s>
+    where
+        Self: 's;
+}
+
+/// A closure whose futures live for `'a`.
+pub(crate) struct Lending<'a, F>(pub F, pub PhantomData<&'a ()>);
+
+impl<'a, F: Fn(List) -> Running<'a> + Send + Sync> Mount for Lending<'a, F> {
+    fn mount<'s>(&self, list: List) -> Running<'s>
+    where
+        Self: 's,
+    {
+        (self.0)(list)
+    }
+}
+
+impl<'a> Body<'a> {
+    pub fn new(only_regions: bool, mount: impl Fn(List) -> Running<'a> + Send + Sync + 'a) -> Self {
+        Self { mount: Arc::new(Lending(mount, PhantomData)), only_regions }
+    }
+
+    pub fn mount(&self, list: List) -> Running<'a> {
+        self.mount.mount(list)
+    }
+}
+
+impl<'a, T> Children<'a, T> {
+    pub(crate) fn new(body: Body<'a>) -> Self {
+        Self { body, value: PhantomData }
+    }
+
+    /// Runs the children in order, from the future of a [`container`](crate::engine::container).
+    pub async fn run(self) -> Result<Recorded<T>, Halt> {
+        self.run_in(Order::Reactive).await.map(Recorded::from_json)
+    }
+
+    pub(crate) fn run_in(&self, order: Order) -> Running<'a> {
+        self.body.mount(List::new(order))
+    }
+}
+
+impl<T> Clone for Children<'_, T> {
+    fn clone(&self) -> Self {
+        Self::new(self.body.clone())
+    }
+}

@@ -1,0 +1,192 @@
+//! Code that runs when signals change, and code that runs once a component has mounted.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll, Waker};
+
+use anyhow::{Context as _, bail};
+
+use super::graph::{self, Created, Graph, Kind, Node, NodeId, graph};
+use super::{Background, Owner, Scope, Transaction, ambient, atomically, raise};
+use crate::callback::{Async, Plain, Returned};
+
+type Run = Arc<dyn Fn() -> anyhow::Result<()> + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) struct EffectNode {
+    pub order: u64,
+    run: Run,
+    owner: Arc<EffectOwner>,
+    created: Created,
+}
+
+/// Owns what one run of an effect creates, until the next run.
+struct EffectOwner {
+    scope: Scope,
+    parent: Option<Arc<dyn Owner>>,
+}
+
+impl Owner for EffectOwner {
+    fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    fn parent(&self) -> Option<Arc<dyn Owner>> {
+        self.parent.clone()
+    }
+}
+
+/// A closure for [`create_effect`]: plain or `async`, returning `()` or `anyhow::Result<()>`.
+#[diagnostic::on_unimplemented(
+    message = "this is not an effect",
+    note = "write `move || …` or `async move || …`, returning `()` or `anyhow::Result<()>`"
+)]
+pub trait Effect<Marker>: Send + Sync + 'static {
+    #[doc(hidden)]
+    fn run(&self) -> anyhow::Result<()>;
+}
+
+impl<F, R> Effect<Plain> for F
+where
+    F: Fn() -> R + Send + Sync + 'static,
+    R: Returned<()>,
+{
+    fn run(&self) -> anyhow::Result<()> {
+        self().into_result()
+    }
+}
+
+// An async closure lends its captures to its future, so each run gets a copy to keep.
+impl<F, Fut> Effect<Async> for F
+where
+    F: FnOnce() -> Fut + Clone + Send + Sync + 'static,
+    Fut: Future<Output: Returned<()>> + Send + 'static,
+{
+    fn run(&self) -> anyhow::Result<()> {
+        Mounted::<Async>::run(self.clone())
+    }
+}
+
+/// A closure for [`on_mount`]: plain or `async`, returning `()` or `anyhow::Result<()>`.
+#[diagnostic::on_unimplemented(
+    message = "`on_mount` cannot run this",
+    note = "write `move || …` or `async move || …`, returning `()` or `anyhow::Result<()>`"
+)]
+pub trait Mounted<Marker>: Send + 'static {
+    #[doc(hidden)]
+    fn run(self) -> anyhow::Result<()>;
+}
+
+impl<F, R> Mounted<Plain> for F
+where
+    F: FnOnce() -> R + Send + 'static,
+    R: Returned<()>,
+{
+    fn run(self) -> anyhow::Result<()> {
+        self().into_result()
+    }
+}
+
+impl<F, Fut> Mounted<Async> for F
+where
+    F: FnOnce() -> Fut + Send + 'static,
+    Fut: Future<Output: Returned<()>> + Send + 'static,
+{
+    fn run(self) -> anyhow::Result<()> {
+        let future = self();
+        let future = Box::pin(async { future.await.into_result() });
+        match ambient::owner() {
+            Some(owner) => owner.start(future),
+            None => finish_at_once(future),
+        }
+    }
+}
+
+/// Outside a run there is nothing to carry a future on.
+pub(super) fn finish_at_once(mut future: Background) -> anyhow::Result<()> {
+    match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => bail!("it has to wait, which needs a run; create it inside a component"),
+    }
+}
+
+/// Runs `effect` now, or when the component has mounted, and again whenever what it read changes.
+///
+/// An effect belongs to the commit that triggers it: if it fails, so does that commit. An `async`
+/// effect is like that until it first has to wait. The rest is not tracked, commits each write at
+/// once, and holds its component open.
+///
+/// ```
+/// # use smithers_core::*;
+/// let phase = create_signal("research");
+/// create_effect(move || println!("phase: {phase}"));
+/// phase.set("implement");
+/// ```
+#[track_caller]
+pub fn create_effect<Marker>(effect: impl Effect<Marker>) {
+    install(Arc::new(move || effect.run()), Location::caller());
+}
+
+#[track_caller]
+fn install(run: Run, created: Created) {
+    static ORDER: AtomicU64 = AtomicU64::new(0);
+    let parent = ambient::owner();
+    let owner = Arc::new(EffectOwner { scope: Scope::default(), parent: parent.clone() });
+    let order = ORDER.fetch_add(1, Ordering::Relaxed);
+    let node = EffectNode { order, run, owner: Arc::clone(&owner), created };
+    let id = graph().nodes.insert(Node::new(Kind::Effect(node)));
+    if let Some(parent) = parent {
+        parent.scope().adopt(id);
+        parent.scope().on_dispose(Box::new(move || owner.scope.dispose()));
+    }
+    atomically(|transaction| transaction.drafts(|drafts| drafts.effects.push(id)));
+}
+
+/// Runs `action` once the component's body has, before its first step. It runs again on resume.
+///
+/// An `async` action holds the component open until it ends.
+#[track_caller]
+pub fn on_mount<Marker>(action: impl Mounted<Marker>) {
+    let action = Box::new(move || super::untrack(|| action.run()));
+    let now = match ambient::transaction() {
+        Some(transaction) => transaction.after_body(action),
+        None => Some(action as _),
+    };
+    if let Some(Err(error)) = now.map(|action| action()) {
+        raise(error);
+    }
+}
+
+pub(super) fn order(graph: &Graph, id: NodeId) -> Option<u64> {
+    match &graph.nodes.get(id)?.kind {
+        Kind::Effect(effect) => Some(effect.order),
+        _ => None,
+    }
+}
+
+/// Runs an effect, with its writes going to `writes`, unless its sources turn out unchanged.
+pub(super) fn run_if_outdated(id: NodeId, writes: &Arc<Transaction>) -> anyhow::Result<()> {
+    let (effect, is_new) = match graph().nodes.get_mut(id) {
+        // An effect has no value, so its version counts its runs.
+        Some(Node { kind: Kind::Effect(effect), version, .. }) => (effect.clone(), *version == 0),
+        _ => return Ok(()),
+    };
+    let run = || {
+        // A memo that fails here fails again, and is reported, when the effect reads it.
+        if !is_new && !ambient::catch(|| graph::is_outdated(id)).unwrap_or(true) {
+            return Ok(());
+        }
+        let cleaned = effect.owner.scope.dispose();
+        let (result, sources) = ambient::collect_reads(|| ambient::catch(&*effect.run));
+        let mut graph = graph();
+        graph.link(id, sources);
+        if let Some(node) = graph.nodes.get_mut(id) {
+            (node.version, node.stale) = (node.version + 1, false);
+        }
+        result?.and(cleaned)
+    };
+    let owner: Arc<dyn Owner> = effect.owner.clone();
+    ambient::with_owner(Some(owner), || writes.enter(run))
+        .with_context(|| format!("the effect created at {} failed", effect.created))
+}

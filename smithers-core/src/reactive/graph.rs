@@ -1,0 +1,196 @@
+//! The arena, its edges, and the marking of what a write makes stale.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::panic::Location;
+use std::sync::{Arc, LazyLock, Weak};
+use std::task::Waker;
+
+use parking_lot::{Mutex, MutexGuard, ReentrantMutex};
+use slotmap::SlotMap;
+
+use super::effect::EffectNode;
+use super::memo::{self, MemoNode};
+use super::route::{Route, Segment, Shared};
+use super::{Backing, Owner};
+
+slotmap::new_key_type! {
+    pub(crate) struct NodeId;
+}
+
+pub(crate) type Created = &'static Location<'static>;
+
+/// Held for bookkeeping only, never across users' closures.
+static GRAPH: LazyLock<Mutex<Graph>> = LazyLock::new(Mutex::default);
+
+/// Held while values change and while memos and effects run, which keeps them glitch-free when
+/// several threads write.
+static WRITER: ReentrantMutex<()> = ReentrantMutex::new(());
+
+pub(super) fn graph() -> MutexGuard<'static, Graph> {
+    GRAPH.lock()
+}
+
+/// Runs `body` while no other thread is in the middle of a commit.
+pub(crate) fn exclusively<R>(body: impl FnOnce() -> R) -> R {
+    let _writer = WRITER.lock();
+    body()
+}
+
+#[derive(Default)]
+pub(super) struct Graph {
+    pub nodes: SlotMap<NodeId, Node>,
+}
+
+pub(super) struct Node {
+    pub kind: Kind,
+    /// Rises whenever the node's value changes.
+    pub version: u64,
+    /// A source may have changed. Everything below a stale node is stale too.
+    pub stale: bool,
+    pub sources: Vec<Source>,
+    observers: HashSet<NodeId>,
+}
+
+pub(super) enum Kind {
+    /// A signal, or a tracked part of one.
+    Place(Place),
+    Memo(MemoNode),
+    Effect(EffectNode),
+    Watcher(Waker),
+}
+
+pub(super) struct Place {
+    pub route: Arc<Route>,
+    pub parts: HashMap<Segment, NodeId>,
+    /// Only the outermost place holds the value.
+    pub cell: Option<Cell>,
+}
+
+pub(super) struct Cell {
+    pub value: Shared,
+    pub backing: Option<Arc<dyn Backing>>,
+    /// Who must know when an in-memory value changes.
+    pub keeper: Option<Weak<dyn Owner>>,
+    /// The transaction that created the signal, whose writes are only initialisation.
+    pub born_in: Option<u64>,
+}
+
+/// A node as it was when it was read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Source {
+    pub id: NodeId,
+    pub version: u64,
+}
+
+/// What a commit has made stale and must see to.
+#[derive(Default)]
+pub(super) struct Stale {
+    /// By order of creation, so that an outer effect runs before those that it owns.
+    pub effects: BTreeMap<u64, NodeId>,
+    pub wakers: Vec<Waker>,
+}
+
+impl Node {
+    pub fn new(kind: Kind) -> Self {
+        let stale = matches!(kind, Kind::Memo(_) | Kind::Effect(_));
+        Self { kind, version: 0, stale, sources: Vec::new(), observers: HashSet::new() }
+    }
+}
+
+impl Graph {
+    pub fn place(&mut self, id: NodeId) -> Option<&mut Place> {
+        match &mut self.nodes.get_mut(id)?.kind {
+            Kind::Place(place) => Some(place),
+            _ => None,
+        }
+    }
+
+    pub fn cell(&mut self, id: NodeId) -> Option<&mut Cell> {
+        self.place(id)?.cell.as_mut()
+    }
+
+    pub fn version(&self, id: NodeId) -> Option<u64> {
+        self.nodes.get(id).map(|node| node.version)
+    }
+
+    /// Replaces an observer's sources. It is left stale if one has changed since it was read.
+    pub fn link(&mut self, observer: NodeId, mut sources: Vec<Source>) {
+        if !self.nodes.contains_key(observer) {
+            return;
+        }
+        self.unlink(observer);
+        let mut stale = false;
+        sources.retain(|source| {
+            self.nodes.get_mut(source.id).is_some_and(|node| {
+                stale |= node.stale || node.version != source.version;
+                node.observers.insert(observer)
+            })
+        });
+        let node = &mut self.nodes[observer];
+        (node.sources, node.stale) = (sources, stale);
+    }
+
+    fn unlink(&mut self, observer: NodeId) {
+        for source in std::mem::take(&mut self.nodes[observer].sources) {
+            if let Some(node) = self.nodes.get_mut(source.id) {
+                node.observers.remove(&observer);
+            }
+        }
+    }
+
+    /// Records that `id` has a new value.
+    pub fn touch(&mut self, id: NodeId, stale: &mut Stale) {
+        let Some(node) = self.nodes.get_mut(id) else { return };
+        node.version += 1;
+        let mut pending: Vec<NodeId> = node.observers.iter().copied().collect();
+        while let Some(id) = pending.pop() {
+            let node = &mut self.nodes[id];
+            if std::mem::replace(&mut node.stale, true) {
+                continue;
+            }
+            match &node.kind {
+                Kind::Effect(effect) => _ = stale.effects.insert(effect.order, id),
+                Kind::Watcher(waker) => stale.wakers.push(waker.clone()),
+                Kind::Memo(_) | Kind::Place(_) => pending.extend(&node.observers),
+            }
+        }
+    }
+}
+
+/// Removes nodes and their parts. Their values are dropped outside the lock.
+pub(super) fn remove(mut ids: Vec<NodeId>) {
+    let mut removed = Vec::with_capacity(ids.len());
+    let mut graph = graph();
+    while let Some(id) = ids.pop() {
+        if graph.nodes.contains_key(id) {
+            graph.unlink(id);
+            ids.extend(graph.place(id).iter().flat_map(|place| place.parts.values()));
+            removed.push(graph.nodes.remove(id));
+        }
+    }
+    drop(graph);
+}
+
+/// Whether any of `sources` has a new value, bringing memos up to date to find out.
+pub(super) fn any_changed(sources: &[Source]) -> bool {
+    sources.iter().any(|source| {
+        memo::refresh(source.id);
+        graph().version(source.id).is_some_and(|version| version != source.version)
+    })
+}
+
+/// Whether a stale observer must run again. If not, it is clean afterwards.
+pub(super) fn is_outdated(observer: NodeId) -> bool {
+    let stale_sources = || {
+        let graph = graph();
+        graph.nodes.get(observer).filter(|node| node.stale).map(|node| node.sources.clone())
+    };
+    let Some(sources) = stale_sources() else { return false };
+    exclusively(|| {
+        let changed = any_changed(&sources);
+        if !changed && let Some(node) = graph().nodes.get_mut(observer) {
+            node.stale = false;
+        }
+        changed
+    })
+}

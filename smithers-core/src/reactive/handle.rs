@@ -1,0 +1,226 @@
+//! Reading and writing a place, whatever its type.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use anyhow::anyhow;
+
+use super::ambient::{self, raise};
+use super::graph::{Cell, Created, Kind, Node, NodeId, Place, Source, graph};
+use super::owner::outermost;
+use super::route::{Change, Data, Edit, Encode, Lens, Mirror, Route, Segment};
+use super::transaction::Expectation;
+use super::{Mirrored, Shared, Transaction, Write, atomically, owner};
+
+/// Ties a signal to storage.
+pub(crate) trait Backing: Send + Sync {
+    /// Called before each use, so that a signal made outside a run can join the one that uses it.
+    fn join(self: Arc<Self>);
+    /// The value as it was at `cursor`.
+    fn past(&self, cursor: i64) -> Shared;
+    /// Whether the stored JSON has the place that `edit` names.
+    fn fits(&self, edit: &Mirrored) -> bool;
+    /// Stores an edit when `transaction` commits.
+    fn store(self: Arc<Self>, transaction: &Transaction, edit: Mirrored);
+}
+
+/// A signal without its type, so that the logic is compiled once.
+#[derive(Clone, Copy)]
+pub(crate) struct Handle {
+    pub(super) id: NodeId,
+    created: Created,
+}
+
+/// A value, and the way to the part of it that was asked for.
+pub(super) struct Reading {
+    pub root: Shared,
+    pub route: Option<Arc<Route>>,
+}
+
+impl Reading {
+    pub fn value(&self) -> Option<&dyn Data> {
+        self.route.as_ref().map_or(Some(&*self.root), |route| route.follow(&*self.root))
+    }
+}
+
+impl Handle {
+    #[track_caller]
+    pub(crate) fn new(value: Shared, stored: Option<(Arc<dyn Backing>, Encode)>) -> Self {
+        let (created, owner) = (Location::caller(), owner());
+        let (backing, encode) = stored.unzip();
+        let cell = Cell {
+            value,
+            backing,
+            keeper: owner.as_ref().map(Arc::downgrade),
+            born_in: ambient::transaction().map(|transaction| transaction.id()),
+        };
+        let id = graph().nodes.insert_with_key(|id| {
+            let mirror = encode.map(|encode| Mirror { path: Vec::new(), encode });
+            let route = Arc::new(Route { id, cell: id, created, parent: None, mirror });
+            Node::new(Kind::Place(Place { route, parts: HashMap::new(), cell: Some(cell) }))
+        });
+        if let Some(owner) = owner {
+            owner.scope().adopt(id);
+        }
+        Self { id, created }
+    }
+
+    #[track_caller]
+    fn misuse(self, what: impl fmt::Display) -> ! {
+        raise(anyhow!("the signal created at {} {what}", self.created))
+    }
+
+    #[track_caller]
+    pub(super) fn expect(self, reading: &Reading) -> &dyn Data {
+        match reading.value() {
+            Some(value) => value,
+            None => self.misuse("has no such item or entry; check with `try_get` first"),
+        }
+    }
+
+    #[track_caller]
+    fn disposed(self) -> ! {
+        self.misuse("was used after its component ended; create it further up the tree")
+    }
+
+    #[track_caller]
+    fn open(self) -> (Arc<Route>, Option<Arc<dyn Backing>>) {
+        if ambient::is_busy(self.id) {
+            self.misuse("was used inside its own `update`; use the closure's argument instead");
+        }
+        let find = || {
+            let mut graph = graph();
+            let route = Arc::clone(&graph.place(self.id)?.route);
+            let cell = graph.cell(route.cell)?;
+            if cell.keeper.as_ref().is_none_or(|keeper| keeper.strong_count() == 0) {
+                cell.keeper = owner().map(|owner| Arc::downgrade(&outermost(owner)));
+            }
+            Some((route, cell.backing.clone()))
+        };
+        let Some((route, backing)) = find() else { self.disposed() };
+        if let Some(backing) = &backing {
+            Arc::clone(backing).join();
+        }
+        (route, backing)
+    }
+
+    #[track_caller]
+    pub(super) fn read(self) -> Reading {
+        let (route, backing) = self.open();
+        let committed = || {
+            let mut graph = graph();
+            Some((Arc::clone(&graph.cell(route.cell)?.value), graph.version(self.id)?))
+        };
+        let Some((mut root, version)) = committed() else { self.disposed() };
+        ambient::note_read(Source { id: self.id, version });
+        let Some(transaction) = ambient::transaction() else {
+            return Reading { root, route: Some(route) };
+        };
+        if let (Some(cursor), Some(backing)) = (transaction.past(), backing) {
+            root = backing.past(cursor);
+        }
+        transaction.view(route, root)
+    }
+
+    #[track_caller]
+    pub(super) fn read_for_update(self, transaction: &Transaction) -> Reading {
+        let reading = super::untrack(|| self.read());
+        if let Some(version) = graph().version(self.id) {
+            let source = Source { id: self.id, version };
+            transaction.expect(Expectation { source, created: self.created });
+        }
+        reading
+    }
+
+    #[track_caller]
+    pub(super) fn set(self, value: Shared) {
+        self.check_writable();
+        atomically(|_| {
+            if !self.expect(&super::untrack(|| self.read())).same(&*value) {
+                self.write(Change::Replace(Arc::clone(&value)), |mirror| {
+                    let write = Write::Set((mirror.encode)(&*value)?);
+                    Ok(Some(Mirrored { path: mirror.path.clone(), write }))
+                });
+            }
+        });
+    }
+
+    #[track_caller]
+    fn check_writable(self) {
+        if let Some(place) = ambient::read_only_place() {
+            self.misuse(format_args!(
+                "was written in {place}, which may only read; write it in a callback or a statement"
+            ));
+        }
+    }
+
+    /// Makes a change. `mirrored` says the same in terms of JSON, if it can.
+    #[track_caller]
+    pub(super) fn write(
+        self,
+        change: Change,
+        mirrored: impl FnOnce(&Mirror) -> anyhow::Result<Option<Mirrored>>,
+    ) {
+        self.check_writable();
+        let (route, backing) = self.open();
+        atomically(|transaction| {
+            let edit = Edit { route: Arc::clone(&route), change };
+            transaction.push(edit, backing.is_some());
+            let Some(backing) = backing else { return };
+            let whole = Handle { id: route.cell, ..self };
+            let edit = route.mirror.as_ref().map_or(Ok(None), mirrored);
+            let edit = edit.map(|edit| edit.filter(|edit| backing.fits(edit)));
+            match edit.transpose().unwrap_or_else(|| whole.mirror_whole()) {
+                Ok(edit) => backing.store(transaction, edit),
+                Err(cause) => self.misuse(format_args!("cannot store this value: {cause:#}")),
+            }
+        });
+    }
+
+    /// The whole value as JSON, for a part whose place in the JSON is not known.
+    fn mirror_whole(self) -> anyhow::Result<Mirrored> {
+        let mirror = self.open().0.mirror.clone().expect("a stored signal has an encoder");
+        let value = (mirror.encode)(self.expect(&super::untrack(|| self.read())))?;
+        Ok(Mirrored { path: Vec::new(), write: Write::Set(value) })
+    }
+
+    /// Takes on a value that storage already knows about.
+    pub(crate) fn follow_storage(self, transaction: &Transaction, value: Shared) {
+        let route = graph().place(self.id).map(|place| Arc::clone(&place.route));
+        if let Some(route) = route {
+            transaction.push(Edit { route, change: Change::Replace(value) }, true);
+        }
+    }
+
+    pub(super) fn part(
+        self,
+        segment: Segment,
+        describe: impl FnOnce(&Route) -> (Lens, Option<Mirror>),
+    ) -> Handle {
+        let signal = |id| Handle { id, ..self };
+        let known = graph().place(self.id).map(|place| {
+            (place.parts.get(&segment).copied()).ok_or_else(|| Arc::clone(&place.route))
+        });
+        let parent = match known {
+            Some(Ok(id)) => return signal(id),
+            Some(Err(parent)) => parent,
+            None => self.disposed(),
+        };
+        let (lens, mirror) = describe(&parent);
+
+        let mut graph = graph();
+        let id = graph.nodes.insert_with_key(|id| {
+            let (cell, created) = (parent.cell, self.created);
+            let route = Arc::new(Route { id, cell, created, parent: Some((parent, lens)), mirror });
+            Node::new(Kind::Place(Place { route, parts: HashMap::new(), cell: None }))
+        });
+        // Another thread may have made the same part, or disposed of the store, meanwhile.
+        let kept = graph.place(self.id).map(|place| *place.parts.entry(segment).or_insert(id));
+        if kept != Some(id) {
+            graph.nodes.remove(id);
+        }
+        signal(kept.unwrap_or(id))
+    }
+}

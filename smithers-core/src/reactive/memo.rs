@@ -1,0 +1,143 @@
+//! Derived values, computed when read and kept until a source changes.
+
+use std::collections::HashSet;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+
+use anyhow::anyhow;
+
+use super::graph::{self, Created, Kind, Node, NodeId, Source, exclusively, graph};
+use super::{Owner, Shared, SignalValue, Transaction, ambient, raise};
+
+/// A value derived from signals. See [`create_memo`].
+pub struct Memo<T> {
+    id: NodeId,
+    created: Created,
+    value: PhantomData<fn() -> T>,
+}
+
+#[derive(Clone)]
+pub(super) struct MemoNode {
+    compute: Arc<dyn Fn() -> Shared + Send + Sync>,
+    owner: Option<Arc<dyn Owner>>,
+    created: Created,
+    value: Option<Shared>,
+}
+
+/// Derives a value from signals. Its readers wake only when the result differs.
+///
+/// ```
+/// # use smithers_core::*;
+/// let attempts = create_signal(1);
+/// let has_retried = create_memo(move || attempts.get() > 1);
+/// attempts.set(2);
+/// assert!(has_retried.get());
+/// ```
+#[track_caller]
+pub fn create_memo<T: SignalValue>(compute: impl Fn() -> T + Send + Sync + 'static) -> Memo<T> {
+    let (created, owner) = (Location::caller(), ambient::owner());
+    let compute = Arc::new(move || Arc::new(compute()) as Shared);
+    let node = MemoNode { compute, owner: owner.clone(), created, value: None };
+    let id = graph().nodes.insert(Node::new(Kind::Memo(node)));
+    if let Some(owner) = owner {
+        owner.scope().adopt(id);
+    }
+    Memo { id, created, value: PhantomData }
+}
+
+impl<T: SignalValue> Memo<T> {
+    /// A copy of the value.
+    #[track_caller]
+    pub fn get(&self) -> T {
+        self.with(T::clone)
+    }
+
+    /// Looks at the value without copying it.
+    #[track_caller]
+    pub fn with<R>(&self, look: impl FnOnce(&T) -> R) -> R {
+        match read(self.id) {
+            Some(value) => look(value.get()),
+            None => raise(anyhow!(
+                "the memo created at {} was used after its component ended; \
+                 create it further up the tree",
+                self.created
+            )),
+        }
+    }
+}
+
+fn node(id: NodeId) -> Option<(MemoNode, u64)> {
+    match graph().nodes.get(id)? {
+        Node { kind: Kind::Memo(memo), version, .. } => Some((memo.clone(), *version)),
+        _ => None,
+    }
+}
+
+fn read(id: NodeId) -> Option<Shared> {
+    refresh(id);
+    let (memo, version) = node(id)?;
+    ambient::note_read(Source { id, version });
+    match ambient::transaction() {
+        Some(view) if view.past().is_some() || reads_drafts(id, &view) => {
+            let known = view.drafts(|drafts| drafts.memos.get(&id).cloned());
+            let value = known.unwrap_or_else(|| super::untrack(|| memo.evaluate(id)));
+            view.drafts(|drafts| drafts.memos.insert(id, Arc::clone(&value)));
+            Some(value)
+        }
+        _ => memo.value,
+    }
+}
+
+/// Whether the memo depends on a signal that `transaction` has written.
+fn reads_drafts(id: NodeId, transaction: &Transaction) -> bool {
+    transaction.drafts(|drafts| {
+        if drafts.cells.is_empty() || drafts.memos.contains_key(&id) {
+            return !drafts.cells.is_empty();
+        }
+        let graph = graph();
+        let (mut pending, mut seen) = (vec![id], HashSet::new());
+        while let Some(id) = pending.pop() {
+            let Some(node) = graph.nodes.get(id).filter(|_| seen.insert(id)) else { continue };
+            if matches!(&node.kind, Kind::Place(p) if drafts.cells.contains_key(&p.route.cell)) {
+                return true;
+            }
+            pending.extend(node.sources.iter().map(|source| source.id));
+        }
+        false
+    })
+}
+
+/// Brings a memo up to date with what is committed. Any other node is left alone.
+pub(super) fn refresh(id: NodeId) {
+    let stale = || graph().nodes.get(id).is_some_and(|node| node.stale);
+    if !stale() {
+        return;
+    }
+    exclusively(|| {
+        let Some((memo, _)) = node(id) else { return };
+        if memo.value.is_some() && !graph::is_outdated(id) {
+            return;
+        }
+        let (value, sources) =
+            ambient::with_transaction(None, || ambient::collect_reads(|| memo.evaluate(id)));
+        let changed = memo.value.as_ref().is_none_or(|old| !old.same(&*value));
+        let mut graph = graph();
+        graph.link(id, sources);
+        if let Some(Node { kind: Kind::Memo(memo), version, .. }) = graph.nodes.get_mut(id) {
+            memo.value = Some(value);
+            *version += u64::from(changed);
+        }
+    });
+}
+
+impl MemoNode {
+    fn evaluate(&self, id: NodeId) -> Shared {
+        if ambient::is_busy(id) {
+            raise(anyhow!("the memo created at {} depends on itself", self.created));
+        }
+        ambient::with_owner(self.owner.clone(), || {
+            ambient::while_busy(id, || ambient::read_only("a memo", &*self.compute))
+        })
+    }
+}

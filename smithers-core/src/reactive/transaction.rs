@@ -1,0 +1,218 @@
+//! Writes that only their author can see until they commit.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use super::graph::{Created, NodeId, Source, exclusively};
+use super::handle::Reading;
+use super::route::{Change, Edit, Route, Shared};
+use super::{ambient, commit, raise};
+
+/// Past this many edits of one signal, a read copies the value once instead of scanning them.
+const EDITS_WORTH_SCANNING: usize = 32;
+
+/// Something for storage that happens only if its transaction commits.
+pub(crate) trait Deferred: Any + Send {
+    /// Refuses the commit if what this was computed from has changed.
+    fn verify(&self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// `group` is shared by one commit's writes, for storage to name them by.
+    fn publish(self: Box<Self>, group: &mut Option<i64>);
+}
+
+pub(crate) struct Transaction {
+    id: u64,
+    /// Persisted signals read as they were at this moment.
+    past: Option<i64>,
+    drafts: Mutex<Drafts>,
+    /// `Some` while a component's body runs.
+    on_mount: Mutex<Option<Vec<OnMount>>>,
+}
+
+pub(super) type OnMount = Box<dyn FnOnce() -> anyhow::Result<()> + Send>;
+
+#[derive(Default)]
+pub(super) struct Drafts {
+    pub cells: HashMap<NodeId, Draft>,
+    pub deferred: Vec<Box<dyn Deferred>>,
+    pub expected: Vec<Expectation>,
+    /// Effects created here, whose first run waits for the commit.
+    pub effects: Vec<NodeId>,
+    /// Memos as they come out with these drafts.
+    pub memos: HashMap<NodeId, Shared>,
+}
+
+#[derive(Default)]
+pub(super) struct Draft {
+    pub edits: Vec<Edit>,
+    pub persisted: bool,
+    /// The value with the edits applied, once a read has needed it.
+    whole: Option<Shared>,
+}
+
+/// What an `update` started from.
+pub(super) struct Expectation {
+    pub source: Source,
+    pub created: Created,
+}
+
+impl Transaction {
+    pub fn new(past: Option<i64>) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self::with_id(NEXT.fetch_add(1, Ordering::Relaxed), past)
+    }
+
+    /// A transaction for a component's body, which gathers its `on_mount` calls.
+    pub fn for_mount(past: Option<i64>) -> Arc<Self> {
+        let transaction = Self::new(past);
+        *transaction.on_mount.lock() = Some(Vec::new());
+        transaction
+    }
+
+    pub(super) fn with_id(id: u64, past: Option<i64>) -> Arc<Self> {
+        Arc::new(Self { id, past, drafts: Mutex::default(), on_mount: Mutex::default() })
+    }
+
+    pub(super) fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn past(&self) -> Option<i64> {
+        self.past
+    }
+
+    pub fn enter<R>(self: &Arc<Self>, body: impl FnOnce() -> R) -> R {
+        ambient::with_transaction(Some(Arc::clone(self)), body)
+    }
+
+    /// Makes the writes visible and runs their effects, all or nothing.
+    pub fn commit(&self) -> anyhow::Result<()> {
+        commit::commit(self.id, self.take(), commit::Keep::Everything)
+    }
+
+    /// Commits code that has run before: storage already has what it wrote there.
+    pub fn commit_in_memory(&self) -> anyhow::Result<()> {
+        commit::commit(self.id, self.take(), commit::Keep::InMemory)
+    }
+
+    pub(super) fn take(&self) -> Drafts {
+        std::mem::take(&mut *self.drafts.lock())
+    }
+
+    pub(super) fn drafts<R>(&self, use_them: impl FnOnce(&mut Drafts) -> R) -> R {
+        use_them(&mut self.drafts.lock())
+    }
+
+    pub fn defer(&self, deferred: impl Deferred) {
+        self.drafts.lock().deferred.push(Box::new(deferred));
+    }
+
+    /// Visits the deferred writes of one type, oldest first.
+    pub fn each_deferred<D: Deferred>(&self, visit: impl FnMut(&D)) {
+        let drafts = self.drafts.lock();
+        drafts.deferred.iter().filter_map(|d| (&**d as &dyn Any).downcast_ref()).for_each(visit);
+    }
+
+    pub(super) fn expect(&self, expectation: Expectation) {
+        if self.past.is_none() {
+            self.drafts.lock().expected.push(expectation);
+        }
+    }
+
+    /// Keeps `action` for the end of the body, or hands it back if no body is running.
+    pub(super) fn after_body(&self, action: OnMount) -> Option<OnMount> {
+        match &mut *self.on_mount.lock() {
+            Some(actions) => actions.push(action),
+            None => return Some(action),
+        }
+        None
+    }
+
+    /// Runs what the body passed to `on_mount`.
+    pub fn end_body(self: &Arc<Self>) -> anyhow::Result<()> {
+        let actions = self.on_mount.lock().take().unwrap_or_default();
+        actions.into_iter().try_for_each(|action| self.enter(action))
+    }
+
+    pub(super) fn push(&self, edit: Edit, persisted: bool) {
+        let mut drafts = self.drafts.lock();
+        drafts.memos.clear();
+        let draft = drafts.cells.entry(edit.route.cell).or_default();
+        draft.persisted = persisted;
+        if let (Change::Replace(new), None) = (&edit.change, &edit.route.parent) {
+            draft.edits.clear();
+            draft.whole = Some(Arc::clone(new));
+        } else if let Some(whole) = &mut draft.whole {
+            edit.apply(whole);
+        }
+        draft.edits.push(edit);
+    }
+
+    /// A part of `base`, as it is with this transaction's edits.
+    pub(super) fn view(&self, route: Arc<Route>, mut base: Shared) -> Reading {
+        let mut drafts = self.drafts.lock();
+        let Some(draft) = drafts.cells.get_mut(&route.cell) else {
+            return Reading { root: base, route: Some(route) };
+        };
+        if draft.whole.is_none() && draft.edits.len() <= EDITS_WORTH_SCANNING {
+            match draft.edits.iter().rfind(|edit| edit.route.overlaps(&route)) {
+                None => return Reading { root: base, route: Some(route) },
+                Some(Edit { route: written, change: Change::Replace(new) })
+                    if written.id == route.id =>
+                {
+                    return Reading { root: Arc::clone(new), route: None };
+                }
+                Some(_) => {}
+            }
+        }
+        let whole = draft.whole.get_or_insert_with(|| {
+            for edit in &draft.edits {
+                edit.apply(&mut base);
+            }
+            base
+        });
+        Reading { root: Arc::clone(whole), route: Some(route) }
+    }
+}
+
+/// Runs `body` in the current transaction, or else in one of its own that commits at once.
+pub(crate) fn try_atomically<R>(body: impl FnOnce(&Transaction) -> R) -> anyhow::Result<R> {
+    if let Some(transaction) = ambient::transaction() {
+        return Ok(body(&transaction));
+    }
+    exclusively(|| {
+        let transaction = Transaction::new(None);
+        let result = transaction.enter(|| body(&transaction));
+        transaction.commit().map(|()| result)
+    })
+}
+
+#[track_caller]
+pub(super) fn atomically<R>(body: impl FnOnce(&Transaction) -> R) -> R {
+    match try_atomically(body) {
+        Ok(result) => result,
+        Err(error) => raise(error),
+    }
+}
+
+/// Makes several writes as one: effects run once, after the last. A callback is already a batch.
+///
+/// ```
+/// # use smithers_core::*;
+/// let (low, high) = (create_signal(0), create_signal(1));
+/// create_effect(move || assert!(low.get() < high.get()));
+/// batch(|| {
+///     low.set(10);
+///     high.set(11);
+/// });
+/// ```
+#[track_caller]
+pub fn batch<R>(writes: impl FnOnce() -> R) -> R {
+    atomically(|_| writes())
+}

@@ -1,0 +1,84 @@
+//! Running a component's body.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::{Node, catching};
+use crate::reactive::Transaction;
+use crate::{Flow, Halt, Running};
+
+/// The fact that a node's body has not yet had its writes committed. A body that ends within the
+/// poll that opened its node needs none: the two share a commit.
+const UNMOUNTED: &str = "unmounted";
+
+/// What `#[component]` knows about a mount.
+pub struct About {
+    pub name: Option<String>,
+    /// False for a component with children, so that wrapping them does not move their keys.
+    pub scopes_keys: bool,
+}
+
+pub(super) type Body<'a> = BoxFuture<'a, Result<Running<'a>, Halt>>;
+
+pub fn component<'a, T>(about: About, body: Body<'a>) -> Flow<'a, T> {
+    Flow::from_running(mount(about, body))
+}
+
+pub(super) fn mount<'a>(about: About, body: Body<'a>) -> Running<'a> {
+    Box::pin(async move {
+        let node = Node::current();
+        node.describe(about);
+        let mounted = node.run_body(body).await;
+        node.state().mounting = false;
+        node.note_unmounted(mounted.is_err());
+        drop(node);
+        mounted?.await
+    })
+}
+
+impl Node {
+    fn describe(&self, about: About) {
+        let mut state = self.state();
+        (state.scopes_keys, state.mounting) = (about.scopes_keys, true);
+        let Some(name) = about.name else { return };
+        state.label = match self.place {
+            Some(place) if !self.transparent => place.label(Some(&name)).into(),
+            _ => name.as_str().into(),
+        };
+        self.span.record("label", &*state.label);
+        state.name = Some(name.into());
+    }
+
+    /// Whether an earlier process committed what this node's body wrote.
+    pub fn has_mounted_before(&self) -> bool {
+        self.remounted && self.recall(UNMOUNTED) != Some(true)
+    }
+
+    pub(super) fn note_unmounted(&self, unmounted: bool) {
+        let noted = self.recall(UNMOUNTED).unwrap_or(false);
+        if noted != unmounted && !self.transparent && !self.has_mounted_before() {
+            self.remember(UNMOUNTED, Value::Bool(unmounted));
+        }
+    }
+
+    async fn run_body<'a>(self: &Arc<Self>, body: Body<'a>) -> Result<Running<'a>, Halt> {
+        let again = self.has_mounted_before();
+        let writes = Transaction::for_mount(again.then_some(self.cursor));
+        let mut body = pin!(catching(body));
+        let polled = poll_fn(|cx| {
+            let poll = writes.enter(|| body.as_mut().poll(cx));
+            if poll.is_pending() {
+                self.note_unmounted(true);
+            }
+            poll
+        });
+        let tree = self.interrupter().or(polled).await??;
+        crate::reactive::catch(|| writes.end_body())??;
+        if again { writes.commit_in_memory() } else { writes.commit() }?;
+        Ok(tree)
+    }
+}

@@ -1,0 +1,51 @@
+//! What the macro knows about a list, which is how a resume recognises its children.
+
+/// A list's children, with those of its `<Phase>`s, `<Sequence>`s and fragments in their place.
+pub struct Shape {
+    pub hash: i64,
+    pub file: &'static str,
+    pub slots: &'static [Slot],
+}
+
+/// One child of a list.
+pub struct Slot {
+    /// An element's tag, a region's keyword, or `statement`.
+    pub tag: &'static str,
+    /// The `name` prop, if it is a literal.
+    pub name: Option<&'static str>,
+    /// Of the child's source, without its layout.
+    pub hash: u64,
+    /// How many earlier children have the same tag and name.
+    pub repeat: u32,
+    pub line: u32,
+}
+
+/// Where a node is written.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub shape: &'static Shape,
+    pub position: u32,
+}
+
+impl Place {
+    pub fn slot(self) -> &'static Slot {
+        &self.shape.slots[self.position as usize]
+    }
+
+    /// The node's part of a path, which no sibling shares.
+    pub fn label(self, name: Option<&str>) -> String {
+        let slot = self.slot();
+        let mut label = slot.tag.to_owned();
+        if let Some(name) = name.or(slot.name) {
+            label.extend(["(", name, ")"]);
+        }
+        if slot.repeat > 0 {
+            label.push_str(&format!("~{}", slot.repeat + 1));
+        }
+        label
+    }
+
+    pub fn location(self) -> String {
+        format!("{}:{}", self.shape.file, self.slot().line)
+    }
+}

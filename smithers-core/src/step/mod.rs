@@ -1,0 +1,176 @@
+//! What steps and containers are written with. The built-in ones use nothing else.
+
+mod attempt;
+pub(crate) mod budget;
+mod deliver;
+mod once;
+mod wait;
+
+use std::fs::File;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub use attempt::Attempt;
+pub use budget::{ClockPause, Progress, StopCondition};
+pub use deliver::{StepOptions, step};
+pub use wait::{Question, Wait, Waiting};
+
+use crate::flow::encode;
+use crate::schedule::Node;
+use crate::{Action, Callback, Flow, Halt, Recordable, Recorded};
+
+/// The running element, as its own code sees it.
+#[derive(Clone)]
+pub struct Step {
+    pub(crate) node: Arc<Node>,
+}
+
+/// An element that decides how its children run. It is mounted again on resume, so `run` must
+/// reach the children by the same way each time.
+///
+/// ```
+/// # extern crate smithers_core as smithers;
+/// # use smithers_core::{*, engine::container};
+/// #[component]
+/// fn Timed<T>(children: Children<T>) -> Workflow<T> {
+///     container(async move |step| {
+///         let started = std::time::Instant::now();
+///         let value = children.run().await;
+///         step.notice(format!("took {:?}", started.elapsed()));
+///         value
+///     })
+/// }
+/// # fn main() {}
+/// ```
+pub fn container<'a, T, F>(run: impl FnOnce(Step) -> F + Send + 'a) -> Flow<'a, T>
+where
+    F: Future<Output = Result<Recorded<T>, Halt>> + Send + 'a,
+{
+    Flow::from_running(Box::pin(async { Ok(run(Step { node: Node::current() }).await?.0) }))
+}
+
+impl Step {
+    /// Where it is in the tree, such as `Ralph/#2/Claude(review)`.
+    pub fn path(&self) -> String {
+        self.node.path()
+    }
+
+    /// Its `name` prop.
+    pub fn name(&self) -> Option<Arc<str>> {
+        self.node.state().name.clone()
+    }
+
+    /// The id of the execution.
+    pub fn execution_id(&self) -> &str {
+        self.node.session.db.execution_id()
+    }
+
+    /// A number that no other node of the execution has, and that a resume keeps.
+    pub fn id(&self) -> i64 {
+        self.node.id
+    }
+
+    /// Whether an earlier process had started it.
+    pub fn is_resumed(&self) -> bool {
+        self.node.remounted
+    }
+
+    /// How often it has failed the execution and been resumed. Each time earns fresh retries.
+    pub fn generation(&self) -> u32 {
+        self.node.reopened
+    }
+
+    /// Records a fact for [`recall`](Self::recall), in this process or after a resume.
+    ///
+    /// It commits together with whatever else is done before the next `await`.
+    pub fn remember<T: Serialize + ?Sized>(&self, name: &str, value: &T) -> Result<(), Halt> {
+        self.node.remember(name, encode(value)?);
+        Ok(())
+    }
+
+    /// The last fact of this name, if there is one and it is a `T`.
+    pub fn recall<T: Recordable>(&self, name: &str) -> Option<T> {
+        self.node.recall(name)
+    }
+
+    /// Records a fact that every step of the execution can recall. All are read on each resume.
+    pub fn remember_shared<T: Serialize + ?Sized>(
+        &self,
+        name: &str,
+        value: &T,
+    ) -> Result<(), Halt> {
+        self.node.session.remember(&self.shared_name(name), encode(value)?);
+        Ok(())
+    }
+
+    /// The last fact of this name that any step gave [`remember_shared`](Self::remember_shared).
+    pub fn recall_shared<T: Recordable>(&self, name: &str) -> Option<T> {
+        self.node.session.recall(&self.shared_name(name))
+    }
+
+    /// A new pass over a finished execution starts with none.
+    fn shared_name(&self, name: &str) -> String {
+        format!("{}:{name}", self.node.session.since)
+    }
+
+    /// Waits until everything recorded so far is on disk.
+    pub async fn sync(&self) -> Result<(), Halt> {
+        self.node.session.durable().await
+    }
+
+    /// Resolves when the run is being stopped. End the work, then return [`Halt::Interrupted`].
+    pub async fn interrupted(&self) {
+        self.node.interrupter().raised().await;
+    }
+
+    /// Drops `work` and gives [`Halt::Interrupted`] if the run is stopped while it waits.
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, Halt> {
+        self.node.interrupter().or(work).await
+    }
+
+    /// Tells the user something now.
+    pub fn notice(&self, text: impl Into<String>) {
+        self.node.notice(text.into(), false);
+    }
+
+    /// Tells the user something now, and again in the summary.
+    pub fn lasting_notice(&self, text: impl Into<String>) {
+        self.node.notice(text.into(), true);
+    }
+
+    /// A locked file for watchdog processes to inherit. A resume waits until all have closed it.
+    pub fn children_lock(&self) -> Option<Arc<File>> {
+        self.node.session.journal().ok()?.children_lock()
+    }
+
+    /// Runs a callback that may be called many times, such as one that reports progress.
+    pub async fn call<A>(&self, callback: &Callback<'_, A>, argument: A) -> Result<(), Halt> {
+        self.node.callback(async { Ok(callback.call_directly(argument).await?) }).await
+    }
+
+    /// Runs a callback unless it has run under this `mark`, which commits with its writes.
+    pub async fn call_once<A>(
+        &self,
+        mark: &str,
+        callback: &Callback<'_, A>,
+        argument: A,
+    ) -> Result<(), Halt> {
+        if self.node.recall_json(mark).is_none() {
+            self.call(callback, argument).await?;
+            self.node.remember(mark, true.into());
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn act_once(
+        &self,
+        mark: &str,
+        action: Option<&Action<'_>>,
+    ) -> Result<(), Halt> {
+        match action {
+            Some(action) => self.call_once(mark, &action.0, ()).await,
+            None => Ok(()),
+        }
+    }
+}

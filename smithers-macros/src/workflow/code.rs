@@ -1,0 +1,218 @@
+//! Users' Rust inside a workflow, and the few changes that the macro makes to it.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::visit::Visit;
+use syn::visit_mut::VisitMut;
+use syn::{Expr, ExprClosure, ExprLet, Ident, Pat, PatIdent, ReturnType, parse_quote_spanned};
+
+/// Code that does not parse is passed on as it is, for the compiler to report and an editor to
+/// complete.
+pub struct Code {
+    tokens: TokenStream,
+    pub expr: Option<Box<Expr>>,
+}
+
+/// A name of the macro's own, which users' code can neither see nor hide.
+pub fn local(name: &str) -> Ident {
+    Ident::new(name, Span::mixed_site())
+}
+
+/// A span that points at the user's code, but that lints know to be generated.
+pub fn generated(span: Span) -> Span {
+    Span::mixed_site().located_at(span)
+}
+
+fn flatten(tokens: TokenStream, visit: &mut impl FnMut(&TokenTree)) {
+    for token in tokens {
+        visit(&token);
+        if let TokenTree::Group(group) = token {
+            flatten(group.stream(), visit);
+        }
+    }
+}
+
+fn is_capitalised(name: &Ident) -> bool {
+    name.to_string().starts_with(char::is_uppercase)
+}
+
+/// Whether using the expression would move out of a variable.
+fn is_place(expr: &Expr) -> bool {
+    match expr {
+        Expr::Path(path) => path.path.get_ident().is_some_and(|name| !is_capitalised(name)),
+        Expr::Field(_) | Expr::Index(_) => true,
+        Expr::Group(group) => is_place(&group.expr),
+        _ => false,
+    }
+}
+
+fn cloned(expr: &Expr) -> Expr {
+    parse_quote_spanned!(generated(expr.span())=> ::core::clone::Clone::clone(&#expr))
+}
+
+impl Code {
+    pub fn new(tokens: TokenStream) -> Self {
+        Self { expr: syn::parse2(tokens.clone()).ok(), tokens }
+    }
+
+    /// The inside of a pair of braces, which may also be a block of statements.
+    pub fn braced(group: &proc_macro2::Group) -> Self {
+        let inside = Self::new(group.stream());
+        if inside.expr.is_some() {
+            inside
+        } else {
+            Self { tokens: group.to_token_stream(), expr: None }
+        }
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        matches!(self.tokens.to_string().replace(' ', "").as_str(), "{}" | "()")
+    }
+
+    fn count(&self, is_counted: impl Fn(&TokenTree) -> bool) -> usize {
+        let mut count = 0;
+        flatten(self.tokens.clone(), &mut |token| count += usize::from(is_counted(token)));
+        count
+    }
+
+    pub fn awaits(&self) -> bool {
+        self.count(|token| matches!(token, TokenTree::Ident(name) if name == "await")) > 0
+    }
+
+    /// Errs towards yes, which only costs compile time.
+    pub fn may_borrow_a_temporary(&self) -> bool {
+        !matches!(self.expr.as_deref(), Some(Expr::Closure(_)))
+            && (self.count(|token| matches!(token, TokenTree::Punct(p) if p.as_char() == '&')) > 0
+                || self.count(|token| matches!(token, TokenTree::Group(_))) > 1)
+    }
+
+    pub fn parenthesised(&self) -> TokenStream {
+        quote_spanned!(generated(self.span())=> (#self))
+    }
+
+    /// As a scrutinee or an iterable, which may be read many times.
+    pub fn unmoved(&self) -> TokenStream {
+        match self.expr.as_deref() {
+            Some(expr) if is_place(expr) => cloned(expr).into_token_stream(),
+            _ => self.tokens.clone(),
+        }
+    }
+
+    /// As a condition, with the scrutinees of its `let`s unmoved.
+    pub fn condition(&self) -> TokenStream {
+        struct Unmove;
+        impl VisitMut for Unmove {
+            fn visit_expr_mut(&mut self, expr: &mut Expr) {
+                match expr {
+                    Expr::Let(binding) if is_place(&binding.expr) => {
+                        *binding.expr = cloned(&binding.expr)
+                    }
+                    Expr::Binary(chain) => syn::visit_mut::visit_expr_binary_mut(self, chain),
+                    _ => {}
+                }
+            }
+        }
+        let Some(mut expr) = self.expr.clone() else { return self.tokens.clone() };
+        Unmove.visit_expr_mut(&mut expr);
+        expr.into_token_stream()
+    }
+
+    /// Whether, as a condition, it binds a name.
+    pub fn binds(&self) -> bool {
+        struct Lets(bool);
+        impl Visit<'_> for Lets {
+            fn visit_expr_let(&mut self, binding: &ExprLet) {
+                self.0 |= Bindings::of(&binding.pat).any;
+            }
+        }
+        let mut lets = Lets(self.expr.is_none());
+        self.expr.iter().for_each(|expr| lets.visit_expr(expr));
+        lets.0
+    }
+
+    pub fn prop_value(&self) -> TokenStream {
+        match self.expr.as_deref() {
+            Some(Expr::Closure(closure)) => borrowing(closure.clone()),
+            Some(expr) if is_place(expr) => {
+                quote_spanned!(generated(expr.span())=> ::smithers::__private::Prop(&#expr).value())
+            }
+            _ => self.tokens.clone(),
+        }
+    }
+}
+
+impl ToTokens for Code {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        self.tokens.to_tokens(tokens);
+    }
+}
+
+/// Makes a closure borrow its captures from the workflow, and its future own only its arguments.
+fn borrowing(mut closure: ExprClosure) -> TokenStream {
+    closure.capture = None;
+    let body = match *closure.body {
+        Expr::Async(block) if closure.asyncness.is_none() => block.block.into_token_stream(),
+        body if closure.asyncness.is_some() => body.into_token_stream(),
+        _ => return closure.into_token_stream(),
+    };
+    let names: Vec<_> =
+        (0..closure.inputs.len()).map(|index| local(&format!("argument{index}"))).collect();
+    let (patterns, types): (Vec<_>, Vec<_>) = (closure.inputs.iter())
+        .map(|input| match input {
+            Pat::Type(typed) => (&*typed.pat, Some(&typed.ty).map(|ty| quote!(: #ty))),
+            pattern => (pattern, None),
+        })
+        .unzip();
+    // An async block has no place for a return type, but an early `return` settles it as well.
+    let output = match &closure.output {
+        ReturnType::Type(_, ty) => {
+            quote!(if false { return ::smithers::__private::invalid::<#ty>(); })
+        }
+        ReturnType::Default => quote!(),
+    };
+    quote_spanned! {generated(closure.inputs_begin.span)=>
+        |#(#names #types),*| {
+            #(let #names = ::smithers::__private::Own(#names);)*
+            #[allow(unused_braces)]
+            async {
+                #output
+                #(let #patterns = #names.take();)*
+                #body
+            }
+        }
+    }
+}
+
+/// What a pattern does with the value that it matches.
+#[derive(Default)]
+pub struct Bindings {
+    pub any: bool,
+    pub mutable: Option<Span>,
+    /// Whether it would mean something else, or nothing, against a reference to the value.
+    pub needs_value: bool,
+}
+
+impl Bindings {
+    pub fn of(pattern: &Pat) -> Self {
+        let mut bindings = Self::default();
+        bindings.visit_pat(pattern);
+        bindings
+    }
+}
+
+impl Visit<'_> for Bindings {
+    fn visit_pat(&mut self, pattern: &Pat) {
+        match pattern {
+            Pat::Ident(PatIdent { ident, by_ref, mutability, .. }) => {
+                self.any |= !is_capitalised(ident);
+                self.mutable = self.mutable.or(mutability.map(|token| token.span));
+                self.needs_value |= by_ref.is_some() || mutability.is_some();
+            }
+            Pat::Reference(_) => self.needs_value = true,
+            Pat::Macro(_) => self.any = true,
+            _ => {}
+        }
+        syn::visit::visit_pat(self, pattern);
+    }
+}

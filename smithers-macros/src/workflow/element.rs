@@ -1,0 +1,146 @@
+//! Expanding an element into its component's builder.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{Expr, ExprLit, Ident, Lit};
+
+use super::ast::{Element, Keyword, Kind, Node, Prop, is_prompt, only_regions};
+use super::code::{generated, local};
+use super::list::{Expander, Gives, Want, erase};
+
+/// Whether a `<Break value>` in `nodes` belongs to the `<Ralph>` around them.
+fn breaks_with_value(nodes: &[Node]) -> bool {
+    nodes.iter().any(|node| match (&node.kind, node.keyword()) {
+        (Kind::Element(element), Some(Keyword::Break)) => element.prop("value").is_some(),
+        (_, Some(Keyword::Ralph)) => false,
+        _ => node.lists().into_iter().any(breaks_with_value),
+    })
+}
+
+impl Element {
+    fn literal_name(&self) -> Option<String> {
+        match self.prop("name")?.value.expr.as_deref()? {
+            Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => Some(name.value()),
+            _ => None,
+        }
+    }
+
+    fn constructor(&self) -> TokenStream {
+        let (tag, path, span) = (self.tag(), &self.path, self.tag().span());
+        let path = match self.keyword() {
+            Some(_) => quote_spanned!(generated(span)=> ::smithers::#tag),
+            None => path.to_token_stream(),
+        };
+        match &self.generics {
+            Some(generics) => quote_spanned!(generated(span)=> #path::#generics::props_of()),
+            None => quote_spanned!(generated(span)=> #path::props()),
+        }
+    }
+}
+
+impl Expander<'_> {
+    pub fn element(&mut self, node: &Node, element: &Element, want: &Want) -> TokenStream {
+        let (keyword, tag) = (element.keyword(), element.tag());
+        let position = match keyword {
+            Some(Keyword::Transparent) => self.shape.len(),
+            _ => self.shape.push(&tag.to_string(), element.literal_name(), node.hash, node.span),
+        };
+
+        let mut calls = element.constructor();
+        for Prop { name, value } in &element.props {
+            let value = value.prop_value();
+            calls.extend(quote_spanned!(generated(name.span())=> .#name(#value)));
+        }
+        // A loop and its `<Break>`s agree on a type through a variable that they share.
+        let (breaks, no_value) = (local("breaks"), quote!(::smithers::__private::keep::<()>()));
+        let mut setup = quote!();
+        match keyword {
+            Some(Keyword::Ralph) if breaks_with_value(&element.children) => {
+                setup = quote!(let #breaks = ::smithers::__private::keep(););
+                calls.extend(quote!(.breaks_with(#breaks)));
+            }
+            Some(Keyword::Break) if element.prop("value").is_some() => {
+                calls.extend(quote!(.breaks_with(&*#breaks)))
+            }
+            Some(Keyword::Ralph | Keyword::Break) => calls.extend(quote!(.breaks_with(#no_value))),
+            _ => {}
+        }
+        if let Some(first) = element.children.first() {
+            let (setter, children) =
+                (Ident::new("children", first.span), self.children(element, want));
+            calls.extend(quote_spanned!(generated(first.span)=> .#setter(#children)));
+        } else if let (Some(Keyword::Transparent | Keyword::Parallel), None) =
+            (keyword, &element.generics)
+        {
+            calls.extend(quote!(.children(::smithers::__private::no_children::<()>())));
+        }
+        calls.extend(quote_spanned!(generated(tag.span())=> .smithers_build()));
+
+        let never_gives = matches!(keyword, Some(Keyword::Break | Keyword::Exit));
+        let mut flow = erase(&calls, if never_gives { &None } else { want }, tag.span());
+        // Temporaries must live until the element ends, which takes a future of its own.
+        if element.props.iter().any(|prop| prop.value.may_borrow_a_temporary()) {
+            let want = want.iter().map(|want| quote!(let #want = &*#want;));
+            flow = quote!(::smithers::__private::lend(::std::boxed::Box::pin(async {
+                #(#want)* #setup
+                ::smithers::__private::after_pause(#flow).await
+            })));
+        } else {
+            flow = quote!({ #setup ::core::result::Result::Ok(#flow) });
+        }
+        let props = quote!(::std::boxed::Box::new(|| #flow));
+        match keyword {
+            Some(Keyword::Transparent) => self.transparent(position, &props),
+            _ => quote!(::smithers::__private::Child::element(#position, #props)),
+        }
+    }
+
+    pub fn fragment(&mut self, children: &[Node], want: &Want) -> TokenStream {
+        let (list, position) = (local("list"), self.shape.len());
+        let body = self.list(children, want.clone(), Gives::Last);
+        let props = quote!(::std::boxed::Box::new(|| {
+            let #list = ::smithers::__private::List::ordinary();
+            ::core::result::Result::Ok(#body)
+        }));
+        self.transparent(position, &props)
+    }
+
+    /// A child whose own children have just been added to the shape, from `position` on.
+    fn transparent(&self, position: u32, props: &TokenStream) -> TokenStream {
+        let count = self.shape.len() - position;
+        quote!(::smithers::__private::Child::transparent(#position, #count, #props))
+    }
+
+    fn children(&mut self, element: &Element, outer: &Want) -> TokenStream {
+        let (nodes, keyword) = (&element.children[..], element.keyword());
+        let phantom = quote!(::core::marker::PhantomData);
+        if is_prompt(nodes) {
+            return self.prompt(nodes);
+        }
+        if let ([Node { kind: Kind::Braced(code), span, .. }], false) =
+            (nodes, keyword == Some(Keyword::Transparent))
+        {
+            let (prop, value) = (local("prop"), code.unmoved());
+            return quote_spanned! {generated(*span)=>
+                ::smithers::__private::lone(#phantom, |#prop| #prop.holding(|| ::core::result::Result::Ok(#value)))
+            };
+        }
+
+        let [expected, want, list] = ["expected", "_want", "list"].map(local);
+        let body = match keyword {
+            Some(Keyword::Transparent) => self.list(nodes, Some(want.clone()), Gives::Last),
+            Some(Keyword::Parallel) => self.own_list(nodes, Some(want.clone()), Gives::Tuple),
+            _ => self.own_list(nodes, Some(want.clone()), Gives::Last),
+        };
+        let outer = outer
+            .as_ref()
+            .map_or_else(|| quote!(&::smithers::__private::Discard), |outer| quote!(&*#outer));
+        let only_regions = only_regions(nodes);
+        quote_spanned! {generated(nodes[0].span)=>
+            ::smithers::__private::children(#phantom, #outer, #only_regions, |#[allow(unused_mut)] mut #expected, #list| {
+                let #want = #expected.want();
+                #body
+            })
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The text of a prompt: taking off the source's indentation, and finding what to interpolate.
+
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t']).len()
+}
+
+/// Dedents the source of a string literal that starts at `column`, counted from 0.
+///
+/// Its later lines lose the indentation that they share, up to the column where the text begins.
+/// If the text begins on the line after the quote, that line break goes too.
+pub fn dedent(source: &str, column: usize) -> String {
+    let (Some(open), Some(close)) = (source.find('"'), source.rfind('"')) else {
+        return source.into();
+    };
+    let Some((first, rest)) = source[open + 1..close].split_once('\n') else {
+        return source.into();
+    };
+    let indents = || rest.split('\n').filter(|line| !line.trim().is_empty()).map(indentation);
+    let begins_below = first.trim().is_empty();
+    let limit = if begins_below { usize::MAX } else { column + open + 1 };
+    let shared = indents().min().unwrap_or(limit).min(limit);
+
+    let rest = rest.split('\n').map(|line| &line[indentation(line).min(shared)..]);
+    let lines: Vec<_> = Some(first).filter(|_| !begins_below).into_iter().chain(rest).collect();
+    [&source[..=open], &lines.join("\n"), &source[close..]].concat()
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Piece {
+    Text(String),
+    Value { code: String, format: String },
+}
+
+pub fn pieces(mut text: &str) -> Result<Vec<Piece>, String> {
+    let (mut pieces, mut plain) = (Vec::new(), String::new());
+    while let Some(at) = text.find(['{', '}']) {
+        plain.push_str(&text[..at]);
+        let (brace, rest) = text[at..].split_at(1);
+        text = match (brace, rest.strip_prefix(brace)) {
+            (_, Some(rest)) => {
+                plain.push_str(brace);
+                rest
+            }
+            ("}", None) => return Err("this prompt has a `}` with no `{`".into()),
+            (_, None) => {
+                let (value, rest) = value(rest).ok_or("this prompt has a `{` with no `}`")?;
+                if matches!(&value, Piece::Value { code, .. } if code.trim_start().starts_with('"'))
+                {
+                    return Err("this looks like JSON, but braces interpolate".into());
+                }
+                pieces.extend([Piece::Text(std::mem::take(&mut plain)), value]);
+                rest
+            }
+        };
+    }
+    pieces.push(Piece::Text(plain + text));
+    pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
+    Ok(pieces)
+}
+
+/// Reads up to the brace that closes an interpolation, and gives what follows it too.
+fn value(text: &str) -> Option<(Piece, &str)> {
+    let (mut depth, mut quoted, mut letters) = (0_usize, false, text.char_indices().peekable());
+    while let Some((at, letter)) = letters.next() {
+        match letter {
+            '\\' if quoted => _ = letters.next(),
+            '"' => quoted = !quoted,
+            _ if quoted => {}
+            ':' if letters.next_if(|(_, next)| *next == ':').is_some() => {}
+            ':' | '}' if depth == 0 => {
+                let (format, rest) = text[at..].split_once('}')?;
+                let format = format.strip_prefix(':').unwrap_or(format).to_owned();
+                return Some((Piece::Value { code: text[..at].to_owned(), format }, rest));
+            }
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_dedented_up_to_where_the_text_begins() {
+        assert_eq!(dedent("\"a\n     b\n\n       c\"", 4), "\"a\nb\n\n  c\"");
+        assert_eq!(dedent("\"a\n         b\"", 4), "\"a\n    b\"");
+        assert_eq!(dedent("r#\"a\n       b\"#", 4), "r#\"a\nb\"#");
+    }
+
+    #[test]
+    fn lines_left_of_the_quote_keep_their_places_among_themselves() {
+        assert_eq!(dedent("\"a\n  b\n    c\"", 20), "\"a\nb\n  c\"");
+    }
+
+    #[test]
+    fn text_that_begins_below_the_quote_loses_that_line_break() {
+        assert_eq!(dedent("\"\n    a\n      b\n  \"", 20), "\"a\n  b\n\"");
+    }
+
+    #[test]
+    fn an_escaped_line_break_is_not_dedented() {
+        assert_eq!(dedent(r#""a\n    b""#, 8), r#""a\n    b""#);
+    }
+
+    #[test]
+    fn values_may_hold_calls_paths_and_strings() {
+        let value =
+            |code: &str, format: &str| Piece::Value { code: code.into(), format: format.into() };
+        assert_eq!(
+            pieces(r#"{{{a.join("}: ")}}} {u8::MAX:>4}{b:?}"#).unwrap(),
+            [
+                Piece::Text("{".into()),
+                value(r#"a.join("}: ")"#, ""),
+                Piece::Text("} ".into()),
+                value("u8::MAX", ">4"),
+                value("b", "?"),
+            ]
+        );
+    }
+}
