@@ -20,6 +20,7 @@
 //! An engine takes an execution over with [`Db::attach`], and writes through its [`Journal`].
 
 mod db;
+pub mod display;
 mod error;
 mod executions;
 mod inbox;
@@ -33,6 +34,7 @@ mod sqlite;
 mod state;
 mod tasks;
 mod time;
+mod waiting;
 
 pub use jiff::Timestamp;
 
@@ -52,3 +54,4 @@ pub use state::{
 };
 pub use tasks::{Entry, Spend, Task, TaskId, TaskStatus, Tasks, TranscriptEntry, Usage};
 pub use time::now;
+pub use waiting::{Question, Waiting};

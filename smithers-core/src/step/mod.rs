@@ -14,7 +14,8 @@ use serde::Serialize;
 pub use attempt::Attempt;
 pub use budget::{ClockPause, Progress, StopCondition};
 pub use deliver::{StepOptions, step};
-pub use wait::{Question, Wait, Waiting};
+pub use smithers_db::{Question, Waiting};
+pub use wait::Wait;
 
 use crate::flow::encode;
 use crate::schedule::Node;
