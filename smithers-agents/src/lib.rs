@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`process`] | Runs one child process and makes sure that it ends |
 //! | [`agent`] | The [`Agent`] trait, which [`ClaudeCode`], [`CodexCli`] and [`ScriptedAgent`] implement |
+//! | [`git`] | Worktrees, commits and the merge queue |
 //! | [`schema`] | Typed answers |
 //! | [`script`] | An agent for tests and dry runs |
 //! | [`secrets`] | Keeps credentials out of output |
@@ -15,6 +16,7 @@ extern crate smithers_core as smithers;
 pub mod agent;
 mod claude;
 mod codex;
+pub mod git;
 mod id;
 mod json;
 pub mod limits;

@@ -32,6 +32,11 @@ pub const MAX_STDERR_BYTES: usize = 4 * KIB;
 /// The shortest secret. Redacting shorter ones would mangle ordinary output.
 pub const MIN_SECRET_BYTES: usize = 8;
 
+/// How long one git command may take.
+pub const GIT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// The most that one git command may print.
+pub const GIT_MAX_OUTPUT_BYTES: usize = 64 * MIB;
+
 /// The tools that Claude Code gets when none are named.
 pub const CLAUDE_DEFAULT_TOOLS: &[&str] = &["Read", "Glob", "Grep", "Edit", "Write"];
 /// The tools that Claude Code gets in a read-only step.

@@ -1,0 +1,99 @@
+//! Running git so that nothing of the user's setup changes what it does, or makes it ask.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::limits::{GIT_MAX_OUTPUT_BYTES, GIT_TIMEOUT};
+use crate::process::{Captured, Env, Process, Supervision};
+
+/// They would point git at another repository, as they do for a program that a hook starts.
+const REDIRECTIONS: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+];
+
+const SETTINGS: &[&str] = &[
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "core.safecrlf=false",
+    "core.splitIndex=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+];
+
+/// An environment in which git finds its repository from the working directory.
+pub(super) fn undirected() -> Env {
+    REDIRECTIONS.iter().fold(Env::default(), |env, &name| env.remove(name))
+}
+
+/// Git in one directory.
+#[derive(Clone)]
+pub(super) struct Git {
+    pub dir: PathBuf,
+    pub env: Env,
+    pub supervision: Supervision,
+}
+
+impl Git {
+    pub fn new(dir: PathBuf, supervision: Supervision) -> Self {
+        let env = undirected()
+            .set("GIT_LITERAL_PATHSPECS", "1")
+            .set("GIT_OPTIONAL_LOCKS", "0")
+            .set("GIT_TERMINAL_PROMPT", "0")
+            .set("LC_ALL", "C");
+        Self { dir, env, supervision }
+    }
+
+    /// Runs a command, however it ends.
+    pub async fn attempt(&self, args: &[&str], stdin: &str) -> Result<Captured> {
+        let settings = SETTINGS.iter().flat_map(|&setting| ["-c", setting]);
+        let process = Process {
+            dir: Some(self.dir.clone()),
+            env: self.env.clone(),
+            stdin: stdin.into(),
+            timeout: Some(GIT_TIMEOUT),
+            ..Process::new("git", settings.chain(args.iter().copied()))
+        };
+        let run = process.capture_apart(GIT_MAX_OUTPUT_BYTES, &self.supervision).await?;
+        if run.omitted_bytes > 0 {
+            bail!("`git {}` printed more than {} MiB", args[0], GIT_MAX_OUTPUT_BYTES >> 20);
+        }
+        Ok(run)
+    }
+
+    /// The output of a command that must succeed, without its last line break.
+    pub async fn run(&self, args: &[&str]) -> Result<String> {
+        self.feed(args, "").await
+    }
+
+    /// Like [`run`](Self::run), with standard input.
+    pub async fn feed(&self, args: &[&str], stdin: &str) -> Result<String> {
+        self.output(args, self.attempt(args, stdin).await?)
+    }
+
+    /// For a command whose exit code 1 means "no".
+    pub async fn ask(&self, args: &[&str]) -> Result<Option<String>> {
+        let run = self.attempt(args, "").await?;
+        (run.ending.code() != Some(1)).then(|| self.output(args, run)).transpose()
+    }
+
+    pub fn output(&self, args: &[&str], run: Captured) -> Result<String> {
+        let Captured { ending, output, stderr, .. } = run;
+        if !ending.success() {
+            bail!("`git {}` in `{}` {ending}: {}", args[0], self.dir.display(), stderr.trim());
+        }
+        Ok(output.strip_suffix('\n').unwrap_or(&output).to_owned())
+    }
+}

@@ -1,0 +1,39 @@
+//! Telling whether a loop's iteration changed any file.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use smithers_core::engine::Fingerprint;
+
+use super::command::Git;
+use super::tree::{Tree, text};
+use crate::process::Supervision;
+
+/// What `stall_after` compares: `HEAD`, and the content of every file that git does not ignore.
+///
+/// It looks at the work tree of the loop's directory, and writes nothing to the repository. Outside
+/// a repository it is constant.
+pub fn fingerprint() -> Fingerprint {
+    Fingerprint(Arc::new(|| Box::pin(sum_up(PathBuf::from(".")))))
+}
+
+async fn sum_up(dir: PathBuf) -> Result<String> {
+    if !dir.canonicalize()?.ancestors().any(|folder| folder.join(".git").exists()) {
+        // Git need not even be installed.
+        return Ok(String::new());
+    }
+    let Some(tree) = Tree::find(Git::new(dir, Supervision::default())).await? else {
+        return Ok(String::new());
+    };
+    let (mut git, scratch) = tree.with_scratch_index()?;
+    let objects = scratch.path().join("objects");
+    fs::create_dir_all(objects.join("info"))?;
+    fs::write(objects.join("info/alternates"), text(&tree.common_dir.join("objects"))?)?;
+    git.env = git.env.set("GIT_OBJECT_DIRECTORY", text(&objects)?);
+    // Exit code 1 says that something was left out, such as a file that cannot be read.
+    git.ask(&["add", "--all", "--ignore-errors"]).await?;
+    let files = git.run(&["write-tree"]).await?;
+    Ok(format!("{} {files}", tree.resolve("HEAD").await?.unwrap_or_default()))
+}
