@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use smithers::prelude::*;
+use tokio::sync::Semaphore;
 
 /// `Copy`, so that a workflow can take it and the test still has it.
 #[derive(Clone, Copy)]
@@ -50,18 +51,22 @@ pub fn Say(
 
 /// Lets a test decide when a step ends, with no timer.
 #[derive(Clone)]
-pub struct Latch(Arc<tokio::sync::watch::Sender<bool>>);
+pub struct Latch(Arc<Semaphore>);
 
 impl Latch {
     pub fn new() -> Self {
-        Self(Arc::new(tokio::sync::watch::Sender::new(false)))
+        Self(Arc::new(Semaphore::new(0)))
     }
 
     pub fn open(&self) {
-        self.0.send_replace(true);
+        self.0.close();
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.is_closed()
     }
 
     pub async fn opened(&self) {
-        self.0.subscribe().wait_for(|open| *open).await.unwrap();
+        self.0.acquire().await.unwrap_err();
     }
 }

@@ -1,5 +1,12 @@
 //! The engine through its public API: what runs, in what order, and what a resume runs again.
 
+mod edits;
+mod execution;
 mod log;
+mod ralph;
+mod resume;
+mod scheduling;
+mod simulation;
 mod syntax;
 mod values;
+mod waiting;

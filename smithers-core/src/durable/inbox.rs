@@ -28,6 +28,10 @@ impl Mailbox {
         Self { expected: waits.iter().copied().collect(), ..Self::default() }
     }
 
+    pub fn is_listening(&self) -> bool {
+        !self.listeners.is_empty()
+    }
+
     /// Whether to act on a message now. Its mark may not have reached the disk yet.
     fn claim(&mut self, id: i64, message: &Message) -> bool {
         let early =

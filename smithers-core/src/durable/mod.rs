@@ -5,6 +5,7 @@
 
 mod align;
 mod host;
+mod idle;
 mod inbox;
 mod keys;
 mod live;
@@ -18,6 +19,7 @@ mod tasks;
 pub use persisted::{create_persisted, create_persisted_store};
 
 pub(crate) use host::host;
+pub(crate) use idle::Idler;
 pub(crate) use record::Record;
 pub(crate) use resume::distrust;
 pub(crate) use session::Session;

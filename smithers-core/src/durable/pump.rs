@@ -68,6 +68,8 @@ impl Pump {
             beside.extend(spawned);
             if (self.submit() && self.poll_commit(cx).is_ready()) || more_to_do {
                 cx.waker().wake_by_ref();
+            } else if self.commit.is_none() {
+                self.session.strand_idlers();
             }
             Poll::Pending
         })

@@ -15,6 +15,7 @@ use smithers_db::{
     json, now,
 };
 
+use super::idle::Idlers;
 use super::inbox::Mailbox;
 use super::persisted::Binding;
 use super::tasks::OpenTask;
@@ -54,6 +55,7 @@ pub(crate) struct Books {
     pub(super) shapes: HashSet<i64>,
     pub(super) tasks: HashMap<Seq, OpenTask>,
     pub(super) mailbox: Mailbox,
+    pub(super) idlers: Idlers,
     pub(super) spawned: Vec<BoxFuture<'static, ()>>,
     pub spend: Spend,
     pub steps: u64,

@@ -217,7 +217,13 @@ impl<'a> Group<'a> {
                 Err(halt) => self.halt(halt),
             }
         }
-        if self.running.len() == 0 { Poll::Ready(()) } else { Poll::Pending }
+        if self.running.len() == 0 {
+            return Poll::Ready(());
+        }
+        if self.leaving.is_some() || !self.failures.is_empty() {
+            node.state().winding_down = true;
+        }
+        Poll::Pending
     }
 
     fn start(&mut self, node: &Arc<Node>, index: usize) {

@@ -58,6 +58,8 @@ pub(crate) struct State {
     pub changed: bool,
     /// Whether its end must be on disk before anything else happens.
     pub syncs_end: bool,
+    /// Whether a child has failed or left, so that it only waits for the others.
+    pub winding_down: bool,
     /// What a region's condition read.
     pub watched: Reads,
     pub(super) holds: Holds,
@@ -161,6 +163,7 @@ impl Node {
                 worked: recalled.as_ref().is_some_and(|(_, worked)| *worked),
                 changed: false,
                 syncs_end: false,
+                winding_down: false,
                 watched: Reads::default(),
                 holds: Holds::default(),
                 end: None,

@@ -1,0 +1,60 @@
+//! One execution that a test runs again and again, and can kill.
+
+use smithers::prelude::*;
+use smithers::{Event, Flow, Outcome, Runner};
+
+use crate::log::{Latch, Log};
+
+pub struct Execution {
+    pub db: Db,
+    pub log: Log,
+    pub notices: Log,
+    pub fuse: Fuse,
+}
+
+/// Blows the first time that a [`Crash`] reaches it.
+#[derive(Clone)]
+pub struct Fuse(Latch);
+
+/// A step in the middle of which the process dies, once.
+#[component]
+pub fn Crash(fuse: Fuse, once: bool) -> Workflow {
+    workflow! { <Task once={once} run={async || fuse.blow().await} /> }
+}
+
+impl Fuse {
+    pub async fn blow(&self) {
+        if !self.0.is_open() {
+            self.0.open();
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+impl Execution {
+    pub async fn new() -> Self {
+        let db = Db::in_memory().await.unwrap();
+        Self { db, log: Log::new(), notices: Log::new(), fuse: Fuse(Latch::new()) }
+    }
+
+    pub fn runner(&self) -> Runner {
+        let notices = self.notices;
+        Runner::new().db(self.db.clone()).observe(move |event| {
+            if let Event::Notice { text, .. } = event {
+                notices.push(text);
+            }
+        })
+    }
+
+    pub async fn run(&self, workflow: Flow<'_>) -> Outcome {
+        self.runner().run(workflow).await.unwrap_or_else(Into::into)
+    }
+
+    /// Runs until the fuse blows, and drops the run, which writes nothing.
+    pub async fn crash(&self, workflow: Flow<'_>) {
+        tokio::select! {
+            outcome = self.run(workflow) => panic!("the run ended before its crash: {outcome}"),
+            () = self.fuse.0.opened() => {}
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Crashes random workflows at every commit, and compares each with an uninterrupted run.
+//!
+//! Steps wait at gates, and a [conductor] opens one whenever nothing else can happen, choosing by
+//! a hash of who is waiting. So a seed fixes one schedule that an uninterrupted run can have. A
+//! step's gate is named after its path and all that it read, so a crashed run passes the same
+//! gates in the same order only if no step ran again, was skipped, or saw other state.
+//!
+//! `SIMULATION_SEEDS=first..last` picks the trees.
+
+mod conductor;
+mod tree;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use futures_util::FutureExt;
+use serde_json::Value;
+use smithers::prelude::*;
+use smithers::{Event, Runner};
+
+use conductor::{Conducted, Conductor, Pace};
+use tree::{Program, Tree};
+
+/// How an execution ended, and all that led there.
+#[derive(Debug, PartialEq)]
+struct History {
+    gates: Vec<String>,
+    status: Status,
+    state: BTreeMap<String, Value>,
+}
+
+struct Simulation {
+    db: Db,
+    executions: u64,
+    resumes: u64,
+}
+
+impl Simulation {
+    /// Runs `tree` to its end, crashing after each of `crashes` more commits. Gives its commits too.
+    async fn execute(
+        &mut self,
+        tree: &Tree,
+        conductor: Conductor,
+        crashes: &[u32],
+    ) -> (History, u32) {
+        self.executions += 1;
+        let db = self.db.with_execution(self.executions.to_string());
+        let (commits, mut crashes) = (Arc::new(AtomicU32::new(0)), crashes.iter());
+        let mut crash_at = crashes.next().copied();
+        let (mut status, mut extensions, mut failures) = (Status::Interrupted, 0, 0);
+        loop {
+            let (counted, observer, inbox) = (Arc::clone(&commits), conductor.clone(), db.inbox());
+            let runner = Runner::new().db(db.clone()).observe(move |event| {
+                observer.observe(event, &inbox);
+                let is_commit = matches!(event, Event::Committed);
+                if is_commit && Some(counted.fetch_add(1, Ordering::Relaxed) + 1) == crash_at {
+                    resume_unwind(Box::new("crash"));
+                }
+            });
+            let runner = runner.more_iterations((status == Status::Exhausted).into());
+            conductor.restart();
+            let conductor = &conductor;
+            let run = runner.run(workflow! {
+                <Conducted conductor={conductor}><Program tree={tree} conductor={conductor} /></Conducted>
+            });
+            status = match AssertUnwindSafe(run).catch_unwind().await {
+                Ok(Ok(outcome)) => outcome.status(),
+                Ok(Err(error)) => {
+                    let reason = error.to_string();
+                    assert!(
+                        reason.contains("flaky") || error.status() == Status::Exhausted,
+                        "{reason}"
+                    );
+                    error.status()
+                }
+                Err(panic) if panic.downcast_ref() == Some(&"crash") => {
+                    self.resumes += 1;
+                    crash_at = crashes.next().map(|more| commits.load(Ordering::Relaxed) + more);
+                    db.executions().get(db.execution_id()).await.unwrap().unwrap().status
+                }
+                Err(panic) => resume_unwind(panic),
+            };
+            extensions += u32::from(status == Status::Exhausted);
+            failures += usize::from(status == Status::Failed);
+            // Each flaky step fails once, so a resume that clears the failure gets further.
+            assert!(failures <= conductor.failures(), "stuck on a failure");
+            if status.is_final() || extensions > 1 {
+                let state = db.state().get_all().await.unwrap();
+                return (
+                    History { gates: conductor.passed(), status, state },
+                    commits.load(Ordering::Relaxed),
+                );
+            }
+        }
+    }
+}
+
+/// Holds on any schedule: each callback's writes are there once, whole or not at all.
+fn assert_writes_are_exact(history: &History, context: &str) {
+    let trace: Vec<String> = serde_json::from_value(history.state["trace"].clone()).unwrap();
+    let distinct: BTreeSet<_> = trace.iter().collect();
+    assert_eq!(distinct.len(), trace.len(), "a write was doubled: {context}\n{trace:#?}");
+    assert_eq!(history.state["writes"], trace.len(), "a write was torn: {context}");
+    assert_eq!(history.state["echo"], trace.len(), "an effect was doubled or lost: {context}");
+    for step in history.gates.iter().filter_map(|gate| gate.strip_prefix("writer ")) {
+        let is_unfinished = history.status != Status::Completed;
+        assert!(
+            is_unfinished || step.contains("Try") || distinct.contains(&step.to_owned()),
+            "`{step}` was lost: {context}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_crash_at_any_commit_changes_nothing() {
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..60".into());
+    let (first, last) = seeds.split_once("..").expect("seeds are written as first..last");
+    let (mut resumes, mut endings) = (0, BTreeSet::new());
+    for seed in first.parse().unwrap()..last.parse::<u64>().unwrap() {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let tree = Tree::random(&mut random, 3);
+        let mut simulation =
+            Simulation { db: Db::in_memory().await.unwrap(), executions: 0, resumes: 0 };
+        let (expected, commits) =
+            simulation.execute(&tree, Conductor::new(seed, Pace::Steady), &[]).await;
+        assert_writes_are_exact(&expected, &format!("seed {seed}"));
+        endings.insert(expected.status.to_string());
+
+        for first_crash in 1..=commits {
+            let crashes = [first_crash, random.u32(1..4), random.u32(1..4)];
+            let crashes = &crashes[..random.usize(2..=4).min(3)];
+            let context = format!("seed {seed}, crashes {crashes:?}, {tree:?}");
+            let (steady, _) =
+                simulation.execute(&tree, Conductor::new(seed, Pace::Steady), crashes).await;
+            let differing = expected.gates.iter().zip(&steady.gates).find(|(a, b)| a != b);
+            assert_eq!(differing, None, "{context}");
+            assert_eq!(steady, expected, "{context}");
+            if first_crash % 4 == 0 {
+                let conductor = Conductor::new(random.u64(..), Pace::Hurried);
+                assert_writes_are_exact(
+                    &simulation.execute(&tree, conductor, crashes).await.0,
+                    &context,
+                );
+            }
+        }
+        resumes += simulation.resumes;
+    }
+    println!("{resumes} resumes of trees {seeds}, which ended {endings:?}");
+    assert!(resumes > 0);
+}
