@@ -63,7 +63,8 @@ impl Interrupter {
         self.reason().map_or(Ok(()), |_| Err(Halt::Interrupted))
     }
 
-    pub(crate) async fn raised(&self) {
+    /// Resolves once the run is being stopped, for whatever reason.
+    pub async fn raised(&self) {
         let thrown = self.0.thrown.notified();
         if self.reason().is_none() {
             thrown.await;

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use smithers_db::{Db, Launch};
 
 use crate::durable::{self, Session};
+use crate::reactive::Scope;
 use crate::{Event, Flow, Interrupter, Outcome, RunError, StopCondition};
 
 /// Runs a workflow to its end, in memory unless it has a `<SmithersProvider>`.
@@ -121,6 +122,7 @@ impl Runner {
             has_journal: self.db.is_some(),
             callbacks: tokio::sync::Mutex::default(),
             provided: Mutex::default(),
+            locals: Scope::default(),
         });
         let outcome = durable::host(&run, self.db, None, workflow.0).await.0;
         match run.provided.lock().take() {
@@ -139,6 +141,8 @@ pub(crate) struct Run {
     /// Held by the one callback that is running.
     pub callbacks: tokio::sync::Mutex<()>,
     pub provided: Mutex<Option<Provided>>,
+    /// See [`Step::run_local`](crate::engine::Step::run_local).
+    pub locals: Scope,
 }
 
 /// The session of a `<SmithersProvider>`.

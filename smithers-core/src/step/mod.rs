@@ -19,7 +19,7 @@ pub use wait::Wait;
 
 use crate::flow::encode;
 use crate::schedule::Node;
-use crate::{Action, Callback, Flow, Halt, Recordable, Recorded};
+use crate::{Action, Callback, Flow, Halt, Interrupter, Recordable, Recorded};
 
 /// The running element, as its own code sees it.
 #[derive(Clone)]
@@ -52,6 +52,21 @@ where
 }
 
 impl Step {
+    /// The element whose code is running, for hooks. `None` outside a run.
+    pub fn current() -> Option<Self> {
+        Node::try_current().map(|node| Self { node })
+    }
+
+    /// The one `T` that all steps of this run share. It is in memory, so a resume gets a new one.
+    pub fn run_local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let locals = &self.node.session.run.locals;
+        locals.context().unwrap_or_else(|| {
+            let value = Arc::<T>::default();
+            locals.provide(value.clone());
+            value
+        })
+    }
+
     /// Where it is in the tree, such as `Ralph/#2/Claude(review)`.
     pub fn path(&self) -> String {
         self.node.path()
@@ -123,6 +138,11 @@ impl Step {
     /// Resolves when the run is being stopped. End the work, then return [`Halt::Interrupted`].
     pub async fn interrupted(&self) {
         self.node.interrupter().raised().await;
+    }
+
+    /// The run's switch, for work that may outlive the step and must not keep its journal open.
+    pub fn interrupter(&self) -> Interrupter {
+        self.node.interrupter().clone()
     }
 
     /// Drops `work` and gives [`Halt::Interrupted`] if the run is stopped while it waits.

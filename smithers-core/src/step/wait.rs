@@ -69,6 +69,13 @@ impl Step {
 }
 
 impl Wait {
+    /// Ends the wait now, as if its deadline had passed.
+    pub fn cancel(self) {
+        if let Some(node) = &self.node {
+            self.ended.end(node, None);
+        }
+    }
+
     /// Waits for the deadline.
     pub async fn elapse(self) -> Result<(), Halt> {
         self.answer(|_| Err("this step takes no answer".into())).await.map(drop)
