@@ -3,6 +3,12 @@
 pub use std::time::Duration;
 
 pub use anyhow;
+pub use smithers_agents::{
+    AgentFailure, AgentFailureKind, AgentResult, Agents, Ask, Claude, Codex, Command,
+    CommandFailure, CommandResult, ConfiguredAgent, Env, NamedConversation, ScriptedAgent,
+    ToolCall, Turn, claude, codex, create_conversation, mark_secret, mark_secret_variable,
+    provide_dir, use_dir,
+};
 pub use smithers_core::{
     Action, Approval, Callback, Children, Condition, Decision, Failure, FailureKind, Human, Memo,
     Orchestration, ReadSignal, Recordable, Signal, Sleep, SmithersProvider, StopCondition, Store,

@@ -2,6 +2,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | [`Command`], [`Ask`], [`Claude`], [`Codex`] | The steps, which go by the run's [`Agents`] |
+//! | [`executor`] | Where one attempt of a step runs |
 //! | [`process`] | Runs one child process and makes sure that it ends |
 //! | [`agent`] | The [`Agent`] trait, which [`ClaudeCode`], [`CodexCli`] and [`ScriptedAgent`] implement |
 //! | [`git`] | Worktrees, commits and the merge queue |
@@ -14,8 +16,12 @@
 extern crate smithers_core as smithers;
 
 pub mod agent;
+mod ask;
 mod claude;
 mod codex;
+mod command;
+mod context;
+pub mod executor;
 pub mod git;
 mod id;
 mod json;
@@ -26,8 +32,17 @@ mod scratch;
 pub mod script;
 pub mod secrets;
 
-pub use self::agent::Agent;
+pub use self::agent::{Agent, Failure as AgentFailure, FailureKind as AgentFailureKind};
+pub use self::ask::{
+    AgentResult, Answer, Ask, Claude, Codex, ConfiguredAgent, NamedConversation, ToolCall, Tools,
+    claude, codex, create_conversation,
+};
 pub use self::claude::ClaudeCode;
 pub use self::codex::CodexCli;
-pub use self::script::ScriptedAgent;
+pub use self::command::{Command, CommandFailure, CommandLine, CommandResult};
+pub use self::context::{
+    Agents, mark_secret, mark_secret_variable, provide_dir, supervision, use_dir,
+};
+pub use self::process::Env;
+pub use self::script::{ScriptedAgent, Turn};
 pub use self::secrets::Secrets;

@@ -5,6 +5,33 @@ use std::time::Duration;
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
+/// How many agents run at once.
+pub const MAX_AGENTS: usize = 4;
+/// How often an agent is tried again after failures that usually pass.
+pub const RETRIES: u32 = 3;
+/// How often an agent is asked to correct an answer that cannot be used.
+pub const REPAIRS: u32 = 2;
+/// The first wait before a retry. Each is [`BACKOFF_FACTOR`] times the last, less up to half at random.
+pub const BACKOFF: Duration = Duration::from_secs(15);
+/// [`BACKOFF`] when a script stands in for the agents.
+pub const SCRIPTED_BACKOFF: Duration = Duration::from_millis(10);
+/// How much longer each wait before a retry is than the last.
+pub const BACKOFF_FACTOR: u32 = 4;
+/// The longest wait before a retry, and the wait for a usage limit that gives no reset time.
+pub const MAX_BACKOFF: Duration = Duration::from_secs(15 * 60);
+/// How many usage limits one step waits out on one agent.
+pub const MAX_USAGE_LIMITS: u32 = 1000;
+/// How long a command may take.
+pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+/// How many lines of its output end the message of a command's failure.
+pub const FAILURE_LINES: usize = 20;
+/// How much of those lines is shown, and of the command itself.
+pub const MAX_FAILURE_BYTES: usize = 4 * KIB;
+/// How much of one message or tool result goes into a transcript.
+pub const MAX_ENTRY_BYTES: usize = MIB;
+/// How much of one attempt goes into its transcript.
+pub const MAX_TRANSCRIPT_BYTES: usize = 64 * MIB;
+
 /// How long one attempt of an agent may take.
 pub const AGENT_TIMEOUT: Duration = Duration::from_secs(4 * 60 * 60);
 /// How long an agent may print nothing. A tool call is silent while it runs.

@@ -62,6 +62,12 @@ impl Secrets {
         Ok(())
     }
 
+    /// Takes in everything that `other` holds.
+    pub(crate) fn extend(&mut self, other: &Self) {
+        Arc::make_mut(&mut self.spellings).extend(other.spellings.iter().cloned());
+        Arc::make_mut(&mut self.variables).extend(other.variables.iter().cloned());
+    }
+
     /// Withholds `variables` from processes, and redacts the values that they have under `env`.
     pub fn add_credentials(&mut self, variables: &[&str], env: &Env) {
         for &variable in variables {

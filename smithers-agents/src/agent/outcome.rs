@@ -85,6 +85,10 @@ pub struct Failure {
     pub resets_at: Option<Timestamp>,
 }
 
+impl smithers_core::Cause for Failure {
+    const NAME: &'static str = "agent";
+}
+
 impl Failure {
     /// A failure with no reset time.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {

@@ -24,7 +24,12 @@ pub struct Captured {
 impl Process {
     /// Runs to the end, keeping up to [`MAX_OUTPUT_BYTES`] of standard output and error in the order they were written.
     pub async fn capture(self, supervision: &Supervision) -> Result<Captured, ProcessError> {
-        collect(Running::start(self, supervision, None)?, MAX_OUTPUT_BYTES).await
+        self.start_capture(supervision)?.finish().await
+    }
+
+    /// [`capture`](Self::capture), for a caller that follows the output.
+    pub(crate) fn start_capture(self, supervision: &Supervision) -> Result<Capture, ProcessError> {
+        Ok(Capture::new(Running::start(self, supervision, None)?, MAX_OUTPUT_BYTES))
     }
 
     /// Runs to the end, keeping up to `limit` bytes each of standard output and error. For output that will be parsed.
@@ -33,22 +38,46 @@ impl Process {
         limit: usize,
         supervision: &Supervision,
     ) -> Result<Captured, ProcessError> {
-        collect(Running::start(self, supervision, Some(limit))?, limit).await
+        Capture::new(Running::start(self, supervision, Some(limit))?, limit).finish().await
     }
 }
 
-async fn collect(mut running: Running, limit: usize) -> Result<Captured, ProcessError> {
-    let mut output = Excerpt::new(limit);
-    while let Some(chunk) = running.read().await {
-        output.push(&chunk);
+pub(crate) struct Capture {
+    running: Running,
+    output: Excerpt,
+    given: usize,
+}
+
+impl Capture {
+    fn new(running: Running, limit: usize) -> Self {
+        Self { running, output: Excerpt::new(limit), given: 0 }
     }
-    let (ending, stderr) = running.finish().await?;
-    Ok(Captured {
-        ending,
-        omitted_bytes: output.omitted,
-        output: output.into_text(),
-        stderr: stderr.into_text(),
-    })
+
+    /// The next whole lines, for as long as they are sure to be kept. Joined, they begin [`Captured::output`].
+    pub async fn next_lines(&mut self) -> Option<String> {
+        while self.output.tail.is_empty() {
+            let from = self.output.head.len();
+            self.output.push(&self.running.read().await?);
+            if let Some(newline) = memchr::memrchr(b'\n', &self.output.head[from..]) {
+                let start = std::mem::replace(&mut self.given, from + newline + 1);
+                return Some(String::from_utf8_lossy(&self.output.head[start..self.given]).into());
+            }
+        }
+        None
+    }
+
+    pub async fn finish(mut self) -> Result<Captured, ProcessError> {
+        while let Some(chunk) = self.running.read().await {
+            self.output.push(&chunk);
+        }
+        let (ending, stderr) = self.running.finish().await?;
+        Ok(Captured {
+            ending,
+            omitted_bytes: self.output.omitted,
+            output: self.output.into_text(),
+            stderr: stderr.into_text(),
+        })
+    }
 }
 
 /// The start and the end of a stream.

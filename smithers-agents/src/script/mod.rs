@@ -29,11 +29,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use smithers_core::{Flow, RunError};
 
 pub use self::turn::Turn;
 use crate::agent::{Agent, BoxFuture, EventSink, Failure, FailureKind, Outcome, Request};
 use crate::process::Supervision;
-use crate::{id, json};
+use crate::{Agents, id, json};
 
 /// An [`Agent`] that plays [`Turn`]s. Clones share their place in the script and their record of requests.
 ///
@@ -76,6 +77,11 @@ impl ScriptedAgent {
         json::parse_file::<Vec<Turn>>(&text)
             .map(Self::new)
             .map_err(|cause| error(cause.to_string()))
+    }
+
+    /// Runs a workflow in memory, with this script in place of every agent. [`Agents`] has more settings.
+    pub async fn play(&self, workflow: Flow<'_>) -> Result<smithers_core::Outcome, RunError> {
+        Agents::new().scripted(self.clone()).runner().run(workflow).await
     }
 
     /// The requests that it has been given in this process, in order.

@@ -23,6 +23,8 @@ pub(super) async fn play(
     events: &mut dyn EventSink,
 ) -> Outcome {
     let started = Instant::now();
+    // An instant turn is over before a budget that its own usage reaches could stop it.
+    let can_stop = turn.delay_ms > 0 || supervision.stop.is_requested();
     let conversation_id = request.conversation.id().map_or_else(id::uuid, str::to_owned);
     events.send(Event::Conversation(conversation_id.clone())).await;
 
@@ -32,7 +34,10 @@ pub(super) async fn play(
     events.send(Event::Usage(spend)).await;
 
     let result = async {
-        wait(Duration::from_millis(turn.delay_ms), &request.settings, &supervision.stop).await?;
+        if can_stop {
+            wait(Duration::from_millis(turn.delay_ms), &request.settings, &supervision.stop)
+                .await?;
+        }
         if request.settings.max_cost_usd.is_some_and(|left| cost_usd > left) {
             return Err(Failure::reported(
                 FailureKind::Budget,
@@ -61,8 +66,7 @@ async fn wait(delay: Duration, settings: &Settings, stop: &Stop) -> Result<(), F
     let (kind, ending) = tokio::select! {
         biased;
         () = stop.requested() => (FailureKind::Stopped, Ending::Stopped),
-        // Even a sleep of nothing would wait for the timer's next tick.
-        () = async { if !delay.is_zero() { tokio::time::sleep(delay.min(limit)).await } } => match delay {
+        () = tokio::time::sleep(delay.min(limit)) => match delay {
             delay if delay <= limit => return Ok(()),
             _ if limit == settings.timeout => (FailureKind::Timeout, Ending::TimedOut(limit)),
             _ => (FailureKind::Idle, Ending::Idle(limit)),

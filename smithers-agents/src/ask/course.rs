@@ -1,0 +1,325 @@
+//! The course of one agent step: what has happened, and what to do next. It is stored after every change.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use smithers_db::Millis;
+
+use super::AgentResult;
+use crate::agent::{
+    Conversation, Denial, Failure, FailureKind, Meter, Outcome, Reply, Tally, Usage, excess, sum,
+};
+use crate::limits::{BACKOFF_FACTOR, MAX_BACKOFF, MAX_USAGE_LIMITS};
+
+/// A conversation that can be continued.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Thread {
+    pub id: String,
+    pub tally: Tally,
+}
+
+/// What the next attempt tells the agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum Say {
+    #[default]
+    Task,
+    CarryOn,
+    Repair(String),
+}
+
+/// The step's dealings with one alternative.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Lane {
+    pub vendor: String,
+    pub thread: Option<Thread>,
+    pub say: Say,
+    retries: u32,
+    repairs: u32,
+    limits: u32,
+    not_before: Millis,
+    given_up: Option<Failure>,
+}
+
+/// An attempt whose outcome is not known yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Flight {
+    pub conversation: Conversation,
+    /// Its spend so far, which is already counted.
+    pub usage: Usage,
+    has_worked: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Course {
+    generation: u32,
+    prompt_hash: u64,
+    lanes: Vec<Lane>,
+    pub current: usize,
+    /// The number of the latest attempt.
+    pub attempts: u32,
+    pub flight: Option<Flight>,
+    reply: Option<Reply>,
+    verdict: Option<Failure>,
+    usage: Usage,
+    turns: u32,
+    duration: Duration,
+    denied: Vec<Denial>,
+}
+
+/// What a decision needs from outside.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub retries: u32,
+    pub backoff: Duration,
+    pub now: Millis,
+    /// From 0 to 1.
+    pub jitter: f64,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Next<'a> {
+    Judge(&'a Reply),
+    Attempt(usize),
+    BackOff(Millis),
+    WaitForLimit { lane: usize, until: Millis },
+    Fail(Failure),
+}
+
+/// What an outcome means beyond this step's own course.
+#[derive(Debug, PartialEq)]
+pub(super) enum Consequence {
+    None,
+    Interrupted,
+    Exhausted(String),
+    LimitedUntil(Millis),
+    StartingAfresh,
+}
+
+impl Course {
+    /// Takes up a stored course, or the default one, under today's code.
+    pub fn take_up(mut self, vendors: &[&str], generation: u32, prompt_hash: u64) -> Self {
+        let is_reopened = generation != self.generation;
+        let is_same = self.lanes.iter().map(|lane| &*lane.vendor).eq(vendors.iter().copied());
+        if !is_same || (is_reopened && prompt_hash != self.prompt_hash) {
+            let lane = |vendor: &&str| Lane { vendor: (*vendor).to_owned(), ..Lane::default() };
+            self.lanes = vendors.iter().map(lane).collect();
+            (self.current, self.flight) = (0, None);
+        }
+        if is_reopened {
+            for lane in &mut self.lanes {
+                let Lane { vendor, thread, say, .. } = std::mem::take(lane);
+                *lane = Lane { vendor, thread, say, ..Lane::default() };
+            }
+            self.verdict = None;
+            if self.reply.is_none() && self.lane().say == Say::Task {
+                self.current = 0;
+            }
+        }
+        Self { generation, prompt_hash, ..self }
+    }
+
+    pub fn lane(&self) -> &Lane {
+        &self.lanes[self.current]
+    }
+
+    fn lane_mut(&mut self) -> &mut Lane {
+        &mut self.lanes[self.current]
+    }
+
+    /// `limit` gives the end of the last known usage limit of an alternative's account.
+    pub fn next(&self, now: Millis, limit: impl Fn(usize) -> Option<Millis>) -> Next<'_> {
+        match (&self.reply, &self.verdict, &self.flight) {
+            (Some(reply), ..) => return Next::Judge(reply),
+            (_, Some(failure), _) => return Next::Fail(failure.clone()),
+            (.., Some(_)) => return Next::Attempt(self.current),
+            _ => {}
+        }
+        // The current alternative comes first, as it may hold unfinished work.
+        let open = || {
+            let order = std::iter::once(self.current).chain(0..self.lanes.len());
+            order.filter(|&lane| self.lanes[lane].given_up.is_none())
+        };
+        let limit = |lane| limit(lane).filter(|&until| until > now);
+        if let Some(lane) = open().find(|&lane| limit(lane).is_none()) {
+            let until = self.lanes[lane].not_before;
+            return if until > now { Next::BackOff(until) } else { Next::Attempt(lane) };
+        }
+        match open().filter_map(|lane| Some((limit(lane)?, lane))).min() {
+            Some((until, lane)) => Next::WaitForLimit { lane, until },
+            None => Next::Fail(self.all_failures()),
+        }
+    }
+
+    /// The last alternative's failure, with the messages of all.
+    fn all_failures(&self) -> Failure {
+        let failures = || self.lanes.iter().filter_map(|lane| lane.given_up.as_ref());
+        let messages: Vec<_> = failures().map(|failure| failure.message.as_str()).collect();
+        let kind = failures().next_back().map_or(FailureKind::Other, |failure| failure.kind);
+        Failure::new(kind, messages.join("\n"))
+    }
+
+    /// Puts the thread of a named conversation, which other steps move on too, in place of the lane's own.
+    pub fn adopt(&mut self, thread: Option<Thread>) {
+        self.lane_mut().thread = thread;
+    }
+
+    /// An attempt on the current lane is about to start. `new_id` is for a new conversation.
+    pub fn on_start(&mut self, new_id: Option<String>) -> Flight {
+        if let Some(flight) = &self.flight {
+            return flight.clone();
+        }
+        let lane = self.lane_mut();
+        let conversation = match lane.thread.clone() {
+            Some(Thread { id, tally }) => Conversation::Continue { id, tally },
+            None => {
+                lane.thread = new_id.clone().map(|id| Thread { id, tally: Tally::default() });
+                lane.say = Say::Task;
+                Conversation::New { id: new_id }
+            }
+        };
+        self.attempts += 1;
+        self.flight
+            .insert(Flight { conversation, usage: Usage::default(), has_worked: false })
+            .clone()
+    }
+
+    pub fn on_conversation(&mut self, id: String) {
+        let lane = self.lane_mut();
+        let tally = lane.thread.as_ref().map(|thread| thread.tally).unwrap_or_default();
+        lane.thread = Some(Thread { id, tally });
+    }
+
+    /// The agent has said or done something.
+    pub fn on_work(&mut self) {
+        self.flight.iter_mut().for_each(|flight| flight.has_worked = true);
+    }
+
+    pub fn on_usage(&mut self, meter: Meter) {
+        self.lane_mut().thread.iter_mut().for_each(|thread| thread.tally = meter.tally);
+        if let Some(flight) = &mut self.flight {
+            let more = excess(meter.usage, flight.usage);
+            flight.usage = sum(flight.usage, more);
+            self.usage = sum(self.usage, more);
+        }
+    }
+
+    /// The attempt in flight died with the engine.
+    pub fn on_crash(&mut self) {
+        if self.flight.take().is_some() {
+            self.cut_short();
+        }
+    }
+
+    fn cut_short(&mut self) {
+        let lane = self.lane_mut();
+        if lane.say == Say::Task {
+            lane.say = Say::CarryOn;
+        }
+    }
+
+    pub fn on_outcome(&mut self, outcome: Outcome, terms: Terms) -> Consequence {
+        outcome.conversation_id.into_iter().for_each(|id| self.on_conversation(id));
+        self.on_usage(outcome.spend);
+        self.duration = self.duration.saturating_add(outcome.duration);
+        let flight = self.flight.take();
+        let failure = match outcome.result {
+            Err(failure) => failure,
+            Ok(reply) => {
+                self.turns = self.turns.saturating_add(reply.turns);
+                self.denied.extend(reply.denied.iter().cloned());
+                self.reply = Some(reply);
+                return Consequence::None;
+            }
+        };
+        let was_new = flight.as_ref().is_some_and(|it| it.conversation.continued_id().is_none());
+        let has_worked = flight.is_some_and(|Flight { usage, has_worked, .. }| {
+            has_worked || usage.tokens() > 0 || usage.cost_usd.is_some_and(|cost| cost > 0.0)
+        });
+        if has_worked {
+            self.cut_short();
+        } else if was_new {
+            self.lane_mut().thread = None;
+        }
+        self.on_failure(failure, was_new, terms)
+    }
+
+    fn on_failure(&mut self, failure: Failure, was_new: bool, terms: Terms) -> Consequence {
+        use FailureKind::*;
+        let lane = self.lane_mut();
+        match failure.kind {
+            Stopped => return Consequence::Interrupted,
+            Budget => return Consequence::Exhausted(failure.message),
+            ConversationNotFound if !was_new => {
+                lane.thread = None;
+                return Consequence::StartingAfresh;
+            }
+            UsageLimit if lane.limits < MAX_USAGE_LIMITS => {
+                let until = match failure.resets_at.map(|time| time.as_millisecond()) {
+                    Some(time) if time > terms.now => time,
+                    // The clocks disagree, so the limit should end soon.
+                    Some(_) => terms.backed_off(lane.limits),
+                    None => after(terms.now, MAX_BACKOFF),
+                };
+                lane.limits += 1;
+                return Consequence::LimitedUntil(until);
+            }
+            Transient | Idle if lane.retries < terms.retries => {
+                lane.not_before = terms.backed_off(lane.retries);
+                lane.retries += 1;
+            }
+            Transient | Idle | UsageLimit | Login | Billing | NotInstalled => {
+                lane.given_up = Some(failure);
+            }
+            // To be judged like any other reply that holds no answer.
+            InvalidAnswer => self.reply = Some(Reply::default()),
+            // Continuing would fail in the same way for ever.
+            PromptTooLong | ConversationNotFound => {
+                lane.thread = None;
+                self.verdict = Some(failure);
+            }
+            MaxTurns | Timeout | Settings | Other => self.verdict = Some(failure),
+        }
+        Consequence::None
+    }
+
+    /// The reply cannot be used, because of `fault`.
+    pub fn on_rejected(&mut self, fault: &str, repairs: u32) {
+        self.reply = None;
+        let lane = self.lane_mut();
+        lane.say = Say::Repair(fault.to_owned());
+        if lane.repairs < repairs {
+            lane.repairs += 1;
+        } else {
+            let message = format!(
+                "{} gave no usable answer in {} tries: {fault}. Explain it in the prompt, or raise `repairs`.",
+                lane.vendor,
+                u64::from(lane.repairs) + 1,
+            );
+            self.verdict = Some(Failure::new(FailureKind::InvalidAnswer, message));
+        }
+    }
+
+    pub fn result(&self, reply: &Reply) -> AgentResult<Reply> {
+        AgentResult {
+            data: reply.clone(),
+            output: reply.output.clone(),
+            agent: self.lane().vendor.clone(),
+            usage: self.usage,
+            turns: self.turns,
+            duration: self.duration,
+            conversation_id: self.lane().thread.as_ref().map(|thread| thread.id.clone()),
+            denied: self.denied.clone(),
+        }
+    }
+}
+
+impl Terms {
+    fn backed_off(&self, earlier_waits: u32) -> Millis {
+        let full = self.backoff.saturating_mul(BACKOFF_FACTOR.saturating_pow(earlier_waits));
+        after(self.now, full.min(MAX_BACKOFF).mul_f64(1.0 - self.jitter / 2.0))
+    }
+}
+
+fn after(now: Millis, wait: Duration) -> Millis {
+    now.saturating_add(wait.as_millis().try_into().unwrap_or(Millis::MAX))
+}

@@ -1,0 +1,233 @@
+//! Doing what a step's [`Course`](super::course::Course) says, until it has an answer or fails.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use smithers_core::Halt;
+use smithers_core::engine::{Attempt, Step, Waiting};
+use smithers_db::{Millis, now};
+
+use super::answer::Judge;
+use super::course::{Consequence, Next, Say, Terms};
+use super::record::{Logbook, Observers, Recorder};
+use super::roster::{Member, enlist};
+use super::{AgentResult, ConfiguredAgent, NamedConversation};
+use crate::agent::{Entry, Failure, Outcome, Reply, Request, Settings};
+use crate::context::{Agents, supervision};
+use crate::executor::{AttemptId, Executor, Job, use_executor};
+use crate::schema::InvalidAnswer;
+
+const WAITS: &str = "waits";
+
+/// What a step's props ask for.
+pub(super) struct Task<'a> {
+    pub agent: ConfiguredAgent,
+    pub prompt: String,
+    pub conversation: Option<NamedConversation>,
+    pub observers: Observers<'a>,
+}
+
+struct Driver<'a> {
+    step: &'a Step,
+    agents: Agents,
+    executor: Arc<dyn Executor>,
+    members: &'a [Member],
+    /// The task, before it is fitted to an attempt.
+    request: Request,
+    observers: Observers<'a>,
+    logbook: Logbook<'a>,
+    /// The attempt whose reply is being judged.
+    replied: Option<Attempt>,
+}
+
+pub(super) async fn run(
+    step: &Step,
+    task: Task<'_>,
+    judge: &dyn Judge,
+) -> Result<AgentResult<Reply>, Halt> {
+    let Task { agent, prompt, conversation, observers } = task;
+    let (agents, executor) = (Agents::of(step), use_executor());
+    let prompt_hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&prompt);
+    let name = step.name().map(|name| name.to_string());
+    let mut request =
+        Request { step: name, schema: judge.schema().cloned(), ..Request::new(prompt) };
+    let members = enlist(step, agent, agents.script.as_ref(), &*executor, &mut request)
+        .map_err(|failure| failed(&failure))?;
+
+    let vendors: Vec<_> = members.iter().map(Member::name).collect();
+    let mut course = Logbook::stored(step).take_up(&vendors, step.generation(), prompt_hash);
+    if !executor.outlives_engine() {
+        course.on_crash();
+    }
+    if let Some(number) = step.recall(WAITS) {
+        // Its deadline is stored apart, and may no longer apply: the account may be another now.
+        step.wait(&wait_name(number), Waiting::lasting("", Default::default())).cancel();
+    }
+    let _floor = match &conversation {
+        Some(conversation) => Some(conversation.take_floor(step).await?),
+        None => None,
+    };
+    let mut logbook = Logbook { step, course, conversation: conversation.as_ref() };
+    logbook.turn_to(logbook.course.current);
+    let members = &members;
+    let driver =
+        Driver { step, agents, executor, members, request, observers, logbook, replied: None };
+    Box::pin(driver.run(judge)).await
+}
+
+fn failed(failure: &Failure) -> Halt {
+    Halt::Failed(smithers_core::Failure::caused_by(failure))
+}
+
+fn wait_name(number: u32) -> String {
+    format!("wait {number}")
+}
+
+impl Driver<'_> {
+    async fn run(mut self, judge: &dyn Judge) -> Result<AgentResult<Reply>, Halt> {
+        let (step, members) = (self.step, self.members);
+        let mut slot = None;
+        loop {
+            let course = &self.logbook.course;
+            match (course.next(now(), |lane| members[lane].limit(step)), slot.take()) {
+                // A usage limit may have come up by the time there is a slot, so decide again.
+                (Next::Attempt(_), None) => slot = Some(self.agents.slot(step).await?),
+                (Next::Attempt(lane), Some(_slot)) => self.attempt(lane).await?,
+                (_, Some(_unneeded)) => {}
+                (Next::Judge(reply), None) => match judge.fault(step, reply).await {
+                    Ok(Some(fault)) => self.reject(&fault)?,
+                    judged => {
+                        let result = judged.map(|_| course.result(reply));
+                        return match self.replied.take() {
+                            Some(attempt) => attempt.end(result),
+                            None => result,
+                        };
+                    }
+                },
+                (Next::BackOff(until), None) => self.wait("retry".into(), until).await?,
+                (Next::WaitForLimit { lane, until }, None) => {
+                    let _pause = step.pause_clock();
+                    self.wait(format!("usage limit of {}", members[lane].name()), until).await?;
+                }
+                (Next::Fail(failure), None) => return Err(failed(&failure)),
+            }
+        }
+    }
+
+    async fn wait(&self, reason: String, until: Millis) -> Result<(), Halt> {
+        let number = self.step.recall(WAITS).unwrap_or(0) + 1;
+        self.step.remember(WAITS, &number)?;
+        let waiting = Waiting { reason, until: Some(until), question: None };
+        self.step.wait(&wait_name(number), waiting).elapse().await
+    }
+
+    fn reject(&mut self, fault: &str) -> Result<(), Halt> {
+        let fault = supervision(self.step).secrets.redact(fault);
+        if let Some(attempt) = self.replied.take() {
+            attempt.fail(format!("its answer could not be used: {fault}"));
+        }
+        let repairs = self.members[self.logbook.course.current].configured.repairs;
+        self.logbook.change(|course| course.on_rejected(&fault, repairs))
+    }
+
+    fn prompt(&self) -> String {
+        let task = &self.request.prompt;
+        match &self.logbook.course.lane().say {
+            Say::Task => task.clone(),
+            // The task is repeated, as a kill may have come before the vendor had stored it.
+            Say::CarryOn => format!(
+                "Your last turn was cut short. Check what is already done, then finish this task:\n\n{task}"
+            ),
+            Say::Repair(fault) if self.request.schema.is_some() => {
+                InvalidAnswer(fault.clone()).repair_prompt()
+            }
+            Say::Repair(fault) => format!(
+                "Your answer could not be used: {fault}\n\nPut that right, and give the whole answer again."
+            ),
+        }
+    }
+
+    async fn attempt(&mut self, lane: usize) -> Result<(), Halt> {
+        let (step, member) = (self.step, &self.members[lane]);
+        let settings = &member.configured.settings;
+        if lane != self.logbook.course.current {
+            let (from, to) = (&self.logbook.course.lane().vendor, member.name());
+            step.notice(format!("{from} is not available, so {to} takes over"));
+        }
+        self.logbook.turn_to(lane);
+        let mut attempt = step.agent_attempt(member.name(), settings.model.as_deref()).await?;
+        let new_id = member.agent.new_conversation_id();
+        let flight = self.logbook.change(|course| course.on_start(new_id))?;
+        let request = Request {
+            step: self.request.step.clone(),
+            prompt: self.prompt(),
+            schema: self.request.schema.clone(),
+            conversation: flight.conversation,
+            settings: Settings { max_cost_usd: step.remaining_cost(), ..settings.clone() },
+        };
+        let supervision = supervision(step);
+        attempt.log(Entry::Prompt { text: supervision.secrets.redact(&request.prompt) }).await?;
+        step.sync().await?;
+
+        let id = AttemptId::new(step, self.logbook.course.attempts);
+        let mut recorder = Recorder {
+            logbook: &mut self.logbook,
+            attempt: &mut attempt,
+            observers: &self.observers,
+            stop: &supervision.stop,
+            counted: flight.usage,
+            transcript_bytes: 0,
+            halt: None,
+        };
+        let job = Job { id, supervision: &supervision, events: &mut recorder };
+        let outcome = self.executor.run_agent(&*member.agent, &request, job).await;
+        recorder.spend(outcome.spend);
+        let halt = recorder.halt;
+        self.conclude(member, attempt, outcome, halt)
+    }
+
+    /// Nothing here awaits, so the outcome, its spend and all that follows from it commit together.
+    fn conclude(
+        &mut self,
+        member: &Member,
+        attempt: Attempt,
+        outcome: Outcome,
+        halt: Option<Halt>,
+    ) -> Result<(), Halt> {
+        let step = self.step;
+        member.note_outcome(step, &outcome)?;
+        let failure = outcome.result.as_ref().err().cloned();
+        let denied = outcome.result.iter().flat_map(|reply| &reply.denied);
+        for (tool, remedy) in denied.map(|it| (&it.tool, &it.remedy)).collect::<BTreeMap<_, _>>() {
+            step.lasting_notice(format!(
+                "{} was denied the use of {tool}. {remedy}",
+                member.name()
+            ));
+        }
+        let (retries, backoff) = (member.configured.retries, self.agents.first_backoff());
+        let terms = Terms { retries, backoff, now: now(), jitter: fastrand::f64() };
+        let halt = match self.logbook.change(|course| course.on_outcome(outcome, terms))? {
+            Consequence::None => halt,
+            Consequence::Interrupted => halt.or_else(|| {
+                let is_ours = supervision(step).stop.is_requested();
+                if is_ours { Some(Halt::Interrupted) } else { failure.as_ref().map(failed) }
+            }),
+            Consequence::Exhausted(reason) => Some(step.exhaust(reason)),
+            Consequence::LimitedUntil(until) => member.note_limit(step, until).err().or(halt),
+            Consequence::StartingAfresh => {
+                let name = member.name();
+                step.lasting_notice(format!(
+                    "{name} no longer has the conversation, so it starts a new one"
+                ));
+                halt
+            }
+        };
+        match (halt, failure) {
+            (Some(halt), _) => return attempt.end(Err(halt)),
+            (None, Some(failure)) => attempt.fail(failure.message),
+            (None, None) => self.replied = Some(attempt),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! What steps take from the run and from the components above them.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use smithers_core::engine::Step;
+use smithers_core::{Halt, Runner, provide_context, use_context};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::limits::{BACKOFF, MAX_AGENTS, SCRIPTED_BACKOFF};
+use crate::process::{Env, Stop, Supervision};
+use crate::secrets::SecretTooShort;
+use crate::{Agent, ScriptedAgent, Secrets};
+
+/// The settings of a run's agents and commands, for [`Runner::provide`]. Clones share one limit on agents.
+///
+/// ```
+/// # extern crate smithers_core as smithers;
+/// # use {smithers_agents::*, smithers_core::*};
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let script = ScriptedAgent::new([Turn::reply("Hello.")]);
+/// let agents = Agents::new().max_agents(2).scripted(script.clone());
+/// agents.runner().run(workflow! { <Claude>"Say hello."</Claude> }).await?;
+/// assert_eq!(script.prompts(), ["Say hello."]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Agents {
+    /// `None` for a limit of 0.
+    slots: Option<Arc<Semaphore>>,
+    pub(crate) script: Option<ScriptedAgent>,
+    backoff: Option<Duration>,
+    dir: Option<PathBuf>,
+    secrets: Secrets,
+}
+
+impl Default for Agents {
+    fn default() -> Self {
+        let secrets = Secrets::from_env();
+        Self { slots: None, script: None, backoff: None, dir: None, secrets }.max_agents(MAX_AGENTS)
+    }
+}
+
+impl Agents {
+    /// The defaults, which a run that provides none gets too.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How many agents may run at once. A step that is waiting to try again takes no place.
+    pub fn max_agents(self, limit: usize) -> Self {
+        let slots = (limit > 0).then(|| Semaphore::new(limit.min(Semaphore::MAX_PERMITS)).into());
+        Self { slots, ..self }
+    }
+
+    /// Plays `script` in place of every agent.
+    pub fn scripted(self, script: ScriptedAgent) -> Self {
+        Self { script: Some(script), ..self }
+    }
+
+    /// The first wait before a retry, in place of [`BACKOFF`].
+    pub fn backoff(self, first: Duration) -> Self {
+        Self { backoff: Some(first), ..self }
+    }
+
+    /// The directory of all steps, in place of the current one.
+    pub fn dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { dir: Some(dir.into()), ..self }
+    }
+
+    /// Redacts `value` from all that agents and commands print.
+    pub fn secret(mut self, value: &str) -> Result<Self, SecretTooShort> {
+        self.secrets.add(value).map(|()| self)
+    }
+
+    /// Redacts the value of this variable, if it is set. Processes still inherit it.
+    pub fn secret_variable(self, name: &str) -> Result<Self, SecretTooShort> {
+        Env::default().get(name).iter().try_fold(self, |agents, value| agents.secret(value))
+    }
+
+    /// A runner that provides these settings.
+    pub fn runner(self) -> Runner {
+        Runner::new().provide(self)
+    }
+
+    pub(crate) fn of(step: &Step) -> Self {
+        use_context().unwrap_or_else(|| Self::clone(&step.run_local()))
+    }
+
+    pub(crate) fn first_backoff(&self) -> Duration {
+        self.backoff.unwrap_or(if self.script.is_some() { SCRIPTED_BACKOFF } else { BACKOFF })
+    }
+
+    pub(crate) async fn slot(&self, step: &Step) -> Result<OwnedSemaphorePermit, Halt> {
+        let none = || Halt::fail("the limit on agents is 0, so none can run; make it 1 or more");
+        let slots = self.slots.clone().ok_or_else(none)?;
+        Ok(step.unless_interrupted(slots.acquire_owned()).await??)
+    }
+}
+
+#[derive(Clone)]
+struct Dir(PathBuf);
+
+/// The directory that steps here run in: the nearest [`provide_dir`], or else the run's.
+pub fn use_dir() -> PathBuf {
+    if let Some(Dir(dir)) = use_context() {
+        return dir;
+    }
+    // If the current directory is gone, the step that needs it says so.
+    let current = std::env::current_dir().unwrap_or_else(|_| ".".into());
+    match use_context::<Agents>().and_then(|agents| agents.dir) {
+        Some(dir) => current.join(dir),
+        None => current,
+    }
+}
+
+/// Makes `dir` the directory of every step in this component and below. It may be relative to [`use_dir`].
+#[track_caller]
+pub fn provide_dir(dir: impl Into<PathBuf>) {
+    provide_context(Dir(use_dir().join(dir.into())));
+}
+
+/// The directory of a step with this `dir` prop.
+pub(crate) fn step_dir(prop: Option<&PathBuf>) -> PathBuf {
+    prop.map_or_else(use_dir, |dir| use_dir().join(dir))
+}
+
+#[derive(Clone, Default)]
+struct Marked(Secrets);
+
+/// Redacts `value` from all that agents and commands print, in this component and below.
+#[track_caller]
+pub fn mark_secret(value: &str) -> Result<(), SecretTooShort> {
+    let mut marked = use_context::<Marked>().unwrap_or_default();
+    marked.0.add(value)?;
+    provide_context(marked);
+    Ok(())
+}
+
+/// [`mark_secret`] for the value of a variable, if it is set. Processes still inherit it.
+#[track_caller]
+pub fn mark_secret_variable(name: &str) -> Result<(), SecretTooShort> {
+    match Env::default().get(name) {
+        Some(value) => mark_secret(&value),
+        None => Ok(()),
+    }
+}
+
+/// The environment belongs to the process, and so does the knowledge of which variables hold keys.
+static CREDENTIALS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+pub(crate) fn withhold_credentials(agent: &dyn Agent) {
+    CREDENTIALS.lock().extend(agent.credential_variables().iter().map(|&name| name.to_owned()));
+}
+
+/// What a process that `step` starts runs under: it stops with the run, a resume waits for it, and secrets are kept.
+///
+/// Call it from the step's own future, as it reads context. A process that ends as
+/// [`Stopped`](crate::process::Ending::Stopped) should make the step return [`Halt::Interrupted`].
+pub fn supervision(step: &Step) -> Supervision {
+    let mut secrets = Agents::of(step).secrets;
+    if let Some(Marked(marked)) = use_context() {
+        secrets.extend(&marked);
+    }
+    for variable in CREDENTIALS.lock().iter() {
+        secrets.add_credentials(&[variable], &Env::default());
+    }
+    Supervision { stop: Stop::with(step.interrupter()), lock: step.children_lock(), secrets }
+}

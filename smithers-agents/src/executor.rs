@@ -1,0 +1,118 @@
+//! Where one attempt of an agent or a command runs.
+//!
+//! Steps decide what to run, and record it. An [`Executor`] runs it: [`Local`], unless a component above has called
+//! [`provide_executor`].
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smithers_core::engine::Step;
+use smithers_core::{provide_context, use_context};
+
+use crate::Agent;
+use crate::agent::{Account, BoxFuture, Entry, Event, EventSink, Outcome, Request, Settings};
+use crate::process::{Captured, Process, Supervision};
+
+/// Names one attempt within its database. An attempt whose outcome was recorded never shares it with a later one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AttemptId {
+    /// The execution.
+    pub execution: String,
+    /// The step, as [`Step::id`].
+    pub node: i64,
+    /// From 1.
+    pub number: u32,
+}
+
+impl AttemptId {
+    pub(crate) fn new(step: &Step, number: u32) -> Self {
+        Self { execution: step.execution_id().to_owned(), node: step.id(), number }
+    }
+}
+
+/// What every attempt comes with.
+pub struct Job<'a> {
+    /// Its identity, which is on disk.
+    pub id: AttemptId,
+    /// The stop signal, and the secrets to redact from events and outcomes.
+    pub supervision: &'a Supervision,
+    /// Where its progress goes.
+    pub events: &'a mut dyn EventSink,
+}
+
+/// Runs attempts. Once the job's stop is requested, it ends the attempt and still gives its outcome.
+pub trait Executor: Send + Sync + 'static {
+    /// Runs one attempt of `agent`, which another machine would know by [`Agent::name`].
+    fn run_agent<'a>(
+        &'a self,
+        agent: &'a dyn Agent,
+        request: &'a Request,
+        job: Job<'a>,
+    ) -> BoxFuture<'a, Outcome>;
+
+    /// Runs a command, sending its output as [`Entry::Output`]. An error says why it could not be run.
+    fn run_command<'a>(
+        &'a self,
+        process: &'a Process,
+        job: Job<'a>,
+    ) -> BoxFuture<'a, Result<Captured, String>>;
+
+    /// Whether attempts go on when the engine dies.
+    ///
+    /// If so, a resume asks for the same attempt again, under the same [`AttemptId`], so that it can be attached to.
+    /// If not, an agent's conversation is continued in a new attempt.
+    fn outlives_engine(&self) -> bool {
+        false
+    }
+
+    /// The account that an attempt here would bill.
+    fn account(&self, agent: &dyn Agent, settings: &Settings) -> Account {
+        agent.account(settings)
+    }
+}
+
+/// Runs attempts on this machine.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Local;
+
+impl Executor for Local {
+    fn run_agent<'a>(
+        &'a self,
+        agent: &'a dyn Agent,
+        request: &'a Request,
+        job: Job<'a>,
+    ) -> BoxFuture<'a, Outcome> {
+        agent.run(request, job.supervision, job.events)
+    }
+
+    fn run_command<'a>(
+        &'a self,
+        process: &'a Process,
+        job: Job<'a>,
+    ) -> BoxFuture<'a, Result<Captured, String>> {
+        Box::pin(async move {
+            let started = process.clone().start_capture(job.supervision);
+            let mut capture = started.map_err(|error| error.to_string())?;
+            let mut sent = 0;
+            while let Some(text) = capture.next_lines().await {
+                sent += text.len();
+                job.events.send(Event::Entry(Entry::Output { text })).await;
+            }
+            let captured = capture.finish().await.map_err(|error| error.to_string())?;
+            if let Some(rest) = captured.output.get(sent..).filter(|rest| !rest.is_empty()) {
+                job.events.send(Event::Entry(Entry::Output { text: rest.to_owned() })).await;
+            }
+            Ok(captured)
+        })
+    }
+}
+
+/// Runs the attempts of every agent and command in this component and below through `executor`.
+#[track_caller]
+pub fn provide_executor(executor: Arc<dyn Executor>) {
+    provide_context(executor);
+}
+
+pub(crate) fn use_executor() -> Arc<dyn Executor> {
+    use_context().unwrap_or_else(|| Arc::new(Local))
+}
