@@ -1,5 +1,25 @@
 //! Durable workflows for AI coding agents.
+//!
+//! A program is one function that returns a [`workflow!`] tree. [`#[smithers::main]`](main) gives
+//! it flags, a database and a live view, and resumes it when it is run again.
+//!
+//! ```no_run
+//! use smithers::prelude::*;
+//!
+//! #[smithers::main]
+//! fn count(#[arg(long, default_value_t = 3)] to: u32) -> Workflow {
+//!     let count = create_persisted("count", 0);
+//!     workflow! {
+//!         <Ralph until={|| count.get() == to}>
+//!             count.update(|count| *count += 1);
+//!         </Ralph>
+//!     }
+//! }
+//! ```
 
+#[cfg(doctest)]
+mod docs;
+mod launcher;
 pub mod prelude;
 
 pub use smithers_agents as agents;
@@ -8,8 +28,36 @@ pub use smithers_db as db;
 pub use smithers_macros::main;
 pub use {anyhow, tokio};
 
+/// Runs a workflow to its end, in memory unless it has a `<SmithersProvider>`.
+///
+/// It is `Ok` only if the workflow completed or reached a `<Stop>`. For other settings, start
+/// from [`runner`].
+///
+/// ```
+/// use smithers::prelude::*;
+///
+/// # #[tokio::main]
+/// # async fn main() -> anyhow::Result<()> {
+/// let outcome = smithers::run(workflow! { <Task run={async || {}} /> }).await?;
+/// assert_eq!(outcome.steps, 1);
+/// # Ok(())
+/// # }
+/// ```
+pub async fn run(workflow: Flow<'_>) -> Result<Outcome, RunError> {
+    runner(agents::Agents::new()).run(workflow).await
+}
+
+/// The [`Runner`] behind [`run`] and [`#[smithers::main]`](main), with these settings for agents.
+///
+/// Unlike a bare [`Runner::new`], it shows the git work tree to `stall_after`.
+pub fn runner(settings: agents::Agents) -> Runner {
+    settings.runner().provide(agents::git::fingerprint())
+}
+
 #[doc(hidden)]
 pub mod __private {
     pub use clap;
     pub use smithers_core::__private::*;
+
+    pub use crate::launcher::launch;
 }

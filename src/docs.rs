@@ -1,0 +1,4 @@
+//! The manual's pages, so that their code is compiled as doctests.
+
+#[doc = include_str!("../docs/database.md")]
+struct Database;

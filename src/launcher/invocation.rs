@@ -1,0 +1,186 @@
+//! The command line, and what makes two of them the same command.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use smithers_db::Launch;
+
+use super::flags::Flags;
+
+/// Begins the parameters of a dry run, so that a real run never takes its results for its own.
+const SCRIPTED: &str = "(scripted)";
+
+/// How this process was started.
+pub struct Invocation {
+    pub flags: Flags,
+    pub launch: Launch,
+    /// The program as the user named it.
+    program: OsString,
+}
+
+impl Invocation {
+    /// Reads `words` as the workflow's `parameters` and the flags beside them.
+    pub fn parse(
+        workflow: &str,
+        parameters: Command,
+        words: Vec<OsString>,
+    ) -> Result<(Self, ArgMatches), clap::Error> {
+        refuse_collisions(&parameters)?;
+        let mut command = Flags::augment_args(parameters);
+        let matches = command.try_get_matches_from_mut(&words)?;
+        let flags = Flags::from_arg_matches(&matches)?;
+
+        let mut params = Vec::from_iter(flags.agent_script.as_ref().map(|_| SCRIPTED.to_owned()));
+        params.extend(chosen(&command, &matches));
+        let unknown = |what: &str, cause: io::Error| {
+            clap::Error::raw(ErrorKind::Io, format!("cannot find {what}: {cause}\n"))
+        };
+        let mut words = words.into_iter();
+        let program = words.next().unwrap_or_default();
+        let launch = Launch {
+            workflow: workflow.into(),
+            dir: std::env::current_dir().map_err(|e| unknown("the current directory", e))?,
+            params: params.join(" "),
+            exe: std::env::current_exe().map_err(|e| unknown("this program's file", e))?,
+            args: without(&flags.one_offs(), words),
+        };
+        Ok((Self { flags, launch, program }, matches))
+    }
+
+    /// The shell line that takes `execution` up again, with `extra` flags.
+    pub fn resume_command(&self, execution: &str, extra: &[&str]) -> String {
+        // The flags come first, as the arguments may end in `--` or a subcommand.
+        let flags = ["--resume", execution].into_iter().chain(extra.iter().copied());
+        let arguments = flags.map(OsStr::new).chain(self.launch.args.iter().map(AsRef::as_ref));
+        let words: Vec<_> = [&*self.program].into_iter().chain(arguments).map(quote).collect();
+        words.join(" ")
+    }
+}
+
+/// Whether `launch` had scripted agents.
+pub fn is_scripted(launch: &Launch) -> bool {
+    launch.params.starts_with(SCRIPTED)
+}
+
+/// `word` as a shell reads it back.
+pub fn quote(word: impl AsRef<OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=:,+@".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+fn refuse_collisions(parameters: &Command) -> Result<(), clap::Error> {
+    let ours = Flags::augment_args(Command::new(""));
+    let taken: Vec<_> = ours.get_arguments().filter_map(Arg::get_long).chain(["help"]).collect();
+    for parameter in parameters.get_arguments() {
+        let mut longs =
+            parameter.get_all_aliases().into_iter().flatten().chain(parameter.get_long());
+        let flag = match (longs.find(|long| taken.contains(long)), parameter.get_short()) {
+            (Some(long), _) => format!("--{long}"),
+            (None, Some('h')) => "-h".into(),
+            (None, _) => continue,
+        };
+        let message = format!(
+            "the workflow's parameter `{}` takes the flag `{flag}`, which Smithers uses itself; \
+             rename the parameter, or give it another flag with `#[arg(long = \"…\")]`\n",
+            parameter.get_id()
+        );
+        return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+    }
+    Ok(())
+}
+
+/// The parameters that differ from their defaults, in order of name.
+///
+/// Leaving the rest out makes a new parameter or a changed default an edit of the same execution.
+fn chosen(command: &Command, matches: &ArgMatches) -> Vec<String> {
+    let describe = |parameter: &Arg| {
+        let name = parameter.get_id().as_str();
+        let values: Vec<_> = matches.try_get_raw(name).ok()??.collect();
+        let is_default = matches.value_source(name) == Some(ValueSource::DefaultValue)
+            || values == parameter.get_default_values();
+        let values: Vec<_> = values.iter().map(|value| format!("{value:?}")).collect();
+        (!is_default && !name.starts_with(':')).then(|| format!("{name}={}", values.join(",")))
+    };
+    let mut words: Vec<_> = command.get_arguments().filter_map(describe).collect();
+    words.sort();
+    if let Some((name, matches)) = matches.subcommand() {
+        words.push(name.into());
+        words.extend(command.find_subcommand(name).into_iter().flat_map(|c| chosen(c, matches)));
+    }
+    words
+}
+
+/// `words` without `flags` and their values.
+fn without(flags: &[&str], mut words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy();
+        match text.split_once('=') {
+            Some((flag, _)) if flags.contains(&flag) => {}
+            None if text == "--fresh" && flags.contains(&"--fresh") => {}
+            None if flags.contains(&&*text) => _ = words.next(),
+            None if text == "--" => kept.extend([word].into_iter().chain(words.by_ref())),
+            _ => kept.push(word),
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Parameters {
+        #[arg(long, short, default_value = "make")]
+        check: String,
+        #[arg(long)]
+        all: bool,
+        db: Vec<String>,
+    }
+
+    fn parse(line: &str) -> Invocation {
+        let words = ["flow"].into_iter().chain(line.split_whitespace()).map(Into::into).collect();
+        Invocation::parse("flow", Parameters::command(), words).unwrap().0
+    }
+
+    #[test]
+    fn spelling_order_defaults_and_our_flags_do_not_change_the_command() {
+        let params = |line| parse(line).launch.params;
+        assert_eq!(params("--check make --max-cost 3 --db x --json"), "");
+        assert_eq!(params("--check=x a b --all"), r#"all="true" check="x" db="a","b""#);
+        assert_eq!(params("--all -cx -- a b"), params("--check=x a b --all"));
+        assert_ne!(params("a b"), params("b a"));
+        assert_ne!(params("--agent-script s.json"), params(""));
+    }
+
+    #[test]
+    fn one_off_flags_are_not_stored() {
+        let line = "--retry a --timeout 1h --skip=b --resume 7 --more-iterations 2 -- --retry $x";
+        let command = parse(line).resume_command("7k", &[]);
+        assert_eq!(command, "flow --resume 7k --timeout 1h -- --retry '$x'");
+        assert_eq!(parse("--fresh a --from b").launch.args, ["a"]);
+    }
+
+    #[test]
+    fn a_parameter_that_takes_one_of_our_flags_is_named() {
+        let limit = || Arg::new("limit");
+        for parameter in
+            [limit().long("timeout"), limit().long("x").alias("db"), limit().short('h')]
+        {
+            let parsed = Invocation::parse("flow", Command::new("flow").arg(parameter), Vec::new());
+            let error = parsed.err().unwrap();
+            assert!(error.to_string().contains("parameter `limit` takes the flag"), "{error}");
+            assert_eq!(error.exit_code(), 2);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What `#[smithers::main]` runs: read the command line, choose an execution, run it and report.
+
+mod choose;
+mod flags;
+mod fork;
+mod invocation;
+mod output;
+mod signals;
+
+use std::pin::Pin;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use smithers_core::__private::{About, Running, component};
+use smithers_core::{Event, Halt, Outcome, Runner};
+use tokio::runtime::{Builder, Runtime};
+
+use self::choose::Choice;
+use self::invocation::Invocation;
+use self::output::Output;
+use self::signals::Signals;
+
+/// The exit code for bad arguments, and for an execution that cannot be taken up.
+const REFUSED: u8 = 2;
+/// Polling a tree recurses through its depth. Only the pages that are touched cost memory.
+const STACK_BYTES: usize = 64 << 20;
+
+type Body = Pin<Box<dyn Future<Output = Result<Running<'static>, Halt>> + Send>>;
+
+/// The whole `main` of the workflow with this name, whose parameters are a `P`.
+pub fn launch<P: clap::Parser>(workflow: &str, body: impl FnOnce(P) -> Body) -> ExitCode {
+    let parsed = Invocation::parse(workflow, P::command(), std::env::args_os().collect())
+        .and_then(|(invocation, matches)| Ok((invocation, P::from_arg_matches(&matches)?)));
+    match parsed {
+        Ok((invocation, parameters)) => run(&invocation, body(parameters)).into(),
+        Err(error) => error.exit(),
+    }
+}
+
+fn run(invocation: &Invocation, body: Body) -> u8 {
+    let output = Output::start(&invocation.flags);
+    let code = match supervise(invocation, body, &output) {
+        Ok(outcome) => {
+            output.outcome(&outcome, invocation);
+            outcome.exit_code()
+        }
+        Err(refusal) => {
+            output.refusal(&refusal);
+            REFUSED
+        }
+    };
+    output.close();
+    code
+}
+
+/// This thread only watches, so it hears signals even while the workflow blocks its own.
+fn supervise(invocation: &Invocation, body: Body, output: &Output) -> Result<Outcome> {
+    let runner = invocation.flags.runner()?.launch(invocation.launch.clone());
+    let watcher = Builder::new_current_thread().enable_all().build().context("cannot start")?;
+    let workers = Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
+    let workers = workers.context("cannot start")?;
+    let outcome = watcher.block_on(async {
+        signals::survive_file_size_limit()?;
+        let choice = choose::choose(invocation).await?;
+        let db = choice.db.clone();
+        let outcome = execute(runner, choice, body, &workers, output).await;
+        // Everything is durable already; this only folds the log into the file.
+        _ = db.close().await;
+        outcome
+    });
+    // A blocking call that the workflow left behind must not keep the process alive.
+    workers.shutdown_background();
+    outcome
+}
+
+async fn execute(
+    runner: Runner,
+    choice: Choice,
+    body: Body,
+    workers: &Runtime,
+    output: &Output,
+) -> Result<Outcome> {
+    let Choice { db, turn, notices } = choice;
+    let mut signals = Signals::listen()?;
+    let observe = output.observer(db.clone(), workers.handle().clone());
+    let until_started = Mutex::new(Some((turn, notices)));
+    let runner = runner.db(db).observe(move |event| {
+        observe(event);
+        // The execution now has its own lock, and other launchers can find it.
+        if let Event::Started { .. } = event
+            && let Some((_turn, notices)) = until_started.lock().take()
+        {
+            notices.iter().for_each(&observe);
+        }
+    });
+
+    let interrupter = runner.interrupter();
+    let workflow = component(About { name: None, scopes_keys: true }, body);
+    let mut run = workers.spawn(runner.run(workflow));
+    let ended = tokio::select! {
+        ended = &mut run => ended,
+        signal = signals.first() => {
+            interrupter.interrupt(signal);
+            output.stopping();
+            tokio::select! {
+                ended = run => ended,
+                signal = signals.interrupt() => output.abandon(128 + signal),
+            }
+        }
+    };
+    Ok(ended.context("the engine broke down")?.unwrap_or_else(Outcome::from))
+}

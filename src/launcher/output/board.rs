@@ -1,0 +1,163 @@
+//! What the events so far add up to.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+use smithers_core::Event;
+use smithers_db::{Entry, Millis, Seq, Spend, Usage, Waiting, display};
+
+use super::questions::Prompt;
+
+/// How many of a step's last lines are kept, how wide, and for how many failed steps.
+const TAIL_LINES: usize = 10;
+const TAIL_CHARS: usize = 300;
+const TAILS: usize = 100;
+
+pub struct Board {
+    began: Instant,
+    pub execution: String,
+    pub steps: BTreeMap<Seq, OpenStep>,
+    pub waits: BTreeMap<Seq, OpenWait>,
+    /// Each loop's iteration and limit, by path.
+    pub loops: BTreeMap<String, (u32, u32)>,
+    pub done: u64,
+    pub failed: u64,
+    /// Of the attempts that have ended.
+    spent: Spend,
+    /// The last output of the newest failures, by path.
+    pub tails: VecDeque<(Arc<str>, VecDeque<String>)>,
+    /// Lasting notices, each once.
+    pub notices: Vec<String>,
+    noticed: HashSet<String>,
+    /// The answer that is being typed.
+    pub prompt: Option<Prompt>,
+    pub is_closed: bool,
+}
+
+pub struct OpenStep {
+    pub path: Arc<str>,
+    pub began: Instant,
+    pub usage: Option<Usage>,
+    /// Its current tool call, or the last thing that it printed.
+    pub activity: String,
+    tail: VecDeque<String>,
+}
+
+pub struct OpenWait {
+    pub path: String,
+    pub waiting: Waiting,
+}
+
+impl Board {
+    pub fn new() -> Self {
+        Self {
+            began: Instant::now(),
+            execution: String::new(),
+            steps: BTreeMap::new(),
+            waits: BTreeMap::new(),
+            loops: BTreeMap::new(),
+            done: 0,
+            failed: 0,
+            spent: Spend::default(),
+            tails: VecDeque::new(),
+            notices: Vec::new(),
+            noticed: HashSet::new(),
+            prompt: None,
+            is_closed: false,
+        }
+    }
+
+    pub fn note(&mut self, event: &Event) {
+        match event {
+            Event::Started { execution, resumed } => {
+                self.execution.clone_from(execution);
+                resumed.as_ref().inspect(|past| (self.done, self.spent) = (past.steps, past.spend));
+            }
+            Event::Iteration { path, iteration, limit } => {
+                // `0` follows `/`, so this is every loop inside the last iteration.
+                let inner = format!("{path}/")..format!("{path}0");
+                self.loops.extract_if(inner, |_, _| true).for_each(drop);
+                self.loops.insert(path.clone(), (*iteration, *limit));
+            }
+            Event::StepStarted { task, path, .. } => {
+                let (path, began) = (Arc::clone(path), Instant::now());
+                let (usage, activity, tail) = Default::default();
+                self.steps.insert(*task, OpenStep { path, began, usage, activity, tail });
+            }
+            Event::StepProgress { task, entry, .. } => {
+                self.steps.entry(*task).and_modify(|step| step.note(entry));
+            }
+            Event::StepSpent { task, usage } => {
+                self.steps.entry(*task).and_modify(|step| step.usage = Some(*usage));
+            }
+            Event::StepEnded { task, usage, error, .. } => {
+                usage.inspect(|usage| self.spent.add(usage));
+                let step = self.steps.remove(task);
+                *(if error.is_some() { &mut self.failed } else { &mut self.done }) += 1;
+                if let Some(step) = step.filter(|_| error.is_some()) {
+                    self.tails.truncate(TAILS - 1);
+                    self.tails.push_front((step.path, step.tail));
+                }
+            }
+            Event::WaitStarted { request, path, waiting } => {
+                let wait = OpenWait { path: path.clone(), waiting: waiting.clone() };
+                self.waits.insert(*request, wait);
+            }
+            Event::WaitEnded { request } => _ = self.waits.remove(request),
+            Event::Notice { path, text, lasting: true } if self.noticed.insert(text.clone()) => {
+                self.notices.push(super::lines::about(path, text));
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the live view and any question.
+    pub fn close(&mut self) {
+        (self.is_closed, self.prompt) = (true, None);
+    }
+
+    pub fn elapsed(&self) -> Millis {
+        self.began.elapsed().as_millis() as Millis
+    }
+
+    /// With what the running attempts have reported.
+    pub fn spend(&self) -> Spend {
+        let mut spend = self.spent;
+        self.steps.values().filter_map(|step| step.usage).for_each(|usage| spend.add(&usage));
+        spend
+    }
+}
+
+impl OpenStep {
+    fn note(&mut self, entry: &Entry) {
+        match entry {
+            Entry::ToolCall { name, input, .. } => {
+                self.activity = format!("{name} {}", start(subject(input)));
+            }
+            Entry::ToolResult { .. } => self.activity.clear(),
+            Entry::Text { text } | Entry::Output { text } => {
+                let lines = text.lines().rev().filter(|line| !line.trim().is_empty());
+                let lines: Vec<_> = lines.take(TAIL_LINES).map(start).collect();
+                self.tail.extend(lines.into_iter().rev());
+                self.tail.drain(..self.tail.len().saturating_sub(TAIL_LINES));
+                self.tail.back().inspect(|last| self.activity.clone_from(last));
+            }
+            Entry::Notice { text } => self.activity = start(text),
+            Entry::Prompt { .. } => {}
+        }
+    }
+}
+
+fn start(text: &str) -> String {
+    display::safe(&text.chars().take(TAIL_CHARS).collect::<String>()).into_owned()
+}
+
+/// The argument that says most about a tool call.
+fn subject(input: &Value) -> &str {
+    let telling = ["command", "cmd", "file_path", "pattern", "path", "url", "query", "description"];
+    let named = telling.into_iter().find_map(|name| input.get(name)?.as_str());
+    let any = || input.as_object()?.values().find_map(Value::as_str);
+    named.or_else(any).or(input.as_str()).unwrap_or_default()
+}

@@ -1,0 +1,52 @@
+//! The lines of `--json`.
+
+use serde::Serialize;
+use serde_json::json;
+use smithers_core::Outcome;
+use smithers_db::display;
+
+use crate::launcher::REFUSED;
+
+pub fn line(value: &impl Serialize) -> String {
+    let mut text = serde_json::to_string(value).unwrap_or_default();
+    // JSON allows some characters that a terminal acts on.
+    if text.contains(display::is_active) {
+        let escape = |c| {
+            if display::is_active(c) { format!("\\u{:04x}", c as u32) } else { String::from(c) }
+        };
+        text = text.chars().map(escape).collect();
+    }
+    text + "\n"
+}
+
+pub fn outcome(outcome: &Outcome) -> String {
+    let Outcome { execution_id, iterations, steps, spend, duration, .. } = outcome;
+    line(&json!({
+        "event": "outcome",
+        "status": super::summary::status(outcome),
+        "exit_code": outcome.exit_code(),
+        "reason": outcome.reason(),
+        "execution": execution_id,
+        "iterations": iterations,
+        "steps": steps,
+        "spend": spend,
+        "duration_ms": duration.as_millis() as u64,
+    }))
+}
+
+pub fn refusal(reason: &str) -> String {
+    early("refused", REFUSED, reason)
+}
+
+pub fn abandoned(code: u8) -> String {
+    early("interrupted", code, "stopped without waiting")
+}
+
+fn early(status: &str, code: u8, reason: &str) -> String {
+    line(&json!({ "event": "outcome", "status": status, "exit_code": code, "reason": reason }))
+}
+
+/// Stands for output that a stuck reader did not take.
+pub fn dropped(bytes: usize) -> String {
+    line(&json!({ "event": "dropped", "bytes": bytes }))
+}

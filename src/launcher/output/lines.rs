@@ -1,0 +1,111 @@
+//! Events as lines of a log.
+
+use smithers_core::{Event, Resumed};
+use smithers_db::{Question, Seq, Spend, Usage, display, now};
+
+use super::board::Board;
+use super::style::{Colour, Style};
+
+/// How much of an error or a question goes on its line.
+const COLUMNS: usize = 200;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// Only what a person has to act on.
+    Quiet,
+    /// What has ended, as the live view shows what is open.
+    Live,
+    Plain,
+}
+
+/// The line for `event`, which `board` has already noted.
+pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> Option<String> {
+    let (colour, verb, text) = match event {
+        Event::WaitStarted { request, path, waiting } => {
+            let why = display::waiting(waiting, now());
+            let mut text = about(path, &display::cut(&why, COLUMNS));
+            match &waiting.question {
+                Some(question) => text += &how_to_answer(question, *request, &board.execution),
+                None if detail == Detail::Quiet => return None,
+                None => {}
+            }
+            (Colour::Yellow, "wait", text)
+        }
+        _ if detail == Detail::Quiet => return None,
+        Event::Started { execution, resumed: None } => {
+            (Colour::Bold, "run", format!("execution {execution}"))
+        }
+        Event::Started { execution, resumed: Some(past) } => {
+            let Resumed { status, steps, iterations, spend } = past;
+            let totals = totals(*iterations, *steps, spend);
+            (
+                Colour::Bold,
+                "run",
+                format!("resuming {status} execution {execution}: {totals} so far"),
+            )
+        }
+        Event::Iteration { path, iteration, limit } => {
+            (Colour::Cyan, "loop", about(path, &format!("iteration {iteration} of {limit}")))
+        }
+        Event::StepStarted { path, .. } if detail == Detail::Plain => {
+            (Colour::Dim, "start", one_line(path))
+        }
+        Event::StepEnded { path, duration_ms, usage, error, .. } => {
+            let spent = usage.as_ref().map(spent).unwrap_or_default();
+            let step = format!("{} ({}{spent})", one_line(path), display::duration(*duration_ms));
+            match error {
+                None => (Colour::Green, "done", step),
+                Some(error) => {
+                    let cause = error.lines().next().unwrap_or_default();
+                    (Colour::Red, "fail", format!("{step}: {}", display::line(cause, COLUMNS)))
+                }
+            }
+        }
+        Event::Notice { path, text, .. } => (Colour::Yellow, "note", about(path, text)),
+        _ => return None,
+    };
+    Some(stamped(board, style, colour, verb, &text))
+}
+
+/// Later lines of `text` are indented, so that none can pass for a line of the log.
+pub fn stamped(board: &Board, style: Style, colour: Colour, verb: &str, text: &str) -> String {
+    let seconds = board.elapsed() / 1000;
+    let (hours, minutes, seconds) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
+    let time = style.paint(Colour::Dim, format_args!("{hours}:{minutes:02}:{seconds:02}"));
+    let verb = style.paint(colour, format_args!("{verb:<5}"));
+    format!("{time} {verb} {}\n", display::safe(text).replace('\n', "\n              "))
+}
+
+/// `text` after the path that it is about, if there is one.
+pub fn about(path: &str, text: &str) -> String {
+    if path.is_empty() { text.to_owned() } else { format!("{}: {text}", one_line(path)) }
+}
+
+/// Keys and names are the user's or an agent's text.
+pub fn one_line(path: &str) -> String {
+    display::safe(path).replace(['\n', '\t'], " ")
+}
+
+/// Such as `2 iterations, 5 steps, 12.3k tokens, cost $0.40`.
+pub fn totals(iterations: u64, steps: u64, spend: &Spend) -> String {
+    let (tokens, cost) = (display::tokens(spend.tokens()), display::cost(spend));
+    let (iterations, steps) = (counted(iterations, "iteration"), counted(steps, "step"));
+    format!("{iterations}, {steps}, {tokens} tokens, cost {cost}")
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn spent(usage: &Usage) -> String {
+    let cost = usage.cost_usd.map_or("cost unknown".into(), |cost| display::dollars(Some(cost)));
+    format!(", {} tokens, {cost}", display::tokens(usage.tokens()))
+}
+
+fn how_to_answer(question: &Question, request: Seq, execution: &str) -> String {
+    let target = format!("{execution} --request {request}");
+    match question {
+        Question::Approval { .. } => format!("\nsmithers approve {target} (or deny)"),
+        Question::Answer { .. } => format!("\nsmithers answer {target} VALUE"),
+    }
+}

@@ -1,0 +1,96 @@
+//! Putting relays between the process and whoever reads its stdout and stderr.
+//!
+//! The descriptors themselves are redirected, so the author's `println!` is covered too: it cannot
+//! fail on a closed pipe, wait for a stuck reader, or write over the live view.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::stdio::{dup2_stderr, dup2_stdout};
+
+use super::json;
+use super::relay::Relay;
+use super::screen::Screen;
+
+#[derive(Default)]
+pub struct Streams {
+    /// The real stdout and stderr.
+    originals: Option<(File, File)>,
+    relays: Vec<Relay>,
+    json: Mutex<Option<File>>,
+}
+
+impl Streams {
+    /// With `json`, stdout is kept for events and what the author prints goes to stderr.
+    pub fn take(json: bool, screen: Option<Screen>) -> Self {
+        let mut streams = Self::default();
+        // Only a process with no descriptors or threads to spare gets here, and the run will say so.
+        if streams.redirect(json, screen).is_err() {
+            streams.close(Duration::ZERO);
+        }
+        streams
+    }
+
+    fn redirect(&mut self, json: bool, screen: Option<Screen>) -> io::Result<()> {
+        let (out, err) = (copy(io::stdout())?, copy(io::stderr())?);
+        self.originals = Some((copy(&out)?, copy(&err)?));
+        let identity = |file: &File| file.metadata().map(|about| (about.dev(), about.ino()));
+        // One relay for both keeps their lines in order.
+        let is_shared = screen.is_some() || identity(&out)? == identity(&err)?;
+
+        let dropped: fn(usize) -> String =
+            |bytes| format!("[{bytes} bytes were not read in time]\n");
+        let err = self.guard(err, dropped, screen)?;
+        let dropped = if json { json::dropped } else { dropped };
+        let out = if is_shared { copy(&err)? } else { self.guard(out, dropped, None)? };
+        dup2_stderr(&err)?;
+        dup2_stdout(if json { &err } else { &out })?;
+        *self.json.get_mut() = json.then_some(out);
+        Ok(())
+    }
+
+    /// A way to write to `file` that neither fails nor blocks because of its reader.
+    fn guard(
+        &mut self,
+        file: File,
+        dropped: fn(usize) -> String,
+        screen: Option<Screen>,
+    ) -> io::Result<File> {
+        let kind = file.metadata()?.file_type();
+        if !(kind.is_fifo() || kind.is_socket() || file.is_terminal()) {
+            return Ok(file);
+        }
+        let (relay, entrance) = Relay::start(file, dropped, screen)?;
+        self.relays.push(relay);
+        Ok(entrance)
+    }
+
+    /// Writes `line`, under `--json`.
+    pub fn json(&self, line: impl FnOnce() -> String) {
+        if let Some(file) = &mut *self.json.lock() {
+            _ = file.write_all(line().as_bytes());
+        }
+    }
+
+    /// Has the live view drawn now.
+    pub fn redraw(&self) {
+        self.relays.iter().for_each(Relay::redraw);
+    }
+
+    /// Gives the descriptors back, and waits while the readers keep reading.
+    pub fn close(&self, patience: Duration) {
+        self.json.lock().take();
+        if let Some((out, err)) = &self.originals {
+            _ = (dup2_stdout(out), dup2_stderr(err));
+        }
+        self.relays.iter().for_each(|relay| relay.drain(patience));
+    }
+}
+
+pub fn copy(descriptor: impl AsFd) -> io::Result<File> {
+    descriptor.as_fd().try_clone_to_owned().map(File::from)
+}

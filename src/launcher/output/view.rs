@@ -1,0 +1,202 @@
+//! The live view: the tree of open work, the totals, and the answer that is being typed.
+
+use std::collections::HashSet;
+
+use smithers_db::{Millis, display, now};
+
+use super::board::{Board, OpenStep, OpenWait};
+use super::lines::one_line;
+use super::style::{Colour, Style};
+
+const TREE_ROWS: usize = 16;
+/// The rows beside the tree: a gap, what was left out, the totals, the cursor, and one of the log.
+const OTHER_ROWS: usize = 5;
+const SEPARATOR: &str = " › ";
+
+/// The rows to draw, none wider than `columns`. The last is the cursor's.
+pub fn frame(board: &Board, columns: usize, rows: usize, style: Style) -> Vec<String> {
+    if board.is_closed || board.execution.is_empty() {
+        return Vec::new();
+    }
+    let height = rows.saturating_sub(OTHER_ROWS).min(TREE_ROWS);
+    let waiting: HashSet<_> = board.waits.values().map(|wait| &*wait.path).collect();
+    let running = || board.steps.values().filter(|step| !waiting.contains(&*step.path));
+    let (waits, steps) = (board.waits.len(), running().count());
+
+    // Questions come first, but waits leave half of the rows to the steps, oldest first.
+    let mut by_urgency: Vec<_> = board.waits.values().collect();
+    by_urgency.sort_by_key(|wait| wait.waiting.question.is_none());
+    let waits_shown = height - steps.min(height / 2);
+    let leaves = by_urgency.into_iter().take(waits_shown).map(|wait| Leaf::waiting(wait, board));
+    let mut leaves: Vec<_> =
+        leaves.chain(running().map(|step| Leaf::running(step, board))).take(height).collect();
+
+    let mut tree = Tree { rows: Vec::new(), columns, style };
+    while !leaves.is_empty() {
+        tree.branch(&leaves.iter().collect::<Vec<_>>(), 0, 0);
+        if tree.rows.len() <= height {
+            break;
+        }
+        tree.rows.clear();
+        leaves.pop();
+    }
+    let mut frame = vec![String::new()];
+    frame.extend(tree.rows);
+    if let more @ 1.. = waits + steps - leaves.len() {
+        frame.push(style.paint(Colour::Dim, display::cut(&format!("… and {more} more"), columns)));
+    }
+    frame.push(style.paint(Colour::Bold, totals(board, steps, waits, columns)));
+    frame.push(board.prompt.as_ref().map(|prompt| prompt.row(columns)).unwrap_or_default());
+    frame
+}
+
+/// In order of importance, as a narrow terminal loses the end.
+fn totals(board: &Board, running: usize, waiting: usize, columns: usize) -> String {
+    let (mut parts, spend) = (vec![seconds(board.elapsed())], board.spend());
+    if spend.calls > 0 {
+        let cost = display::cost(&spend);
+        parts.push(if spend.unpriced_calls == spend.calls { format!("cost {cost}") } else { cost });
+        parts.push(format!("{} tokens", display::tokens(spend.tokens())));
+    }
+    let counts = [
+        (running as u64, "running"),
+        (waiting as u64, "waiting"),
+        (board.failed, "failed"),
+        (board.done, "done"),
+    ];
+    let counts = counts.iter().filter(|(count, _)| *count > 0);
+    parts.extend(counts.map(|(count, what)| format!("{count} {what}")));
+    while parts.len() > 1 && display::width(&parts.join(" · ")) > columns {
+        parts.pop();
+    }
+    parts.join(" · ")
+}
+
+/// In whole seconds, so that the view is still between them.
+fn seconds(length: Millis) -> String {
+    if length < 10_000 { format!("{}s", length / 1000) } else { display::duration(length) }
+}
+
+/// A running step or a wait.
+struct Leaf<'b> {
+    labels: Vec<Label<'b>>,
+    mark: (Colour, char),
+    status: String,
+}
+
+/// One level of the tree.
+struct Label<'b> {
+    /// The path up to here.
+    path: &'b str,
+    text: String,
+}
+
+impl<'b> Leaf<'b> {
+    fn running(step: &'b OpenStep, board: &Board) -> Self {
+        let mut status = vec![seconds(step.began.elapsed().as_millis() as Millis)];
+        status.extend(step.usage.map(|usage| match usage.cost_usd {
+            Some(cost) => display::dollars(Some(cost)),
+            None => format!("{} tokens", display::tokens(usage.tokens())),
+        }));
+        status.extend(Some(step.activity.clone()).filter(|activity| !activity.is_empty()));
+        let labels = labels(&step.path, board);
+        Self { labels, mark: (Colour::Cyan, '●'), status: status.join(" · ") }
+    }
+
+    fn waiting(wait: &'b OpenWait, board: &Board) -> Self {
+        let mark = if wait.waiting.question.is_some() { '?' } else { '○' };
+        let (labels, status) = (labels(&wait.path, board), display::waiting(&wait.waiting, now()));
+        Self { labels, mark: (Colour::Yellow, mark), status }
+    }
+}
+
+/// The levels of `path`, without its regions and with each iteration joined to its loop.
+fn labels<'b>(path: &'b str, board: &Board) -> Vec<Label<'b>> {
+    let mut labels: Vec<Label> = Vec::new();
+    let (mut start, mut depth) = (0, 0_usize);
+    for (end, character) in path.char_indices().chain([(path.len(), '/')]) {
+        match character {
+            '[' | '(' => depth += 1,
+            ']' | ')' => depth = depth.saturating_sub(1),
+            // Keys and names may hold slashes of their own.
+            '/' if depth == 0 || end == path.len() => {
+                let label = &path[std::mem::replace(&mut start, end + 1)..end];
+                let is_region = matches!(label.split('~').next(), Some("if" | "match" | "for"));
+                let round = labels.last_mut().filter(|_| label.starts_with('#'));
+                match round.and_then(|above| Some((board.loops.get(above.path)?, above))) {
+                    Some(((round, limit), above)) => above.text += &format!(" {round}/{limit}"),
+                    None if is_region && end < path.len() => {}
+                    None => labels.push(Label { path: &path[..end], text: one_line(label) }),
+                }
+            }
+            _ => {}
+        }
+    }
+    labels
+}
+
+struct Tree {
+    rows: Vec<String>,
+    columns: usize,
+    style: Style,
+}
+
+impl Tree {
+    /// Draws `leaves`, whose first `depth` labels are already drawn above.
+    fn branch(&mut self, leaves: &[&Leaf], depth: usize, indent: usize) {
+        let mut rest = leaves.to_vec();
+        while let Some(&first) = rest.first() {
+            let shares = |leaf: &Leaf, level: usize| {
+                let above = |leaf: &Leaf| level + 1 < leaf.labels.len();
+                above(first) && above(leaf) && leaf.labels[level].path == first.labels[level].path
+            };
+            let (group, others): (Vec<_>, Vec<_>) =
+                rest[1..].iter().partition(|l| shares(l, depth));
+            rest = others;
+            if group.is_empty() {
+                self.leaf(first, depth, indent);
+                continue;
+            }
+            let common = (depth..).take_while(|&level| group.iter().all(|l| shares(l, level)));
+            let below = depth + common.count();
+            self.heading(&first.labels[depth..below], indent);
+            self.branch(&[vec![first], group].concat(), below, indent + 2);
+        }
+    }
+
+    fn heading(&mut self, labels: &[Label], indent: usize) {
+        let text = fitted(labels, self.columns.saturating_sub(indent));
+        self.rows.push(format!("{:indent$}{text}", ""));
+    }
+
+    fn leaf(&mut self, leaf: &Leaf, depth: usize, mut indent: usize) {
+        let mut labels = &leaf.labels[depth..];
+        // A long way down gets a row of its own, to leave room for what the step is doing.
+        if let [above @ .., last] = labels
+            && !above.is_empty()
+            && indent + display::width(&joined(labels)) > self.columns / 2
+        {
+            self.heading(above, indent);
+            (labels, indent) = (std::slice::from_ref(last), indent + 2);
+        }
+        let room = self.columns.saturating_sub(indent + 2);
+        let name = fitted(labels, room * 2 / 3);
+        let status = display::line(&leaf.status, room.saturating_sub(display::width(&name) + 2));
+        let (mark, status) =
+            (self.style.paint(leaf.mark.0, leaf.mark.1), self.style.paint(Colour::Dim, status));
+        self.rows.push(format!("{:indent$}{mark} {name}  {status}", ""));
+    }
+}
+
+fn joined(labels: &[Label]) -> String {
+    labels.iter().map(|label| &*label.text).collect::<Vec<_>>().join(SEPARATOR)
+}
+
+/// Leaves out the middle first: the start says which item it is, and the end which iteration.
+fn fitted(labels: &[Label], columns: usize) -> String {
+    let shortened = (2..labels.len())
+        .map(|kept| [joined(&labels[..1]), "…".into(), joined(&labels[kept..])].join(SEPARATOR));
+    let whole = joined(labels);
+    let fit = [whole.clone()].into_iter().chain(shortened).find(|t| display::width(t) <= columns);
+    fit.unwrap_or_else(|| display::cut_start(&whole, columns).into_owned())
+}

@@ -1,0 +1,59 @@
+//! The signals that stop a run.
+
+use std::io;
+
+use rustix::process::Signal as Number;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Option<Signal>,
+}
+
+impl Signals {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: listen(Number::INT)?,
+            terminate: listen(Number::TERM)?,
+            hangup: minds_hangups().then(|| listen(Number::HUP)).transpose()?,
+        })
+    }
+
+    /// The number of the next signal.
+    pub async fn first(&mut self) -> u8 {
+        let hangup = async { self.hangup.as_mut()?.recv().await };
+        let number = tokio::select! {
+            _ = self.interrupt.recv() => Number::INT,
+            _ = self.terminate.recv() => Number::TERM,
+            Some(()) = hangup => Number::HUP,
+        };
+        number.as_raw() as u8
+    }
+
+    /// Waits for Ctrl-C alone: shells and supervisors send the other two twice without meaning more.
+    pub async fn interrupt(&mut self) -> u8 {
+        self.interrupt.recv().await;
+        Number::INT.as_raw() as u8
+    }
+}
+
+/// Turns a write past `ulimit -f` into an error that can be reported. The handler is permanent.
+pub fn survive_file_size_limit() -> io::Result<()> {
+    listen(Number::XFSZ).map(drop)
+}
+
+fn listen(number: Number) -> io::Result<Signal> {
+    signal(SignalKind::from_raw(number.as_raw()))
+}
+
+/// False under `nohup`, which a handler would undo.
+fn minds_hangups() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    match ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()) {
+        Some(mask) => mask & (1 << (Number::HUP.as_raw() - 1)) == 0,
+        // `nohup` never leaves the output on a terminal.
+        None => *super::output::ON_TERMINAL,
+    }
+}

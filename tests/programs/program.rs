@@ -1,0 +1,148 @@
+//! Building a program, and running it in a sandbox.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use smithers::db::{Db, Execution, Page, locate};
+use smithers_testkit::Sandbox;
+
+/// Only a hang takes this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The executable of an example, or of a test workflow that Cargo.toml declares as one.
+///
+/// Cargo is asked for it, as `cargo test --test programs` builds no examples.
+pub fn executable(name: &str) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+    let build = || {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--message-format=json-render-diagnostics", "--example", name]);
+        let built = Ran::from(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap());
+        let messages = built.expect(0).events();
+        messages.iter().rev().find_map(|message| message["executable"].as_str()).unwrap().into()
+    };
+    BUILT.lock().entry(name.into()).or_insert_with(build).clone()
+}
+
+/// The program `name`, to be run in the sandbox's project with only the sandbox's environment.
+pub fn program(sandbox: &Sandbox, name: &str, arguments: &[&str]) -> Command {
+    let mut command = Command::new(executable(name));
+    command.args(arguments);
+    confined(sandbox, command)
+}
+
+/// `command` in the sandbox's project, with its output captured.
+pub fn confined(sandbox: &Sandbox, mut command: Command) -> Command {
+    command.env_clear().envs(sandbox.env()).current_dir(sandbox.dir());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// Runs `command` to its end.
+pub fn run(command: &mut Command) -> Ran {
+    start(command).finish()
+}
+
+pub fn start(command: &mut Command) -> Running {
+    Running(Some(command.spawn().unwrap()))
+}
+
+/// A process that is killed if its test ends first.
+pub struct Running(Option<Child>);
+
+impl Running {
+    pub fn child(&mut self) -> &mut Child {
+        self.0.as_mut().unwrap()
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        kill_process(Pid::from_child(self.child()), signal).unwrap();
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child().try_wait().unwrap().is_some()
+    }
+
+    pub fn finish(mut self) -> Ran {
+        self.0.take().unwrap().wait_with_output().unwrap().into()
+    }
+
+    /// Sends SIGKILL.
+    pub fn kill(mut self) -> Ran {
+        self.child().kill().unwrap();
+        self.finish()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            _ = (child.kill(), child.wait());
+        }
+    }
+}
+
+/// How a process ended. The launcher's own lines are on stderr.
+#[derive(Debug)]
+pub struct Ran {
+    /// `None` if a signal killed it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn expect(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "`{text}` is not in:\n{}", self.stderr);
+        self
+    }
+
+    /// The lines of `--json`.
+    pub fn events(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// The project's executions, newest first.
+pub async fn executions(sandbox: &Sandbox) -> Vec<Execution> {
+    let db = Db::open_existing(locate(&sandbox.dir())).await.unwrap();
+    db.executions().list(Page::ALL).await.unwrap()
+}
+
+/// A handle on the project's newest execution.
+pub async fn latest(sandbox: &Sandbox) -> Db {
+    let db = Db::open_existing(locate(&sandbox.dir())).await.unwrap();
+    db.with_execution(&executions(sandbox).await[0].id)
+}
