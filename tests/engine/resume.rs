@@ -308,3 +308,47 @@ async fn a_fork_runs_again_what_was_still_running_and_leaves_the_original_alone(
     assert_eq!(log.take(), "slow 0, here 1, slow 0 ends");
     assert_eq!(db.executions().steps("default").await.unwrap(), steps);
 }
+
+#[tokio::test]
+async fn a_failure_that_try_does_not_catch_gets_another_chance() {
+    let execution = Execution::new().await;
+    let log = execution.log;
+    let flow = |is_mended: bool| {
+        workflow! {
+            let caught = <Try only={Failure::is_limit}>
+                <Task run={async || if is_mended { Ok(()) } else { anyhow::bail!("broken") }} />
+                <Ralph max_iterations=1><Say log={log}>"round"</Say></Ralph>
+            </Try>;
+            log.push(caught.is_err());
+        }
+    };
+    assert_eq!(execution.run(flow(false)).await.to_string(), "failed: Try/Task: broken");
+    assert_eq!(execution.run(flow(true)).await.status(), Status::Completed);
+    assert_eq!(log.take(), "round, true");
+}
+
+#[component]
+fn Announce(topic: String, text: Option<String>) -> Workflow {
+    smithers::engine::container(async move |step| {
+        step.standing_notice(&topic, text);
+        smithers::Recorded::new(&())
+    })
+}
+
+#[tokio::test]
+async fn a_standing_notice_outlives_its_process_until_it_is_withdrawn() {
+    let execution = Execution::new().await;
+    let flow = |fuse: crate::execution::Fuse| {
+        workflow! {
+            <Announce topic="a" text="a is kept" />
+            <Announce topic="b" text="b is kept" />
+            <Crash fuse={fuse} />
+            <Announce topic="b" />
+        }
+    };
+    execution.crash(flow(execution.fuse.clone())).await;
+    execution.run(flow(execution.fuse.clone())).await;
+    assert_eq!(execution.notices.take(), "a is kept");
+    execution.run(workflow! { <Task run={async || {}} /> }).await;
+    assert_eq!(execution.notices.take(), "");
+}

@@ -25,11 +25,16 @@ use crate::{Action, Children, Failure, Halt, Recorded, Workflow, component};
 /// # fn main() {}
 /// ```
 #[component]
-pub fn Try<T>(children: Children<T>) -> Workflow<Result<T, Failure>> {
+pub fn Try<T>(
+    /// Catches only the failures for which this holds. A caught failure is final, but one that goes
+    /// on up gets another chance when the execution is resumed.
+    only: Option<fn(&Failure) -> bool>,
+    children: Children<T>,
+) -> Workflow<Result<T, Failure>> {
     container(async move |step| {
         Ok(Recorded::from_json(match children.run_in(Order::Reactive).await {
             Ok(value) => json!({ "Ok": value }),
-            Err(Halt::Failed(mut failure)) => {
+            Err(Halt::Failed(mut failure)) if only.is_none_or(|catches| catches(&failure)) => {
                 step.node.locate(&mut failure);
                 json!({ "Err": encode(&failure)? })
             }

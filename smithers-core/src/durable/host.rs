@@ -127,6 +127,7 @@ impl Taken {
         let interruption = run.settings.interrupter.reason().cloned();
         outcome.verdict = Verdict::new(result.as_ref().err(), interruption);
         session.abandon_all_tasks();
+        session.standing_notices().into_iter().for_each(|text| root.notice(text, true));
         let status = previous.filter(|_| outcome.is_refused()).unwrap_or(outcome.status());
         if outcome.status().is_final() {
             session.remember(CLOSED, root.id.into());

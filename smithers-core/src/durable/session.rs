@@ -1,6 +1,6 @@
 //! One process's hold on one execution, and the writes that wait for the next commit.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::future::poll_fn;
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Poll, Waker};
@@ -197,6 +197,23 @@ impl Session {
 
     pub fn recall<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         json::decode(self.books().facts.get(name)?).ok()
+    }
+
+    pub fn set_standing_notice(&self, topic: &str, text: Option<String>) {
+        let name = self.standing_prefix() + topic;
+        if self.recall::<String>(&name) != text {
+            self.remember(&name, text.into());
+        }
+    }
+
+    pub fn standing_notices(&self) -> BTreeSet<String> {
+        let (prefix, books) = (self.standing_prefix(), self.books());
+        let standing = books.facts.iter().filter(|(name, _)| name.starts_with(&prefix));
+        standing.filter_map(|(_, text)| Some(text.as_str()?.to_owned())).collect()
+    }
+
+    fn standing_prefix(&self) -> String {
+        format!("notice {}:", self.since)
     }
 
     pub fn save_shape(&self, shape: &Shape) {

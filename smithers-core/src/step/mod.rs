@@ -160,6 +160,11 @@ impl Step {
         self.node.notice(text.into(), true);
     }
 
+    /// Sets or withdraws what the summary says about `topic`, in this process and after each resume.
+    pub fn standing_notice(&self, topic: &str, text: Option<String>) {
+        self.node.session.set_standing_notice(topic, text);
+    }
+
     /// A locked file for watchdog processes to inherit. A resume waits until all have closed it.
     pub fn children_lock(&self) -> Option<Arc<File>> {
         self.node.session.journal().ok()?.children_lock()
