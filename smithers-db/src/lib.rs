@@ -47,6 +47,7 @@ pub use journal::{
     TranscriptRow,
 };
 pub use locate::locate;
+pub use lock::stable_hash;
 pub use page::Page;
 pub use reports::{NewReport, Report, Severity, Vcs};
 pub use state::{

@@ -26,12 +26,17 @@ pub(crate) struct Locks<'a> {
 #[derive(Debug)]
 pub(crate) struct OwnerLock(File);
 
+/// FNV-1a, for file names: any text gives a safe one, and every release gives the same one.
+#[doc(hidden)]
+pub fn stable_hash(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
+}
+
 impl<'a> Locks<'a> {
     pub fn new(database: &Path, execution: &'a str) -> Self {
-        // FNV-1a: any id gives a safe name, and every release gives the same one.
-        let hash = execution.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-        });
+        let hash = stable_hash(execution);
         let owner = database.with_added_extension("locks").join(format!("{hash:016x}.owner"));
         Self { execution, owner }
     }

@@ -12,10 +12,12 @@
 //! Mark such a test `#[ignore = "needs the real CLIs: run .ci/install-clis"]`. Everything here panics on failure.
 
 mod mock;
+mod repository;
 mod response;
 mod sandbox;
 mod wire;
 
 pub use self::mock::MockApi;
+pub use self::repository::Repository;
 pub use self::response::Response;
 pub use self::sandbox::{API_KEY, Sandbox, Variables, is_running};

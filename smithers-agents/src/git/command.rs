@@ -1,5 +1,6 @@
 //! Running git so that nothing of the user's setup changes what it does, or makes it ask.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -23,11 +24,15 @@ const REDIRECTIONS: &[&str] = &[
 ];
 
 const SETTINGS: &[&str] = &[
-    "core.fsmonitor=false",
+    "core.fsmonitor=",
+    "core.fsync=committed,reference",
     "core.hooksPath=/dev/null",
+    "core.ignoreStat=false",
     "core.safecrlf=false",
     "core.splitIndex=false",
     "gc.auto=0",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
     "maintenance.auto=false",
     "rerere.enabled=false",
     "submodule.recurse=false",
@@ -87,6 +92,11 @@ impl Git {
     pub async fn ask(&self, args: &[&str]) -> Result<Option<String>> {
         let run = self.attempt(args, "").await?;
         (run.ending.code() != Some(1)).then(|| self.output(args, run)).transpose()
+    }
+
+    /// The items that a command prints with `-z`.
+    pub async fn list(&self, args: &[&str]) -> Result<BTreeSet<String>> {
+        Ok(self.run(args).await?.split_terminator('\0').map(Into::into).collect())
     }
 
     pub fn output(&self, args: &[&str], run: Captured) -> Result<String> {

@@ -10,13 +10,14 @@ use smithers_core::engine::Fingerprint;
 use super::command::Git;
 use super::tree::{Tree, text};
 use crate::process::Supervision;
+use crate::use_dir;
 
 /// What `stall_after` compares: `HEAD`, and the content of every file that git does not ignore.
 ///
 /// It looks at the work tree of the loop's directory, and writes nothing to the repository. Outside
 /// a repository it is constant.
 pub fn fingerprint() -> Fingerprint {
-    Fingerprint(Arc::new(|| Box::pin(sum_up(PathBuf::from(".")))))
+    Fingerprint(Arc::new(|| Box::pin(sum_up(use_dir()))))
 }
 
 async fn sum_up(dir: PathBuf) -> Result<String> {
@@ -32,8 +33,6 @@ async fn sum_up(dir: PathBuf) -> Result<String> {
     fs::create_dir_all(objects.join("info"))?;
     fs::write(objects.join("info/alternates"), text(&tree.common_dir.join("objects"))?)?;
     git.env = git.env.set("GIT_OBJECT_DIRECTORY", text(&objects)?);
-    // Exit code 1 says that something was left out, such as a file that cannot be read.
-    git.ask(&["add", "--all", "--ignore-errors"]).await?;
-    let files = git.run(&["write-tree"]).await?;
+    let files = Tree::snapshot(&git).await?;
     Ok(format!("{} {files}", tree.resolve("HEAD").await?.unwrap_or_default()))
 }

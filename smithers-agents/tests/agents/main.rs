@@ -1,8 +1,12 @@
 //! Processes, agents and typed answers, through the public API.
 
+// The macros name the crate as users know it.
+extern crate smithers_core as smithers;
+
 mod claude;
 mod codex;
 mod fake_cli;
+mod git;
 mod process;
 mod schema;
 mod script;

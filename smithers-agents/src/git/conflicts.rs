@@ -1,0 +1,86 @@
+//! Telling whether conflicts have been resolved.
+//!
+//! The index cannot say: an agent may leave a resolved file unstaged, or commit one with its markers.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use smithers_core::Failure;
+
+use super::causes::Conflict;
+use super::files::Note;
+use super::tree::Tree;
+
+/// The files in which two commits disagreed.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Conflicts {
+    files: BTreeSet<String>,
+    sides: Vec<String>,
+}
+
+impl Conflicts {
+    /// Where `<Merge>` keeps those that it met, until they are resolved.
+    pub fn note(tree: &Tree) -> Note<Self> {
+        Note::at(tree.git_dir.join("smithers-conflicts.json"))
+    }
+
+    /// Those that the index has now.
+    pub async fn unmerged(tree: &Tree) -> Result<Option<Self>> {
+        let entries = tree.list(&["ls-files", "-z", "--unmerged"]).await?;
+        let files: BTreeSet<_> =
+            entries.iter().filter_map(|entry| Some(entry.split_once('\t')?.1.into())).collect();
+        if files.is_empty() {
+            return Ok(None);
+        }
+        let sides = [tree.resolve("HEAD").await?, tree.resolve("MERGE_HEAD").await?];
+        Ok(Some(Self { files, sides: sides.into_iter().flatten().collect() }))
+    }
+
+    pub fn into_error(self) -> anyhow::Error {
+        Failure::caused_by(&Conflict { files: self.files.into_iter().collect() }).into()
+    }
+
+    /// Fails with a [`Conflict`] while any file that had one still has markers.
+    pub async fn require_resolved(tree: &Tree) -> Result<()> {
+        let mut files = BTreeSet::new();
+        for conflicts in [Self::note(tree).read()?, Self::unmerged(tree).await?].iter().flatten() {
+            for file in &conflicts.files {
+                if conflicts.has_markers(tree, file).await? {
+                    files.insert(file.clone());
+                }
+            }
+        }
+        if files.is_empty() { Ok(()) } else { Err(Self { files, sides: Vec::new() }.into_error()) }
+    }
+
+    /// Lines that only look like markers, such as a heading's underline, were there before.
+    async fn has_markers(&self, tree: &Tree, file: &str) -> Result<bool> {
+        let now =
+            markers(&String::from_utf8_lossy(&fs::read(tree.dir.join(file)).unwrap_or_default()));
+        let mut before = [0; 4];
+        for side in self.sides.iter().filter(|_| now != [0; 4]) {
+            let blob = tree.attempt(&["cat-file", "blob", &format!("{side}:{file}")], "").await?;
+            let counts = markers(&blob.output);
+            before = std::array::from_fn(|kind| before[kind].max(counts[kind]));
+        }
+        // Both sides may have added an underline, so one more `=======` alone is let through there.
+        let is_left = |kind: usize| now[kind] > before[kind] && (kind != 0 || before[0] == 0);
+        Ok((0..4).any(is_left))
+    }
+}
+
+/// How many lines are markers, for each of `=`, `<`, `|` and `>`.
+fn markers(text: &str) -> [usize; 4] {
+    ['=', '<', '|', '>'].map(|sign| {
+        let is_marker = |line: &&str| {
+            let rest = line.trim_start_matches(sign);
+            match (sign, line.len() - rest.len()) {
+                ('=', length) => length == 7 && rest.is_empty(),
+                (_, length) => length >= 7 && (rest.is_empty() || rest.starts_with(' ')),
+            }
+        };
+        text.lines().filter(is_marker).count()
+    })
+}
