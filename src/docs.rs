@@ -2,3 +2,6 @@
 
 #[doc = include_str!("../docs/database.md")]
 struct Database;
+
+#[doc = include_str!("../docs/projects.md")]
+struct Projects;
