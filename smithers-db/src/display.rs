@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use serde_json::Value;
 use unicode_width::UnicodeWidthChar;
 
 use crate::{Millis, Question, Spend, Waiting};
@@ -181,4 +182,13 @@ pub fn waiting(waiting: &Waiting, now: Millis) -> String {
         Some(Question::Answer { prompt, .. }) => format!("needs an answer{left}: {prompt}"),
     };
     line(&text, usize::MAX)
+}
+
+/// The argument that says most about a tool call. It is not yet [`safe`].
+pub fn subject(input: &Value) -> &str {
+    let telling = ["command", "cmd", "file_path", "pattern", "path", "url", "query", "description"];
+    let named = telling.into_iter().find_map(|name| input.get(name)?.as_str());
+    let changed = || input["changes"][0]["path"].as_str();
+    let any = || input.as_object()?.values().find_map(Value::as_str);
+    named.or_else(changed).or_else(any).or(input.as_str()).unwrap_or_default()
 }

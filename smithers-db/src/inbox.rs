@@ -51,14 +51,38 @@ impl Inbox {
         let execution = self.db.execution_id().to_owned();
         let send = move |connection: &mut Connection| {
             let scope = executions::existing(connection, &execution)?;
-            let id = connection.scalar(
-                "INSERT INTO smithers_inbox (execution, sent_at, message) VALUES (?, ?, ?)
-                 RETURNING id",
-                args![scope.0, now(), to_json(&message)],
-            )?;
-            id.ok_or_else(|| Error::damaged("inbox"))
+            insert(connection, scope, &message)
         };
         self.db.store.write(send).await
+    }
+
+    /// Leaves an answer for the next owner, in place of any unread one to the same request.
+    ///
+    /// If the execution is running, this gives [`Error::Owned`].
+    pub async fn leave_answer(&self, request: Seq, value: Value) -> Result<()> {
+        let leave = move |connection: &mut Connection, scope, _| {
+            let replaced = pending(connection, scope)?.into_iter().filter(|(_, message)| {
+                matches!(message, Message::Answer { request: other, .. } if *other == request)
+            });
+            let refusals = replaced.map(|(id, _)| (id, Some("a later answer replaced it".into())));
+            mark_handled(connection, scope, refusals.collect());
+            insert(connection, scope, &Message::Answer { request, value }).map(drop)
+        };
+        self.db.write(leave).await
+    }
+
+    /// Takes back a message that no run has read, and says whether it was still unread.
+    ///
+    /// If the execution is running, this gives [`Error::Owned`].
+    pub async fn withdraw(&self, id: i64) -> Result<bool> {
+        let withdraw = move |connection: &mut Connection, scope, _| {
+            let unread = pending(connection, scope)?.iter().any(|(other, _)| *other == id);
+            if unread {
+                mark_handled(connection, scope, vec![(id, Some("it was withdrawn".into()))]);
+            }
+            Ok(unread)
+        };
+        self.db.write(withdraw).await
     }
 
     /// What has become of the message with this id.
@@ -77,6 +101,14 @@ impl Inbox {
             Some((true, Some(reason))) => Ok(Receipt::Refused(reason)),
         }
     }
+}
+
+fn insert(connection: &mut Connection, scope: Scope, message: &Message) -> Result<i64> {
+    let id = connection.scalar(
+        "INSERT INTO smithers_inbox (execution, sent_at, message) VALUES (?, ?, ?) RETURNING id",
+        args![scope.0, now(), to_json(message)],
+    )?;
+    id.ok_or_else(|| Error::damaged("inbox"))
 }
 
 pub(crate) fn pending(connection: &mut Connection, scope: Scope) -> Result<Vec<(i64, Message)>> {

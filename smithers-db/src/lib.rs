@@ -24,6 +24,7 @@ pub mod display;
 mod error;
 mod executions;
 mod inbox;
+pub mod inspect;
 mod journal;
 pub mod json;
 mod locate;

@@ -2,6 +2,7 @@
 
 mod fork;
 mod launch;
+mod retire;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -117,6 +118,11 @@ impl Executions {
     /// The executions, newest first.
     pub async fn list(&self, page: Page) -> Result<Vec<Execution>> {
         self.select("number < ?", args![page.after.unwrap_or(i64::MAX), page.limit]).await
+    }
+
+    /// The executions whose id starts with `prefix`, newest first.
+    pub async fn starting_with(&self, prefix: &str, limit: u32) -> Result<Vec<Execution>> {
+        self.select("instr(id, ?) = 1", args![prefix, limit]).await
     }
 
     /// The newest execution with the same workflow, directory and parameters.

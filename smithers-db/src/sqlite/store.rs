@@ -98,6 +98,13 @@ impl Store {
         worker.call(move |link| query(link.connection()?)).await
     }
 
+    /// Rewrites the file without its free pages, by way of a copy on disk.
+    pub async fn vacuum(&self) -> Result<()> {
+        let sql = "PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY;
+                   PRAGMA wal_checkpoint(TRUNCATE)";
+        self.writer.call(move |link| link.connection()?.run_once(sql)).await
+    }
+
     /// Waits for the writes that are queued now.
     pub async fn settle(&self) -> Result<()> {
         if self.writer.is_idle() { Ok(()) } else { self.writer.call(|_| Ok(())).await }

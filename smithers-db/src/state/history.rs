@@ -74,3 +74,17 @@ pub(super) fn read(
     history.reverse();
     Ok(history)
 }
+
+pub(super) fn length(connection: &mut Connection, scope: Scope) -> Result<u64> {
+    let sql = "SELECT count(*) FROM smithers_transitions WHERE slot BETWEEN ? AND ?";
+    Ok(connection.scalar(sql, args![scope.first(), scope.last()])?.unwrap_or_default())
+}
+
+pub(super) fn nth(connection: &mut Connection, scope: Scope, index: u64) -> Result<Option<Seq>> {
+    let slot = connection.scalar(
+        "SELECT slot FROM smithers_transitions WHERE slot BETWEEN ? AND ?
+         ORDER BY slot LIMIT 1 OFFSET ?",
+        args![scope.first(), scope.last(), i64::try_from(index).unwrap_or(i64::MAX)],
+    )?;
+    Ok(slot.map(Scope::seq))
+}

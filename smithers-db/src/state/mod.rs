@@ -170,6 +170,11 @@ impl State {
     /// Sets every key to what it was once the transaction of transition `id` had committed.
     /// The changes are added to the history, so they can be undone.
     pub async fn replay_to(&self, id: Seq) -> Result<()> {
+        self.replace(self.snapshot_at(id).await?.values, &format!("replay_to({id})")).await
+    }
+
+    /// The whole state as it was once the transaction of transition `id` had committed.
+    pub async fn snapshot_at(&self, id: Seq) -> Result<Snapshot> {
         let execution = self.db.execution_id().to_owned();
         let then = self.db.read(move |connection, scope| {
             let end = table::end_of_transaction(connection, scope, id)?;
@@ -179,7 +184,17 @@ impl State {
                 end.ok_or(Error::UnknownTransition { execution, id })?,
             )
         });
-        self.replace(then.await?.into_values(), &format!("replay_to({id})")).await
+        Ok(then.await?.into_values().into())
+    }
+
+    /// How many transitions there are, of all keys.
+    pub async fn history_length(&self) -> Result<u64> {
+        self.db.read(history::length).await
+    }
+
+    /// The id of the transition that has `index` others before it.
+    pub async fn nth_transition(&self, index: u64) -> Result<Option<Seq>> {
+        self.db.read(move |connection, scope| history::nth(connection, scope, index)).await
     }
 
     /// The id of a key's newest transition, or 0, and its value.

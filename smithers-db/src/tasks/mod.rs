@@ -86,7 +86,7 @@ pub struct Task {
 }
 
 impl Task {
-    fn new(execution: &str, row: &TaskRow) -> Self {
+    pub(crate) fn new(execution: &str, row: &TaskRow) -> Self {
         let ended_at = row.ended.map(|(_, at)| at);
         Self {
             id: TaskId(row.id),

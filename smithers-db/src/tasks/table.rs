@@ -9,6 +9,9 @@ impl Coded for TaskStatus {
     const ALL: &[Self] = &[Self::Running, Self::Completed, Self::Failed];
 }
 
+/// The error of a task that the end of its run cut short.
+pub(crate) const INTERRUPTED: &str = "interrupted";
+
 const UPSERT: Insert = Insert {
     head: "INSERT OR REPLACE INTO smithers_tasks VALUES",
     row: "(?,?,?,?,?,?,?,?,?,?,?,?)",
@@ -30,17 +33,17 @@ pub(crate) fn fail_running(connection: &mut Connection, scope: Scope, seq: Seq, 
     connection.defer(
         "UPDATE smithers_tasks INDEXED BY smithers_tasks_running
          SET status = ?, end_seq = ?, ended_at = max(started_at, coalesce(ended_at, ?)),
-             error = 'interrupted'
+             error = ?
          WHERE status = 0 AND slot BETWEEN ? AND ?",
         |values| {
-            values.bind(TaskStatus::Failed.code()).bind(seq).bind(at);
+            values.bind(TaskStatus::Failed.code()).bind(seq).bind(at).bind(INTERRUPTED);
             values.bind(scope.first()).bind(scope.last())
         },
     );
 }
 
 #[rustfmt::skip]
-type Columns = (
+pub(crate) type Columns = (
     i64, Seq, Arc<str>, u32, Arc<str>, Option<Arc<str>>, u32, Millis,
     Option<Seq>, Option<Millis>, Option<String>, Option<String>,
 );
@@ -59,7 +62,7 @@ pub(super) fn load(
     rows.into_iter().map(decode).collect()
 }
 
-fn decode(columns: Columns) -> Result<TaskRow> {
+pub(crate) fn decode(columns: Columns) -> Result<TaskRow> {
     #[rustfmt::skip]
     let (
         slot, node, path, iteration, component_type, component_name, status, started_at,

@@ -1,0 +1,141 @@
+//! Tasks with what they cost, one by one and summed.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::{Inspection, Standing};
+use crate::sqlite::{Connection, Scope, args, to_json};
+use crate::tasks::table;
+use crate::{Page, Result, Seq, Spend, Task, TaskRow, TaskStatus, Usage};
+
+/// A task, with all that is recorded about it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Attempt {
+    /// The task. If its process died, it has failed, as a resume will record.
+    #[serde(flatten)]
+    pub task: Task,
+    /// The node that it belongs to.
+    pub node: Seq,
+    /// Where it stands.
+    pub standing: Standing,
+    /// What it has spent, if it calls an agent.
+    pub usage: Option<Usage>,
+    /// Why it failed.
+    pub error: Option<String>,
+}
+
+/// Which tasks to read. The default is all.
+#[derive(Clone, Debug, Default)]
+pub struct AttemptFilter {
+    /// Only those of this node.
+    pub node: Option<Seq>,
+    /// Only those whose path contains this.
+    pub path: String,
+}
+
+/// Where the money went.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Costs {
+    /// The dearest steps first, each with its node and its path.
+    pub by_step: Vec<(Seq, String, Spend)>,
+    /// The newest iterations, oldest first. 0 is the work outside any loop.
+    pub by_iteration: Vec<(u32, Spend)>,
+}
+
+/// Sums the usage of the tasks from slot `?1` to `?2`, and gives a [`Sum`] for each group.
+macro_rules! sums {
+    ($key:literal, $rest:literal) => {
+        concat!(
+            "SELECT ",
+            $key,
+            ", total(usage ->> 'input_tokens') + total(usage ->> 'output_tokens') AS tokens,
+               total(usage ->> 'output_tokens'), total(usage ->> 'cache_write_tokens'),
+               total(usage ->> 'cache_read_tokens'), total(usage ->> 'cost_usd') AS cost,
+               count(*), count(usage ->> 'cost_usd')
+             FROM smithers_tasks INDEXED BY smithers_tasks_with_usage
+             WHERE usage IS NOT NULL AND slot BETWEEN ?1 AND ?2 ",
+            $rest
+        )
+    };
+}
+
+/// A number and a text that name the group, then its totals.
+type Sum = (i64, String, f64, f64, f64, f64, f64, u64, u64);
+
+fn spend_of(&(_, _, tokens, output, written, read, cost, calls, priced): &Sum) -> Spend {
+    Spend {
+        input_tokens: (tokens - output) as u64,
+        output_tokens: output as u64,
+        cache_write_tokens: written as u64,
+        cache_read_tokens: read as u64,
+        cost_usd: (cost * 1e9).round() / 1e9,
+        calls,
+        unpriced_calls: calls - priced,
+    }
+}
+
+pub(super) fn spend(connection: &mut Connection, scope: Scope) -> Result<Spend> {
+    let sum = connection.row(sums!("0, ''", ""), args![scope.first(), scope.last()])?;
+    Ok(sum.as_ref().map(spend_of).unwrap_or_default())
+}
+
+impl Inspection {
+    /// Tasks, newest first.
+    pub async fn attempts(&self, filter: AttemptFilter, page: Page) -> Result<Vec<Attempt>> {
+        let rows = self.db.read(move |connection, scope| {
+            let after = scope.slot(filter.node.unwrap_or_default());
+            let before = scope.slot(page.after.unwrap_or(Seq::MAX));
+            connection.rows(
+                "SELECT * FROM smithers_tasks WHERE slot > ? AND slot < ?
+                 AND node = coalesce(?, node) AND instr(path, ?) ORDER BY slot DESC LIMIT ?",
+                args![after, before, filter.node, filter.path, page.limit],
+            )
+        });
+        rows.await?.into_iter().map(|row| Ok(self.attempt(table::decode(row)?))).collect()
+    }
+
+    fn attempt(&self, mut row: TaskRow) -> Attempt {
+        if let (TaskStatus::Running, Some(at)) = (row.status, self.halted_at()) {
+            (row.status, row.error) = (TaskStatus::Failed, Some(table::INTERRUPTED.into()));
+            row.ended = Some((row.id, at.as_millisecond().max(row.started_at)));
+        }
+        let standing = match (row.status, row.error.as_deref()) {
+            (TaskStatus::Running, _) => self.open_standing(row.node),
+            (TaskStatus::Completed, _) => Standing::Completed,
+            (TaskStatus::Failed, Some(table::INTERRUPTED)) => Standing::Interrupted,
+            (TaskStatus::Failed, _) => Standing::Failed,
+        };
+        let task = Task::new(&self.execution.id, &row);
+        Attempt { task, node: row.node, standing, usage: row.usage, error: row.error }
+    }
+
+    /// What was spent by step and by iteration, with at most `limit` of each.
+    pub async fn costs(&self, limit: u32) -> Result<Costs> {
+        let costs = move |connection: &mut Connection, scope: Scope| {
+            let mut sum =
+                |sql| connection.rows::<Sum>(sql, args![scope.first(), scope.last(), limit]);
+            let steps = sum(sums!(
+                "node, path",
+                "GROUP BY node ORDER BY cost DESC, tokens DESC, node LIMIT ?3"
+            ))?;
+            let rounds =
+                sum(sums!("iteration, ''", "GROUP BY iteration ORDER BY iteration DESC LIMIT ?3"))?;
+            Ok(Costs {
+                by_step: steps.iter().map(|sum| (sum.0, sum.1.clone(), spend_of(sum))).collect(),
+                by_iteration: rounds.iter().rev().map(|s| (s.0 as u32, spend_of(s))).collect(),
+            })
+        };
+        self.db.read(costs).await
+    }
+
+    pub(super) async fn spend_by_node(&self, nodes: Vec<Seq>) -> Result<HashMap<Seq, Spend>> {
+        let sums = self.db.read(move |connection, scope| {
+            connection.rows::<Sum>(
+                sums!("node, ''", "AND node IN (SELECT value FROM json_each(?3)) GROUP BY node"),
+                args![scope.first(), scope.last(), to_json(&nodes)],
+            )
+        });
+        Ok(sums.await?.iter().map(|sum| (sum.0, spend_of(sum))).collect())
+    }
+}

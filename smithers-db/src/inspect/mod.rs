@@ -1,0 +1,107 @@
+//! An execution as an operator sees it. Every list here is bounded, however long the run.
+
+mod attempts;
+mod log;
+mod outline;
+mod waits;
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub use attempts::{Attempt, AttemptFilter, Costs};
+pub use log::{Log, LogEntry};
+pub use outline::{Branch, Extent, StepDetail};
+pub use waits::OpenWait;
+
+use crate::sqlite::{Connection, Scope, args};
+use crate::time::timestamp;
+use crate::{Db, Error, Execution, Executions, Millis, Result, Spend, Status};
+
+/// An execution's totals at one moment, and the way to its details.
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    /// A handle on the execution.
+    pub db: Db,
+    /// Its record.
+    pub execution: Execution,
+    /// When its last owner last wrote anything.
+    pub last_active: Timestamp,
+    /// The steps and tasks that have completed.
+    pub steps: u64,
+    /// The iteration of its newest task or iteration node, or 0.
+    pub iteration: u32,
+    /// What it has spent.
+    pub spend: Spend,
+    /// What it waits for, or will once it is resumed, oldest first.
+    pub waits: Vec<OpenWait>,
+}
+
+/// Where a node or an attempt stands, given what has become of its process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    /// It is at work.
+    Running,
+    /// It waits for a time or for a person.
+    Waiting,
+    /// It succeeded.
+    Completed,
+    /// It failed.
+    Failed,
+    /// The run ended before it did.
+    Interrupted,
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Executions {
+    /// Reads the totals of `execution`. This never blocks its run.
+    pub async fn inspect(&self, execution: Execution) -> Result<Inspection> {
+        let db = self.db.with_execution(&execution.id);
+        let handle = db.clone();
+        let inspect = move |connection: &mut Connection, scope: Scope| {
+            let totals = connection.row(
+                "SELECT active_at, completed_tasks, iteration FROM smithers_executions
+                 WHERE number = ?",
+                args![scope.0],
+            )?;
+            let (active_at, steps, iteration): (Option<Millis>, _, _) =
+                totals.ok_or(Error::UnknownExecution { execution: execution.id.clone() })?;
+            let waits = match execution.status.is_final() {
+                true => Vec::new(),
+                false => waits::open(connection, scope)?,
+            };
+            let spend = attempts::spend(connection, scope)?;
+            let last_active = active_at.map_or(execution.started_at, timestamp);
+            Ok(Inspection { db, execution, last_active, steps, iteration, spend, waits })
+        };
+        handle.read(inspect).await
+    }
+}
+
+impl Inspection {
+    /// Whether a living process owns the execution.
+    pub fn is_live(&self) -> bool {
+        self.execution.status == Status::Running
+    }
+
+    /// When the work that is still open was cut short. `None` while it goes on.
+    pub fn halted_at(&self) -> Option<Timestamp> {
+        (!self.is_live()).then_some(self.last_active)
+    }
+
+    /// How the unfinished work of `node` stands.
+    fn open_standing(&self, node: crate::Seq) -> Standing {
+        match self.waits.iter().find(|wait| wait.step == node) {
+            Some(wait) if self.is_live() || wait.waiting.question.is_some() => Standing::Waiting,
+            _ if self.is_live() => Standing::Running,
+            _ => Standing::Interrupted,
+        }
+    }
+}
