@@ -1,0 +1,154 @@
+//! `ls`, `tasks` and `reports`.
+
+use anyhow::Result;
+use clap::Args;
+use smithers_db::inspect::{Attempt, AttemptFilter, Inspection};
+use smithers_db::{Page, Severity, display};
+
+use super::{Console, Which};
+use crate::clock::{date_and_time, time_of_day};
+use crate::runs;
+use crate::terminal::{self, ALERT, BAD, BOLD, DIM, PLAIN};
+
+/// How much of a list to print, and in which form.
+#[derive(Args)]
+pub struct Listing {
+    /// Print only the newest N
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
+    limit: u32,
+    /// Print all of them
+    #[arg(short, long, conflicts_with = "limit")]
+    all: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Listing {
+    pub fn limit(&self) -> u32 {
+        if self.all { u32::MAX } else { self.limit }
+    }
+
+    /// One more than is wanted, which tells whether there are more.
+    fn page(&self) -> Page {
+        Page::first(self.limit().saturating_add(1))
+    }
+
+    fn trim<T>(&self, items: &mut Vec<T>) {
+        if items.len() > self.limit() as usize {
+            items.pop();
+            self.mention_more();
+        }
+    }
+
+    pub fn mention_more(&self) {
+        eprintln!("These are the newest {}; `--all` prints the others too.", self.limit());
+    }
+}
+
+#[derive(Args)]
+pub struct Ls {
+    #[command(flatten)]
+    listing: Listing,
+}
+
+impl Ls {
+    pub(super) async fn run(self, console: &mut Console) -> Result<()> {
+        let mut list = runs::list(&console.open().await?, self.listing.page()).await?;
+        self.listing.trim(&mut list);
+        if self.listing.json {
+            return Ok(console.out.json(&list.iter().map(runs::to_json).collect::<Vec<_>>())?);
+        }
+        let clock = console.clock;
+        let row = |run: &Inspection| {
+            let status = run.execution.status;
+            [
+                (BOLD, run.execution.id.clone()),
+                (PLAIN, runs::workflow(&run.execution).into()),
+                (terminal::status_style(status), status.to_string()),
+                (PLAIN, clock.ago(run.execution.started_at)),
+                (PLAIN, runs::elapsed(run, clock)),
+                (PLAIN, run.steps.to_string()),
+                (PLAIN, display::cost(&run.spend)),
+                (if run.waits.is_empty() { DIM } else { ALERT }, runs::headline(run, clock)),
+            ]
+        };
+        let headings = ["RUN", "WORKFLOW", "STATUS", "STARTED", "TIME", "STEPS", "COST", ""];
+        Ok(console.out.table(headings, list.iter().map(row))?)
+    }
+}
+
+#[derive(Args)]
+pub struct Tasks {
+    #[command(flatten)]
+    which: Which,
+    /// Only the steps whose path contains this
+    #[arg(long, value_name = "TEXT")]
+    step: Option<String>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+impl Tasks {
+    pub(super) async fn run(self, console: &mut Console) -> Result<()> {
+        let filter = AttemptFilter { node: None, path: self.step.unwrap_or_default() };
+        let run = console.inspect(&self.which).await?;
+        let mut attempts = run.attempts(filter, self.listing.page()).await?;
+        self.listing.trim(&mut attempts);
+        attempts.reverse();
+        if self.listing.json {
+            return Ok(console.out.json(&attempts)?);
+        }
+        let (clock, room) = (console.clock, console.out.columns / 3);
+        let row = |Attempt { task, standing, usage, error, .. }: Attempt| {
+            let step = if task.path.is_empty() { task.component_type } else { task.path };
+            [
+                (BOLD, task.id.to_string()),
+                (PLAIN, display::cut_start(&step, room).into()),
+                (terminal::mark(standing).0, standing.to_string()),
+                (PLAIN, time_of_day(task.started_at)),
+                (PLAIN, clock.lasted(task.started_at, task.completed_at)),
+                (PLAIN, usage.map(|usage| display::tokens(usage.tokens())).unwrap_or_default()),
+                (PLAIN, usage.map(|usage| display::dollars(usage.cost_usd)).unwrap_or_default()),
+                (DIM, error.filter(|error| *error != standing.to_string()).unwrap_or_default()),
+            ]
+        };
+        let headings = ["TASK", "STEP", "STATUS", "STARTED", "TIME", "TOKENS", "COST", ""];
+        Ok(console.out.table(headings, attempts.into_iter().map(row))?)
+    }
+}
+
+#[derive(Args)]
+pub struct Reports {
+    #[command(flatten)]
+    which: Which,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Reports {
+    pub(super) async fn run(self, console: &mut Console) -> Result<()> {
+        let reports = console.handle(self.which.run.as_deref()).await?.vcs().reports().await?;
+        let out = &mut console.out;
+        if self.json {
+            return Ok(out.json(&reports)?);
+        }
+        if reports.is_empty() {
+            out.line(DIM, "This run has left no reports.")?;
+        }
+        for report in reports {
+            let style = match report.severity {
+                Severity::Info => PLAIN,
+                Severity::Warning => ALERT,
+                Severity::Error | Severity::Critical => BAD,
+            };
+            let about = format!("  {}, {}", report.report_type, date_and_time(report.created_at));
+            out.put(style, &format!("{}: ", report.severity))?;
+            out.put(BOLD, &display::line(&report.title, usize::MAX))?.line(DIM, &about)?;
+            out.block("  ", PLAIN, &report.content)?;
+            report.data.map_or(Ok(()), |data| out.block("  ", DIM, &data.to_string()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! The command line, and where each command goes.
+
+mod lists;
+mod logs;
+mod new;
+mod prune;
+mod reply;
+mod resume;
+mod show;
+mod state;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use jiff::Timestamp;
+use smithers_db::Db;
+use smithers_db::inspect::Inspection;
+
+use crate::clock::Clock;
+use crate::terminal::{Out, PLAIN};
+use crate::{runs, steer, web};
+
+/// See and steer the runs of Smithers workflows.
+#[derive(Parser)]
+#[command(name = "smithers", version)]
+pub struct Cli {
+    /// The database [default: the one that a workflow started here would use]
+    #[arg(long, global = true, value_name = "PATH", display_order = 100)]
+    db: Option<PathBuf>,
+    /// Stops the clock, for output that can be compared
+    #[arg(long, global = true, hide = true)]
+    now: Option<Timestamp>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create a workflow project, with a test
+    New(new::New),
+    /// List runs, newest first
+    Ls(lists::Ls),
+    /// Show what a run did, what it cost and what it waits for
+    Show(show::Show),
+    /// Print a run's prompts, answers, tool calls and output
+    Logs(logs::Logs),
+    /// Read or change a run's state
+    State(state::State),
+    /// List a run's tasks: one for each attempt at a step
+    Tasks(lists::Tasks),
+    /// Print the reports that a run has left
+    Reports(lists::Reports),
+    /// Approve what a run is asking for
+    Approve(reply::Decision),
+    /// Deny what a run is asking for
+    Deny(reply::Decision),
+    /// Answer a run's question
+    Answer(reply::Answer),
+    /// End a run for good, whether it is running or not
+    Cancel(Which),
+    /// Start an unfinished run's program again, where it left off
+    Resume(resume::Resume),
+    /// Delete finished runs, and give their disk space back
+    Prune(prune::Prune),
+    /// Serve a web page for seeing and steering runs, to this machine only
+    Ui {
+        /// The port [default: any free one]
+        #[arg(long)]
+        port: Option<u16>,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct Which {
+    /// A run's id, or the start of it [default: the latest run]
+    run: Option<String>,
+}
+
+/// What a command works with.
+struct Console {
+    path: Option<PathBuf>,
+    clock: Clock,
+    out: Out,
+}
+
+impl Cli {
+    pub async fn run(self) -> Result<()> {
+        let mut console = Console { path: self.db, clock: Clock(self.now), out: Out::new() };
+        self.command.run(&mut console).await?;
+        Ok(console.out.flush()?)
+    }
+}
+
+impl Command {
+    async fn run(self, console: &mut Console) -> Result<()> {
+        match self {
+            Self::New(new) => new.run(console),
+            Self::Ls(ls) => ls.run(console).await,
+            Self::Show(show) => show.run(console).await,
+            Self::Logs(logs) => logs.run(console).await,
+            Self::State(state) => state.run(console).await,
+            Self::Tasks(tasks) => tasks.run(console).await,
+            Self::Reports(reports) => reports.run(console).await,
+            Self::Approve(decision) => decision.run(console, true).await,
+            Self::Deny(decision) => decision.run(console, false).await,
+            Self::Answer(answer) => answer.run(console).await,
+            Self::Cancel(which) => {
+                let done = steer::cancel(&console.handle(which.run.as_deref()).await?).await?;
+                console.say(&done)
+            }
+            Self::Resume(resume) => resume.run(console).await,
+            Self::Prune(prune) => prune.run(console).await,
+            Self::Ui { port } => {
+                let server = web::Server::bind(console.open().await?, console.clock, port).await?;
+                console.say(&server.address())?;
+                eprintln!("Whoever has this address can steer your runs. Ctrl-C stops the page.");
+                server.serve().await
+            }
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "smithers", &mut script);
+                console.say(String::from_utf8_lossy(&script).trim_end())
+            }
+        }
+    }
+}
+
+impl Console {
+    async fn open(&self) -> Result<Db> {
+        let here = || std::env::current_dir().context("cannot read the working directory");
+        let path = match &self.path {
+            Some(path) => path.clone(),
+            None => smithers_db::locate(&here()?),
+        };
+        Ok(Db::open_existing(path).await?)
+    }
+
+    /// A handle on the run that `id` names.
+    async fn handle(&self, id: Option<&str>) -> Result<Db> {
+        let db = self.open().await?;
+        Ok(db.with_execution(runs::find(&db, id).await?.id))
+    }
+
+    async fn inspect(&self, which: &Which) -> Result<Inspection> {
+        runs::inspect(&self.open().await?, which.run.as_deref()).await
+    }
+
+    fn say(&mut self, text: &str) -> Result<()> {
+        self.out.line(PLAIN, text)?;
+        Ok(self.out.flush()?)
+    }
+}

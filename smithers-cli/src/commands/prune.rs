@@ -1,0 +1,110 @@
+//! `prune`: delete finished runs, having said which.
+
+use std::collections::HashSet;
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use jiff::{Span, SpanRelativeTo, Timestamp};
+use smithers_db::{Db, Execution, Page};
+
+use super::Console;
+use crate::runs::{self, count};
+use crate::terminal::{self, BOLD, PLAIN};
+
+#[derive(Args)]
+pub struct Prune {
+    /// Only runs that ended at least this long ago, such as `12h`, `2w` or `0s`
+    #[arg(long, value_name = "AGE", default_value = "7d", value_parser = parse_age)]
+    older_than: i128,
+    /// Delete without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// Only say what would be deleted
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+}
+
+/// In milliseconds.
+fn parse_age(text: &str) -> Result<i128> {
+    let age = text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?;
+    ensure!(!age.is_negative(), "an age cannot be negative");
+    Ok(age.as_millis())
+}
+
+impl Prune {
+    pub(super) async fn run(self, console: &mut Console) -> Result<()> {
+        let (db, clock) = (console.open().await?, console.clock);
+        let all = db.executions().list(Page::ALL).await?;
+        let doomed = doomed(&all, |end| i128::from(clock.span(end, None)) >= self.older_than);
+        let (number, kept) = (count(doomed.len() as u64, "finished run"), all.len() - doomed.len());
+        if doomed.is_empty() {
+            console.say("No finished run is old enough to delete; see `--older-than`.")?;
+            return if self.yes { compact(console, &db, size(&db)).await } else { Ok(()) };
+        }
+        let row = |run: &&Execution| {
+            [
+                (BOLD, run.id.clone()),
+                (PLAIN, runs::workflow(run).into()),
+                (terminal::status_style(run.status), run.status.to_string()),
+                (PLAIN, clock.ago(ended(run))),
+            ]
+        };
+        console.out.table(["RUN", "WORKFLOW", "STATUS", "ENDED"], doomed.iter().map(row))?;
+        console.say(&format!(
+            "Pruning deletes {number}, state and transcripts included, and keeps {kept}."
+        ))?;
+        if self.dry_run || !(self.yes || confirm()?) {
+            return console.say("Nothing was deleted.");
+        }
+        let (ids, before): (Vec<_>, _) = (doomed.iter().map(|r| r.id.clone()).collect(), size(&db));
+        let deleted = db.executions().delete_finished(&ids).await?;
+        console.say(&format!("Deleted {}.", count(deleted as u64, "run")))?;
+        compact(console, &db, before).await
+    }
+}
+
+fn ended(run: &Execution) -> Timestamp {
+    run.ended_at.unwrap_or(run.started_at)
+}
+
+/// The runs to delete out of `all`, which is newest first.
+fn doomed(all: &[Execution], is_old: impl Fn(Timestamp) -> bool) -> Vec<&Execution> {
+    fn command(run: &Execution) -> Option<(&str, &Path, &str)> {
+        run.launch.as_ref().map(|launch| (&*launch.workflow, &*launch.dir, &*launch.params))
+    }
+    let unfinished = all.iter().filter(|run| !run.status.is_final());
+    let mut abandoned: HashSet<_> = unfinished.filter_map(command).collect();
+    // A command resumes its newest run if that is unfinished, so deleting the run that replaced an
+    // abandoned one would bring that back.
+    let mut covers = |run| command(run).is_some_and(|command| abandoned.remove(&command));
+    all.iter().filter(|run| !covers(run) && run.status.is_final() && is_old(ended(run))).collect()
+}
+
+fn confirm() -> Result<bool> {
+    ensure!(io::stdin().is_terminal(), "nothing was deleted; add `--yes` to delete these runs");
+    eprint!("Delete them? [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+async fn compact(console: &mut Console, db: &Db, before: f64) -> Result<()> {
+    console.say(&match db.executions().compact().await? {
+        true => format!("The database went from {before:.1} MB to {:.1} MB.", size(db)),
+        false => "A run is in progress, so the file keeps its size for new rows to use; \
+                  `smithers prune --yes` shrinks it afterwards."
+            .into(),
+    })
+}
+
+/// The megabytes of the file and its write-ahead log.
+fn size(db: &Db) -> f64 {
+    let files = db.path().into_iter().flat_map(|path| {
+        let mut log = path.as_os_str().to_owned();
+        log.push("-wal");
+        [path.metadata(), Path::new(&log).metadata()]
+    });
+    files.flatten().map(|file| file.len()).sum::<u64>() as f64 / 1e6
+}

@@ -1,0 +1,143 @@
+//! `show`: the tree first, so that what needs attention ends up next to the prompt.
+
+use std::io;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+use smithers_db::inspect::{Branch, Extent, Inspection, Standing};
+use smithers_db::{Question, Status, display};
+
+use super::{Console, Which};
+use crate::clock::{Clock, date_and_time};
+use crate::runs::{self, count};
+use crate::terminal::{self, ALERT, BAD, BOLD, DIM, Out, PLAIN};
+
+const MOST_WAITS: usize = 10;
+
+#[derive(Args)]
+pub struct Show {
+    #[command(flatten)]
+    which: Which,
+    /// Show every step, not only the unfinished, the failed and the newest
+    #[arg(short, long)]
+    all: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Show {
+    pub(super) async fn run(self, console: &mut Console) -> Result<()> {
+        let run = console.inspect(&self.which).await?;
+        let (nodes, children) = if self.all { (u32::MAX, u32::MAX) } else { (50, 12) };
+        let tree = run.outline(Extent { nodes, children, opened: Default::default() }).await?;
+        let (out, clock) = (&mut console.out, console.clock);
+        if self.json {
+            let mut json = runs::to_json(&run);
+            json["tree"] = json!(tree);
+            return Ok(out.json(&json)?);
+        }
+        if let Some(root) = tree.filter(|root| !root.children.is_empty()) {
+            branches(out, &root, 0, clock)?;
+            out.line(PLAIN, "")?;
+        }
+        summary(out, &run, clock)?;
+        waits(out, &run, clock, if self.all { usize::MAX } else { MOST_WAITS })?;
+        if runs::can_resume(&run.execution) {
+            out.put(DIM, "\nGo on with: ")?;
+            out.line(PLAIN, &format!("smithers resume {}", run.execution.id))?;
+        }
+        Ok(())
+    }
+}
+
+fn branches(out: &mut Out, parent: &Branch, depth: usize, clock: Clock) -> io::Result<()> {
+    let indent = "  ".repeat(depth);
+    if parent.hidden > 0 && !parent.children.is_empty() {
+        out.line(DIM, &format!("{indent}… {} more", parent.hidden))?;
+    }
+    for branch in &parent.children {
+        let mut notes = format!("  {}", clock.lasted(branch.started_at, branch.ended_at));
+        if branch.spend.calls > 0 {
+            notes += &format!("  {}", display::cost(&branch.spend).replace("unknown", "unpriced"));
+        }
+        if branch.hidden > 0 && branch.children.is_empty() {
+            notes += &format!("  ({} inside)", branch.hidden);
+        }
+        let room = out.columns.saturating_sub(indent.len() + 2 + notes.len());
+        let (label, (style, mark)) =
+            (display::line(&branch.label, room.max(12)), terminal::mark(branch.standing));
+        out.put(PLAIN, &indent)?.put(style, mark)?.put(PLAIN, " ")?;
+        out.put(if branch.is_step { BOLD } else { PLAIN }, &label)?.line(DIM, &notes)?;
+        // A failure goes up through every container, and is told where it began.
+        if let Some(error) = &branch.error
+            && branch.children.iter().all(|child| child.standing != Standing::Failed)
+        {
+            let error = display::line(error, out.columns.saturating_sub(indent.len() + 2));
+            out.line(BAD, &format!("{indent}  {error}"))?;
+        }
+        branches(out, branch, depth + 1, clock)?;
+    }
+    Ok(())
+}
+
+fn summary(out: &mut Out, run: &Inspection, clock: Clock) -> io::Result<()> {
+    let Inspection { execution, spend, .. } = run;
+    let name = format!("{} {} ", runs::workflow(execution), execution.id);
+    let style = terminal::status_style(execution.status);
+    out.put(BOLD, &name)?.line(style, &execution.status.to_string())?;
+
+    let mut times = format!("  started {}", date_and_time(execution.started_at));
+    if !run.is_live() {
+        times += &format!(", last active {}", clock.ago(run.last_active));
+    }
+    if let Some(original) = &execution.forked_from {
+        times += &format!(", forked from {original}");
+    }
+    out.line(DIM, &times)?;
+
+    let mut totals = vec![runs::elapsed(run, clock), count(run.steps, "step")];
+    if run.iteration > 0 {
+        totals.push(format!("iteration {}", run.iteration));
+    }
+    if spend.calls > 0 {
+        let tokens = format!("{} tokens", display::tokens(spend.tokens()));
+        totals.extend([count(spend.calls, "agent call"), tokens, display::cost(spend)]);
+    }
+    out.line(PLAIN, &format!("  {}", totals.join(" · ")))?;
+    match (&execution.reason, execution.status) {
+        (Some(reason), _) => out.block("  ", style, reason),
+        (None, Status::Interrupted) => out.line(style, "  its process was killed, or crashed"),
+        (None, _) => Ok(()),
+    }
+}
+
+fn waits(out: &mut Out, run: &Inspection, clock: Clock, most: usize) -> io::Result<()> {
+    let mut waits: Vec<_> = run.waits.iter().collect();
+    waits.sort_by_key(|wait| wait.waiting.question.is_none());
+    for wait in waits.iter().take(most) {
+        let text = display::waiting(&wait.waiting, clock.now().as_millisecond());
+        out.put(ALERT, "\n◆ ")?.put(BOLD, &display::line(&wait.path, usize::MAX))?;
+        out.line(DIM, &format!("  for {}", clock.lasted(wait.since, None)))?;
+        out.block("  ", ALERT, &text)?;
+        let named = format!("{} --request {}", run.execution.id, wait.request);
+        match (&wait.queued_answer, &wait.waiting.question) {
+            (Some(answer), _) => out.line(DIM, &format!("  answered, not yet read: {answer}"))?,
+            (None, Some(Question::Approval { .. })) => {
+                out.line(PLAIN, &format!("  smithers approve {named}\n  smithers deny {named}"))?;
+            }
+            (None, Some(Question::Answer { schema, .. })) => {
+                out.line(PLAIN, &format!("  smithers answer {named} VALUE"))?;
+                if schema["type"] != "string" {
+                    out.line(DIM, &format!("  VALUE must fit {schema}"))?;
+                }
+            }
+            (None, None) => {}
+        }
+    }
+    match waits.len().saturating_sub(most) {
+        0 => Ok(()),
+        more => out.line(DIM, &format!("\n… and {more} more; `--all` shows them")),
+    }
+}

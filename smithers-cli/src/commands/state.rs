@@ -1,0 +1,185 @@
+//! `state`: a run's keys and their history.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, Subcommand};
+use serde_json::Value;
+use smithers_db::{Db, Error, Page, Seq, Snapshot, Transition, display};
+
+use super::Console;
+use super::lists::Listing;
+use crate::clock::date_and_time;
+use crate::terminal::{BOLD, DIM, Out, PLAIN};
+use crate::{runs, steer};
+
+/// The transitions that are in memory at once, unless their values are large.
+const BATCH: u32 = 4096;
+
+#[derive(Args)]
+pub struct State {
+    /// A run's id, or the start of it [default: the latest run]
+    #[arg(short, long, global = true)]
+    run: Option<String>,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Print a key's value as JSON, or list every key
+    Get {
+        key: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Set a key, whether the run is running or not
+    Set {
+        key: String,
+        /// JSON, or else plain text
+        #[arg(allow_negative_numbers = true)]
+        value: String,
+    },
+    /// List the changes of one key or of all, newest first
+    History {
+        key: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Print the whole state as JSON, for `restore`
+    Snapshot {
+        /// As it was after this change, by its id in `history`
+        #[arg(long, value_name = "ID")]
+        at: Option<Seq>,
+    },
+    /// Replace the whole state with a snapshot; a resume then starts from the top
+    Restore {
+        /// The snapshot, or `-` for standard input
+        file: PathBuf,
+    },
+    /// Put every key back as it was after a change; a resume then starts from the top
+    Replay {
+        /// The change's id in `history`
+        id: Seq,
+    },
+}
+
+impl State {
+    pub(super) async fn run(self, console: &mut Console) -> Result<()> {
+        let db = console.handle(self.run.as_deref()).await?;
+        let (state, out) = (db.state(), &mut console.out);
+        match self.action {
+            Action::Get { key: Some(key), .. } => match state.get::<Value>(&key).await? {
+                Some(value) => out.json(&value)?,
+                None => bail!("there is no key {key:?}; `smithers state get` lists them"),
+            },
+            Action::Get { json: true, .. } | Action::Snapshot { at: None } => {
+                out.json(&state.snapshot().await?)?;
+            }
+            Action::Get { .. } => {
+                let row = |(key, value): (_, Value)| [(BOLD, key), (PLAIN, value.to_string())];
+                out.table(["KEY", "VALUE"], state.get_all().await?.into_iter().map(row))?;
+            }
+            Action::Snapshot { at: Some(id) } => out.json(&state.snapshot_at(id).await?)?,
+            Action::Set { key, value } => {
+                out.line(PLAIN, &steer::set_state(&db, &key, steer::parse_value(&value)?).await?)?;
+            }
+            Action::History { key, listing } => history(out, &db, key.as_deref(), &listing).await?,
+            Action::Restore { file } => {
+                move_keys(out, &db, state.restore(&read_snapshot(&file)?, None)).await?;
+            }
+            Action::Replay { id } => move_keys(out, &db, state.replay_to(id)).await?,
+        }
+        Ok(())
+    }
+}
+
+fn read_snapshot(file: &Path) -> Result<Snapshot> {
+    let is_piped = file == Path::new("-");
+    let text = if is_piped { io::read_to_string(io::stdin()) } else { fs::read_to_string(file) };
+    let text = text.with_context(|| format!("cannot read {}", file.display()))?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| {
+        format!("{} is not a JSON object such as `state snapshot` prints", file.display())
+    })
+}
+
+async fn move_keys(
+    out: &mut Out,
+    db: &Db,
+    change: impl Future<Output = smithers_db::Result<()>>,
+) -> Result<()> {
+    let (state, id) = (db.state(), db.execution_id());
+    let length = state.history_length().await?;
+    match change.await {
+        Err(Error::Owned { pid, .. }) => {
+            bail!("run {id} is running in process {pid}; interrupt it first, or use `state set`")
+        }
+        result => result?,
+    }
+    let changed = state.history_length().await? - length;
+    out.line(PLAIN, &format!("Changed {}.", runs::count(changed, "key")))?;
+    if changed > 0 && !runs::find(db, Some(id)).await?.status.is_final() {
+        out.line(PLAIN, "A resume now starts from the top, with these keys: steps may run again.")?;
+    }
+    if let Some(before) = length.checked_sub(1).filter(|_| changed > 0)
+        && let Some(before) = state.nth_transition(before).await?
+    {
+        out.line(DIM, &format!("`smithers state replay {before} --run {id}` puts the keys back."))?;
+    }
+    Ok(())
+}
+
+async fn history(out: &mut Out, db: &Db, key: Option<&str>, listing: &Listing) -> Result<()> {
+    let (state, mut printed, mut after, mut batch) = (db.state(), 0, Seq::MAX, BATCH);
+    if listing.json {
+        out.put(PLAIN, "[")?;
+    }
+    'pages: loop {
+        let wanted = (listing.limit() - printed).saturating_add(1).min(batch);
+        let changes = match state.history_page(key, Page::first(wanted).after(after)).await {
+            Err(Error::HistoryTooLarge { .. }) if wanted > 1 => {
+                batch = wanted / 2;
+                continue;
+            }
+            changes => changes?,
+        };
+        let Some(last) = changes.last() else { break };
+        after = last.id;
+        for change in &changes {
+            if printed == listing.limit() {
+                listing.mention_more();
+                break 'pages;
+            }
+            if listing.json {
+                out.put(PLAIN, if printed == 0 { "\n" } else { ",\n" })?;
+                out.json_text(&serde_json::to_string(change)?)?;
+            } else {
+                print_change(out, change)?;
+            }
+            printed += 1;
+        }
+    }
+    match (listing.json, printed) {
+        (true, _) => out.line(PLAIN, "\n]")?,
+        (false, 0) => out.line(DIM, "No changes.")?,
+        (false, _) => {}
+    }
+    Ok(())
+}
+
+fn print_change(out: &mut Out, change: &Transition) -> io::Result<()> {
+    let start = format!("{:>6}  {}  ", change.id, date_and_time(change.created_at));
+    let key = display::line(&change.key, out.columns / 3);
+    let cause = change.trigger.as_ref().map(|it| format!("  ({})", display::line(it, 30)));
+    let cause = cause.unwrap_or_default();
+    let used = start.len() + display::width(&key) + display::width(&cause) + 5;
+    let room = (out.columns.saturating_sub(used) / 2).max(10);
+    let [old, new] = [&change.old_value, &change.new_value].map(|value| match value {
+        Some(value) => display::cut(&value.to_string(), room).into_owned(),
+        None => "unset".into(),
+    });
+    out.put(DIM, &start)?.put(BOLD, &key)?.put(DIM, &format!("  {old} → "))?;
+    out.put(PLAIN, &new)?.line(DIM, &cause)
+}

@@ -1,0 +1,26 @@
+//! The `smithers` command: see and steer the runs of Smithers workflows.
+
+mod clock;
+mod commands;
+mod runs;
+mod steer;
+mod terminal;
+mod tools;
+mod web;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+use smithers_db::display::safe;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Err(error) = commands::Cli::parse().run().await else { return ExitCode::SUCCESS };
+    // A reader such as `head` has seen all that it wants.
+    if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {}", safe(&format!("{error:#}")));
+    ExitCode::FAILURE
+}

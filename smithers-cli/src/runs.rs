@@ -1,0 +1,100 @@
+//! Finding runs, and what every view says about one.
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+use smithers_db::inspect::{Inspection, OpenWait};
+use smithers_db::{Db, Execution, Page, Question, Status};
+
+use crate::clock::Clock;
+
+/// The run whose id is or starts with `id`, or else the latest.
+pub async fn find(db: &Db, id: Option<&str>) -> Result<Execution> {
+    let executions = db.executions();
+    let Some(id) = id else {
+        let latest = executions.list(Page::first(1)).await?.pop();
+        return latest.context("this database has no runs yet; run a workflow first");
+    };
+    if let Some(exact) = executions.get(id).await? {
+        return Ok(exact);
+    }
+    // An empty id is more likely an unset variable than a wish for any run.
+    match &executions.starting_with(id, if id.is_empty() { 0 } else { 5 }).await?[..] {
+        [] => bail!("no run's id starts with {id:?}; `smithers ls` lists them"),
+        [only] => Ok(only.clone()),
+        several => {
+            let ids: Vec<_> = several.iter().map(|run| run.id.as_str()).collect();
+            bail!("{id:?} fits several runs, such as {}; give more of the id", ids.join(", "))
+        }
+    }
+}
+
+pub async fn inspect(db: &Db, id: Option<&str>) -> Result<Inspection> {
+    Ok(db.executions().inspect(find(db, id).await?).await?)
+}
+
+pub async fn list(db: &Db, page: Page) -> Result<Vec<Inspection>> {
+    let mut runs = Vec::new();
+    for execution in db.executions().list(page).await? {
+        runs.push(db.executions().inspect(execution).await?);
+    }
+    Ok(runs)
+}
+
+/// The name of the workflow's function, or of its crate if that is `main`.
+pub fn workflow(run: &Execution) -> &str {
+    let name = run
+        .launch
+        .as_ref()
+        .and_then(|launch| launch.workflow.rsplit("::").find(|part| *part != "main"));
+    name.unwrap_or("workflow")
+}
+
+/// From its first start to its last work, the time between resumes included.
+pub fn elapsed(run: &Inspection, clock: Clock) -> String {
+    clock.lasted(run.execution.started_at, run.halted_at())
+}
+
+pub fn can_resume(run: &Execution) -> bool {
+    run.status != Status::Running && !run.status.is_final() && run.launch.is_some()
+}
+
+/// The waits that are for a person.
+pub fn questions(run: &Inspection) -> impl Iterator<Item = (&OpenWait, &Question)> {
+    run.waits.iter().filter_map(|wait| Some((wait, wait.waiting.question.as_ref()?)))
+}
+
+/// What matters most about a run besides its status: a question, why it ended, or another wait.
+pub fn headline(run: &Inspection, clock: Clock) -> String {
+    let describe = |wait: &OpenWait| {
+        smithers_db::display::waiting(&wait.waiting, clock.now().as_millisecond())
+    };
+    let asked = questions(run).map(|(wait, _)| wait).find(|wait| wait.queued_answer.is_none());
+    (asked.map(describe).or_else(|| run.execution.reason.clone()))
+        .or_else(|| run.waits.first().filter(|_| run.is_live()).map(describe))
+        .unwrap_or_default()
+}
+
+pub fn to_json(run: &Inspection) -> Value {
+    let Inspection { execution, .. } = run;
+    let launch = execution.launch.as_ref();
+    json!({
+        "id": execution.id,
+        "workflow": launch.map(|launch| &launch.workflow),
+        "dir": launch.map(|launch| launch.dir.to_string_lossy()),
+        "status": execution.status,
+        "reason": execution.reason,
+        "started_at": execution.started_at,
+        "ended_at": execution.ended_at,
+        "last_active": run.last_active,
+        "forked_from": execution.forked_from,
+        "steps": run.steps,
+        "iteration": run.iteration,
+        "spend": run.spend,
+        "waits": run.waits,
+    })
+}
+
+/// `1 step` or `2 steps`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,163 @@
+//! Changing a run, live or not. Each function gives a sentence on what really happened.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+use smithers_db::inspect::{Inspection, OpenWait};
+use smithers_db::{Db, Error, Message, Question, Receipt, Seq, Status, display};
+use tokio::time::{Instant, sleep};
+
+use crate::runs;
+
+const POLL: Duration = Duration::from_millis(10);
+/// How long a live run gets to read a message.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a cancelled run gets to end its agents.
+const WINDING_DOWN: Duration = Duration::from_secs(30);
+
+/// What a person says to a question.
+pub enum Reply {
+    Decision { approved: bool, note: Option<String> },
+    Answer(String),
+}
+
+/// How a change reached its run.
+enum Route<T> {
+    Live,
+    Stored(T),
+}
+
+pub async fn cancel(db: &Db) -> Result<String> {
+    let (id, executions) = (db.execution_id(), db.executions());
+    let store = || executions.cancel(id, "cancelled by an operator");
+    match deliver(db, Message::Cancel, store).await? {
+        Route::Stored(true) => Ok(format!("Cancelled {id}, which was not running.")),
+        Route::Stored(false) => bail!("run {id} has already ended: it is {}", status(db).await?),
+        Route::Live => {
+            let deadline = Instant::now() + WINDING_DOWN;
+            while status(db).await? == Status::Running && Instant::now() < deadline {
+                sleep(POLL).await;
+            }
+            match status(db).await? {
+                Status::Cancelled => Ok(format!("Cancelled {id}.")),
+                Status::Running => Ok(format!("Run {id} has heard, and is still ending its work.")),
+                other => bail!("run {id} ended as {other} before it could be cancelled"),
+            }
+        }
+    }
+}
+
+pub async fn set_state(db: &Db, key: &str, value: Value) -> Result<String> {
+    let state = db.state();
+    let old = state.get::<Value>(key).await?;
+    let brief = |value: &Value| display::line(&value.to_string(), 60);
+    let was = old.as_ref().map_or("a new key".into(), |old| format!("was {}", brief(old)));
+    let change = format!("Set {key} to {} ({was})", brief(&value));
+    let message = Message::SetState { key: key.into(), value: value.clone() };
+    let store = || state.set_with_trigger(key, &value, "operator");
+    Ok(match deliver(db, message, store).await? {
+        Route::Live => format!("{change}; the run has it."),
+        Route::Stored(()) if status(db).await?.is_final() => format!("{change}; the run is over."),
+        Route::Stored(()) => format!("{change}; steps that start after a resume will see it."),
+    })
+}
+
+pub async fn reply(run: &Inspection, request: Option<Seq>, reply: Reply) -> Result<String> {
+    let (wait, question) = choose(run, request, &reply)?;
+    let (done, value) = match (reply, question) {
+        (Reply::Decision { approved, note }, _) => (
+            if approved { "Approved" } else { "Denied" },
+            json!({"approved": approved, "note": note}),
+        ),
+        (Reply::Answer(text), Question::Answer { schema, .. }) if schema["type"] != "string" => {
+            ("Answered", parse_value(&text)?)
+        }
+        (Reply::Answer(text), _) => ("Answered", text.into()),
+    };
+    let (request, inbox, path) = (wait.request, run.db.inbox(), &wait.path);
+    let message = Message::Answer { request, value: value.clone() };
+    let store = || inbox.leave_answer(request, value.clone());
+    Ok(match deliver(&run.db, message, store).await? {
+        Route::Live => format!("{done} {path}."),
+        Route::Stored(()) => format!(
+            "{done} {path}{}. The run is not running, and will read this after `smithers resume {}`.",
+            if wait.queued_answer.is_some() { ", in place of the earlier answer" } else { "" },
+            run.execution.id,
+        ),
+    })
+}
+
+/// JSON, or else plain text. What only looks like JSON is a mistake, not text.
+pub fn parse_value(text: &str) -> Result<Value> {
+    match serde_json::from_str(text) {
+        Err(_) if !text.trim_start().starts_with(['{', '[', '"']) => Ok(text.into()),
+        parsed => parsed.context("the value starts like JSON, but is not valid"),
+    }
+}
+
+/// The question that `reply` is for. It never guesses between several.
+fn choose<'r>(
+    run: &'r Inspection,
+    request: Option<Seq>,
+    reply: &Reply,
+) -> Result<(&'r OpenWait, &'r Question)> {
+    let is_decision = matches!(reply, Reply::Decision { .. });
+    let (fitting, others): (Vec<_>, Vec<_>) = runs::questions(run)
+        .filter(|(wait, _)| request.is_none_or(|request| request == wait.request))
+        .partition(|(_, question)| matches!(question, Question::Approval { .. }) == is_decision);
+    let (id, status) = (&run.execution.id, run.execution.status);
+    match (&fitting[..], others.is_empty(), request) {
+        ([only], ..) => Ok(*only),
+        ([], true, Some(request)) => {
+            bail!("request {request} of run {id} is not waiting for anyone; the run is {status}")
+        }
+        ([], true, None) => bail!("run {id} is not waiting for anyone; it is {status}"),
+        ([], false, _) if is_decision => bail!("run {id} wants an answer; use `smithers answer`"),
+        ([], false, _) => bail!("run {id} wants approval; use `smithers approve` or `deny`"),
+        (several, ..) => {
+            let lines = several.iter().map(|(wait, question)| {
+                let prompt = display::line(question.prompt(), 60);
+                format!("\n  --request {}  {}: {prompt}", wait.request, wait.path)
+            });
+            bail!("run {id} asks several things; choose one:{}", lines.collect::<String>())
+        }
+    }
+}
+
+/// Makes a change with `store` if the run has no owner, and else sends the owner `message`.
+async fn deliver<T, F: Future<Output = smithers_db::Result<T>>>(
+    db: &Db,
+    message: Message,
+    store: impl Fn() -> F,
+) -> Result<Route<T>> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let pid = match store().await {
+            Err(Error::Owned { pid, .. }) => pid,
+            stored => return Ok(Route::Stored(stored?)),
+        };
+        let (inbox, id) = (db.inbox(), db.execution_id());
+        let sent = inbox.send(message.clone()).await?;
+        loop {
+            match inbox.outcome(sent).await? {
+                Receipt::Handled => return Ok(Route::Live),
+                Receipt::Refused(why) => bail!("run {id} refused: {why}"),
+                Receipt::Pending if Instant::now() >= deadline => bail!(
+                    "run {id} (process {pid}) has not read its inbox for {} s, so it may be \
+                     suspended; the message stays there, and takes effect if the run goes on",
+                    PATIENCE.as_secs()
+                ),
+                Receipt::Pending => sleep(POLL).await,
+            }
+            // An owner that ended without reading it leaves the change to `store`.
+            if status(db).await? != Status::Running && inbox.withdraw(sent).await == Ok(true) {
+                break;
+            }
+        }
+    }
+}
+
+async fn status(db: &Db) -> Result<Status> {
+    Ok(runs::find(db, Some(db.execution_id())).await?.status)
+}

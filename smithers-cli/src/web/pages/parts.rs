@@ -1,0 +1,61 @@
+//! Small pieces that several pages share.
+
+use std::fmt::Display;
+
+use maud::{Markup, html};
+use serde_json::Value;
+use smithers_db::display::safe;
+use smithers_db::inspect::Standing;
+
+use crate::tools;
+
+/// The most of one text that a page holds.
+const MOST_BYTES: usize = 20_000;
+const MOST_DIFF_LINES: usize = 400;
+
+pub fn badge(status: impl Display) -> Markup {
+    html! { span class={ "badge " (status) } { (status) } }
+}
+
+pub fn mark(standing: Standing) -> Markup {
+    html! { span class={ "mark " (standing) } role="img" aria-label=(standing) {} }
+}
+
+/// Stored text, without the middle if it is very long.
+pub fn text(text: &str) -> Markup {
+    if text.len() <= MOST_BYTES {
+        return html! { (safe(text.trim_end())) };
+    }
+    let head = text.floor_char_boundary(MOST_BYTES / 2);
+    let tail = text.ceil_char_boundary(text.len() - MOST_BYTES / 2);
+    html! {
+        (safe(&text[..head]))
+        span.gap { (tail - head) " bytes are left out here; the command line prints them" }
+        (safe(&text[tail..]))
+    }
+}
+
+/// A path, with its last part standing out.
+pub fn path(path: &str) -> Markup {
+    let (above, own) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+    html! { span.path title=(path) { span.above { (text(above)) } span.own { (text(own)) } } }
+}
+
+/// A value to read or compare: text as it is, and anything else as indented JSON.
+pub fn readable(value: &Value) -> String {
+    value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned)
+}
+
+pub fn diff(old: &str, new: &str) -> Markup {
+    let lines = tools::diff(old, new);
+    html! {
+        div.diff {
+            @for (sign, line) in lines.iter().take(MOST_DIFF_LINES) {
+                div.added[*sign == '+'].removed[*sign == '-'] { b { (sign) } span { (text(line)) } }
+            }
+            @if lines.len() > MOST_DIFF_LINES {
+                span.gap { (lines.len() - MOST_DIFF_LINES) " more lines" }
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! A run's page: its totals, what needs a person, and the tabs.
+
+use anyhow::Result;
+use maud::{Markup, html};
+use smithers_db::inspect::{Inspection, OpenWait};
+use smithers_db::{Db, Question, Spend, display};
+
+use super::parts::{badge, path, text};
+use super::place::Tab;
+use super::{Place, charts, frame, state, tree};
+use crate::clock::{Clock, date_and_time};
+use crate::runs;
+
+const MOST_WAITS: usize = 10;
+const MOST_REPORTS: usize = 200;
+
+pub async fn run(db: &Db, clock: Clock, place: &Place) -> Result<Markup> {
+    let run = runs::inspect(db, Some(&place.id)).await?;
+    let execution = &run.execution;
+    let content = match place.tab {
+        Tab::Steps => tree::steps(&run, clock, place).await?,
+        Tab::Timeline => charts::timeline(&run, clock, place).await?,
+        Tab::State => state::history(&run, place).await?,
+        Tab::Cost => charts::cost(&run, place).await?,
+        Tab::Reports => reports(&run).await?,
+    };
+    let mut waits: Vec<_> = run.waits.iter().collect();
+    waits.sort_by_key(|wait| (wait.waiting.question.is_none(), wait.queued_answer.is_some()));
+    let tabs = [
+        (Tab::Steps, "Steps"),
+        (Tab::Timeline, "Timeline"),
+        (Tab::State, "State"),
+        (Tab::Cost, "Cost"),
+        (Tab::Reports, "Reports"),
+    ];
+    let body = html! {
+        (heading(&run, clock))
+        div #attention {
+            @if execution.reason.is_some() || runs::can_resume(execution) {
+                section #ending class={ "notice " (execution.status) } {
+                    @if let Some(reason) = &execution.reason { pre { (text(reason)) } }
+                    @if runs::can_resume(execution) {
+                        p { "Go on with " code { "smithers resume " (execution.id) } }
+                    }
+                }
+            }
+            @for wait in waits.iter().take(MOST_WAITS) { (waiting(&run, wait, clock, place)) }
+            @if waits.len() > MOST_WAITS {
+                p.quiet { "and " (waits.len() - MOST_WAITS) " more waits" }
+            }
+        }
+        nav.tabs aria-label="Views of this run" {
+            @for (tab, name) in tabs {
+                a href=(place.tab(tab)) aria-current=[(tab == place.tab).then_some("page")] { (name) }
+            }
+        }
+        (content)
+    };
+    let sign = if runs::questions(&run).next().is_some() { "◆ " } else { "" };
+    Ok(frame(&format!("{sign}{} {}", runs::workflow(execution), execution.status), &body))
+}
+
+fn heading(run: &Inspection, clock: Clock) -> Markup {
+    let Inspection { execution, spend, .. } = run;
+    // Calls without a price are counted beside the figure, unless there are no others.
+    let is_mixed = spend.unpriced_calls > 0 && spend.unpriced_calls < spend.calls;
+    let priced = if is_mixed { Spend { unpriced_calls: 0, ..*spend } } else { *spend };
+    html! {
+        div.heading {
+            div.title {
+                h1 { (runs::workflow(execution)) " " span #status { (badge(execution.status)) } }
+                p.quiet {
+                    code { (execution.id) } " · started " (date_and_time(execution.started_at))
+                    @if let Some(original) = &execution.forked_from {
+                        " · forked from " a href=(Place::of(original).href()) { (original) }
+                    }
+                }
+            }
+            dl.totals {
+                div { dt { "Time" } dd { (runs::elapsed(run, clock)) } }
+                div { dt { "Steps" } dd #steps { (run.steps) } }
+                div { dt { "Agent calls" } dd { (spend.calls) } }
+                div { dt { "Tokens" } dd { (display::tokens(spend.tokens())) } }
+                div { dt { "Cost" } dd {
+                    (display::cost(&priced))
+                    @if is_mixed { small { " + " (spend.unpriced_calls) " unpriced" } }
+                } }
+            }
+            @if !execution.status.is_final() {
+                form method="post" action="act"
+                    data-confirm="Cancel this run? It cannot be resumed afterwards." {
+                    input type="hidden" name="run" value=(execution.id);
+                    button.danger name="verb" value="cancel" { "Cancel run" }
+                }
+            }
+        }
+    }
+}
+
+fn waiting(run: &Inspection, wait: &OpenWait, clock: Clock, place: &Place) -> Markup {
+    let summary = display::waiting(&wait.waiting, clock.now().as_millisecond());
+    let question = wait.waiting.question.as_ref();
+    let summary = question.and(summary.split(':').next()).unwrap_or(&summary);
+    html! {
+        section.notice.waiting id={ "wait-" (wait.request) } {
+            p.about {
+                b { (summary) }
+                a href=(place.step(wait.step, None)) { (path(&wait.path)) }
+                span.quiet { "for " (clock.lasted(wait.since, None)) }
+            }
+            @if let Some(question) = question {
+                p.question { (text(question.prompt())) }
+                form method="post" action="act" {
+                    input type="hidden" name="run" value=(run.execution.id);
+                    input type="hidden" name="request" value=(wait.request);
+                    (controls(question))
+                }
+            }
+            @if let Some(answer) = &wait.queued_answer {
+                p.quiet { "Answered, and not yet read by the run: " code { (answer.to_string()) } }
+            }
+        }
+    }
+}
+
+/// A text area, unlike an input, does not submit its form on Enter: a note must not approve.
+fn controls(question: &Question) -> Markup {
+    match question {
+        Question::Approval { .. } => html! {
+            textarea name="text" rows="1" aria-label="Note" placeholder="Add a note (optional)" {}
+            button.primary name="verb" value="approve" { "Approve" }
+            button name="verb" value="deny" { "Deny" }
+        },
+        Question::Answer { schema, .. } => html! {
+            @let is_text = schema["type"] == "string";
+            textarea name="text" rows="1" required aria-label="Answer"
+                placeholder=(if is_text { "Your answer" } else { "Your answer, as JSON" }) {}
+            button.primary name="verb" value="answer" { "Answer" }
+            @if !is_text {
+                details { summary { "Its schema" } pre { (text(&format!("{schema:#}"))) } }
+            }
+        },
+    }
+}
+
+async fn reports(run: &Inspection) -> Result<Markup> {
+    let reports = run.db.vcs().reports().await?;
+    Ok(html! {
+        @if reports.is_empty() { p.empty { "This run has left no reports." } }
+        @for report in reports.iter().rev().take(MOST_REPORTS) {
+            article.card.padded id={ "report-" (report.id) } {
+                h2 { (badge(report.severity)) " " (text(&report.title)) }
+                p.quiet { (text(&report.report_type)) " · " (date_and_time(report.created_at)) }
+                p.prose { (text(&report.content)) }
+                @if let Some(data) = &report.data { pre.block { (text(&format!("{data:#}"))) } }
+            }
+        }
+        @if reports.len() > MOST_REPORTS {
+            p.quiet { code { "smithers reports" } " prints the older ones too." }
+        }
+    })
+}

@@ -1,0 +1,145 @@
+//! One step: its attempts, what was said and done, and its result.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use maud::{Markup, html};
+use serde_json::Value;
+use smithers_db::inspect::{Attempt, Inspection, StepDetail};
+use smithers_db::{Entry, Page, TranscriptEntry, display};
+
+use super::Place;
+use super::parts::{badge, diff, mark, path, readable, text};
+use crate::clock::{Clock, time_of_day};
+use crate::tools;
+
+const PAGE: i64 = 100;
+
+pub async fn step(
+    run: &Inspection,
+    clock: Clock,
+    place: &Place,
+    StepDetail { node, path: step_path, result, attempts }: &StepDetail,
+) -> Result<Markup> {
+    let named = attempts.iter().find(|attempt| Some(attempt.task.id.seq()) == place.task);
+    let chosen = named.or(attempts.first());
+    let error = chosen.and_then(|attempt| attempt.error.as_ref()).or(node.error.as_ref());
+    Ok(html! {
+        section.card.detail id={ "step-" (node.id) } {
+            header {
+                h2 { (path(step_path)) (badge(node.standing)) }
+                p.quiet {
+                    (time_of_day(node.started_at)) " · " (clock.lasted(node.started_at, node.ended_at))
+                    @if node.spend.calls > 0 {
+                        " · " (display::tokens(node.spend.tokens())) " tokens · "
+                        (display::cost(&node.spend))
+                    }
+                }
+                @if attempts.len() > 1 {
+                    nav.attempts aria-label="Attempts" {
+                        @for attempt in attempts.iter().rev() {
+                            a href=(place.step(node.id, Some(attempt.task.id.seq())))
+                                aria-current=[(Some(attempt) == chosen).then_some("true")] {
+                                (mark(attempt.standing)) (time_of_day(attempt.task.started_at))
+                                @if let Some(usage) = attempt.usage {
+                                    " · " (display::dollars(usage.cost_usd))
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+            @if let Some(attempt) = chosen { (transcript(run, place, attempt).await?) }
+            div.entries #outcome {
+                @if let Some(error) = error { h3 { "Error" } pre.block.error { (text(error)) } }
+                @if let Some(result) = result.as_ref().filter(|result| !result.is_null()) {
+                    h3 { "Result" } pre.block { (text(&readable(result))) }
+                }
+            }
+        }
+    })
+}
+
+/// The prompt, and one page of what follows: the last, unless another was asked for.
+async fn transcript(run: &Inspection, place: &Place, attempt: &Attempt) -> Result<Markup> {
+    let (tasks, task) = (run.db.tasks(), attempt.task.id);
+    let last_page = (run.transcript_length(task).await? - PAGE).max(1);
+    let start = place.at.unwrap_or(last_page).clamp(1, last_page);
+    let first = tasks.transcript(task, Page::first(1)).await?;
+    let rest = tasks.transcript(task, Page::first(PAGE as u32).after(start - 1)).await?;
+    let mut here = place.clone();
+    (here.step, here.task) = (Some(attempt.node), Some(task.seq()));
+    let calls = Calls::new(first.iter().chain(&rest));
+    Ok(html! {
+        div.entries id={ "transcript-" (task) } {
+            @for entry in &first { (calls.entry(entry)) }
+            @if start > 1 {
+                a.gap href=(here.at(Some(start - PAGE))) { "Earlier entries (" (start - 1) ")" }
+            }
+            @for entry in &rest { (calls.entry(entry)) }
+            @if start < last_page {
+                a.gap href=(here.at(Some(start + PAGE))) { "Later entries (" (last_page - start) ")" }
+            }
+        }
+    })
+}
+
+/// Pairs tool calls with their results.
+#[derive(Default)]
+struct Calls<'e> {
+    called: HashSet<&'e str>,
+    results: HashMap<&'e str, (&'e str, bool)>,
+}
+
+impl<'e> Calls<'e> {
+    fn new(entries: impl Iterator<Item = &'e TranscriptEntry>) -> Self {
+        let mut calls = Self::default();
+        for TranscriptEntry { entry, .. } in entries {
+            match entry {
+                Entry::ToolCall { id, .. } => _ = calls.called.insert(id),
+                Entry::ToolResult { id, text, is_error } => {
+                    calls.results.insert(id, (text, *is_error));
+                }
+                _ => {}
+            }
+        }
+        calls
+    }
+
+    fn entry(&self, TranscriptEntry { index, entry, .. }: &TranscriptEntry) -> Markup {
+        let body = match entry {
+            Entry::Prompt { text: said } => html! {
+                div.prompt { h3 { "Prompt" } p.prose tabindex="0" { (text(said)) } }
+            },
+            Entry::Text { text: said } => html! { p.prose { (text(said)) } },
+            Entry::Notice { text: said } => html! { p.remark { (text(said)) } },
+            Entry::ToolResult { id, .. } if self.called.contains(id.as_str()) => return html! {},
+            Entry::Output { text: said } | Entry::ToolResult { text: said, .. } => {
+                html! { pre.block { (text(said)) } }
+            }
+            Entry::ToolCall { id, name, input } => {
+                tool(name, input, self.results.get(id.as_str()).copied())
+            }
+        };
+        html! { div id={ "entry-" (index) } { (body) } }
+    }
+}
+
+fn tool(name: &str, input: &Value, result: Option<(&str, bool)>) -> Markup {
+    let (edit, failed) = (tools::edit(input), result.is_some_and(|(_, failed)| failed));
+    html! {
+        details.tool.failed[failed] open[edit.is_some() || failed] {
+            summary {
+                b { (text(name)) } code { (display::line(display::subject(input), 300)) }
+                @if failed { (badge("failed")) }
+            }
+            @match edit {
+                Some((old, new)) => (diff(old, new)),
+                None => pre.input { (text(&format!("{input:#}"))) },
+            }
+            @if let Some((said, _)) = result.filter(|_| failed || edit.is_none()) {
+                pre { (text(said)) }
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The `smithers` binary, as operators use it.
+
+mod browser;
+mod live;
+mod page;
+mod reading;
+mod recorded;
+mod sandbox;
+mod upkeep;
