@@ -114,5 +114,5 @@ pub fn provide_executor(executor: Arc<dyn Executor>) {
 }
 
 pub(crate) fn use_executor() -> Arc<dyn Executor> {
-    use_context().unwrap_or_else(|| Arc::new(Local))
+    use_context::<Arc<dyn Executor>>().unwrap_or_else(|| Arc::new(Local))
 }

@@ -205,8 +205,14 @@ impl Driver<'_> {
                 member.name()
             ));
         }
-        let (retries, backoff) = (member.configured.retries, self.agents.first_backoff());
-        let terms = Terms { retries, backoff, now: now(), jitter: fastrand::f64() };
+        let terms = Terms {
+            retries: member.configured.retries,
+            repairs: member.configured.repairs,
+            is_shared: self.logbook.conversation.is_some(),
+            backoff: self.agents.first_backoff(),
+            now: now(),
+            jitter: fastrand::f64(),
+        };
         let halt = match self.logbook.change(|course| course.on_outcome(outcome, terms))? {
             Consequence::None => halt,
             Consequence::Interrupted => halt.or_else(|| {

@@ -9,7 +9,7 @@ use smithers_testkit::{Sandbox, is_running};
 
 use crate::{assert_fails, request_in, run, strings};
 
-const PRELUDE: &str = r#"
+pub const PRELUDE: &str = r#"
 say() { printf '{"type":"assistant","message":{"id":"m","content":[{"type":"text","text":"%s"}]}}\n' "$1"; }
 result() { printf '{"type":"result","subtype":"success","is_error":false,"result":"%s"}\n' "$1"; }
 "#;

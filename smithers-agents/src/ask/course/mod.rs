@@ -70,6 +70,9 @@ pub(super) struct Course {
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
     pub retries: u32,
+    pub repairs: u32,
+    /// Whether other steps use the conversation too.
+    pub is_shared: bool,
     pub backoff: Duration,
     pub now: Millis,
     /// From 0 to 1.
@@ -218,6 +221,7 @@ impl Course {
     }
 
     pub fn on_outcome(&mut self, outcome: Outcome, terms: Terms) -> Consequence {
+        let is_confirmed = outcome.conversation_id.is_some();
         outcome.conversation_id.into_iter().for_each(|id| self.on_conversation(id));
         self.on_usage(outcome.spend);
         self.duration = self.duration.saturating_add(outcome.duration);
@@ -235,7 +239,7 @@ impl Course {
         let has_worked = flight.is_some_and(|Flight { usage, has_worked, .. }| {
             has_worked || usage.tokens() > 0 || usage.cost_usd.is_some_and(|cost| cost > 0.0)
         });
-        if has_worked {
+        if has_worked || (is_confirmed && failure.kind == FailureKind::Stopped) {
             self.cut_short();
         } else if was_new {
             self.lane_mut().thread = None;
@@ -270,14 +274,15 @@ impl Course {
             Transient | Idle | UsageLimit | Login | Billing | NotInstalled => {
                 lane.given_up = Some(failure);
             }
-            // To be judged like any other reply that holds no answer.
-            InvalidAnswer => self.reply = Some(Reply::default()),
+            InvalidAnswer => self.on_rejected("it did not fit the schema", terms.repairs),
             // Continuing would fail in the same way for ever.
-            PromptTooLong | ConversationNotFound => {
+            PromptTooLong if !terms.is_shared => {
                 lane.thread = None;
                 self.verdict = Some(failure);
             }
-            MaxTurns | Timeout | Settings | Other => self.verdict = Some(failure),
+            PromptTooLong | ConversationNotFound | MaxTurns | Timeout | Settings | Other => {
+                self.verdict = Some(failure)
+            }
         }
         Consequence::None
     }
@@ -291,9 +296,8 @@ impl Course {
             lane.repairs += 1;
         } else {
             let message = format!(
-                "{} gave no usable answer in {} tries: {fault}. Explain it in the prompt, or raise `repairs`.",
+                "{}'s answer cannot be used: {fault}. Explain it in the prompt, or raise `repairs` above {repairs}.",
                 lane.vendor,
-                u64::from(lane.repairs) + 1,
             );
             self.verdict = Some(Failure::new(FailureKind::InvalidAnswer, message));
         }
@@ -323,3 +327,6 @@ impl Terms {
 fn after(now: Millis, wait: Duration) -> Millis {
     now.saturating_add(wait.as_millis().try_into().unwrap_or(Millis::MAX))
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,178 @@
+//! Retries, usage limits and fallback.
+
+use std::time::Duration;
+
+use smithers_agents::AgentFailureKind::*;
+use smithers_agents::agent::Entry;
+use smithers_agents::*;
+use smithers_core::*;
+
+use super::{Trial, cause, crash, is_wait};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[tokio::test]
+async fn only_failures_that_usually_pass_are_retried_and_boundedly() {
+    let once =
+        [Login, Billing, PromptTooLong, NotInstalled, MaxTurns, Timeout, Settings, Other, Stopped];
+    let cases = once.map(|kind| (kind, 1)).into_iter();
+    for (kind, calls) in
+        cases.chain([(Transient, 4), (Idle, 4), (InvalidAnswer, 3), (ConversationNotFound, 1)])
+    {
+        let script = ScriptedAgent::new([Turn::fail(kind).repeat()]);
+        let failure = cause(script.play(workflow! { <Claude>"Work."</Claude> }).await);
+        assert_eq!((failure.kind, script.requests().len()), (kind, calls));
+    }
+}
+
+#[tokio::test]
+async fn a_success_that_is_an_error_fails_with_its_cause_whatever_the_exit_code() {
+    for (recording, kind, words, calls) in
+        [("no-key", Login, "Not logged in", 1), ("529-no-retries", Transient, "529", 2)]
+    {
+        for code in [0, 1] {
+            let trial = Trial::new().await;
+            let file =
+                format!("{}/tests/recordings/claude-{recording}.jsonl", env!("CARGO_MANIFEST_DIR"));
+            let env = trial.fake_claude(&format!("echo >>calls; cat '{file}'; exit {code}"));
+            let workflow =
+                workflow! { <Claude env={env} allowed_tools={[]} retries=1>"Work."</Claude> };
+            let failure =
+                cause(trial.with(Agents::new().backoff(Duration::ZERO)).run(workflow).await);
+            assert!(failure.kind == kind && failure.message.contains(words), "{failure:?}");
+            assert_eq!(trial.sandbox.read("project/calls").unwrap().len(), calls);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_silent_agent_times_out_and_its_transcript_is_kept() {
+    let trial = Trial::new().await;
+    let env = trial.fake_claude("say hi; sleep 600");
+    let workflow = workflow! {
+        let result = <Try>
+            <Claude env={env} idle_timeout={Duration::from_secs(2)} retries=0>"Work."</Claude>
+        </Try>;
+        assert_eq!(result.as_ref().unwrap_err().cause::<AgentFailure>().unwrap().kind, Idle);
+    };
+    trial.runner().run(workflow).await.unwrap();
+    assert_eq!(trial.transcript(0).await[1], Entry::Text { text: "hi".into() });
+}
+
+#[tokio::test]
+async fn retries_and_their_deadline_carry_over_a_crash_and_a_failed_run_earns_new_ones() {
+    let trial = Trial::new().await;
+    let script = ScriptedAgent::new([Turn::fail(Transient).times(3), Turn::reply("Done.")]);
+    let runner =
+        || trial.with(Agents::new().scripted(script.clone()).backoff(Duration::from_secs(2)));
+    let workflow = || workflow! { <Claude retries=1>"Work."</Claude> };
+    assert!(crash(runner(), workflow(), is_wait).await);
+    assert_eq!(cause(runner().run(workflow()).await).kind, Transient);
+    let waits = trial.waits();
+    assert!(waits.iter().all(|wait| *wait == waits[0]) && smithers_db::now() >= waits[0].1);
+    assert_eq!(script.requests().len(), 2);
+    trial.scripted(&script).run(workflow()).await.unwrap();
+    assert_eq!(script.prompts(), ["Work."; 4]);
+}
+
+#[tokio::test]
+async fn a_usage_limit_survives_a_kill_and_spends_no_retry_iteration_or_time() {
+    let trial = Trial::new().await;
+    let script =
+        || ScriptedAgent::new([Turn::usage_limit(Duration::from_secs(3)), Turn::reply("Done.")]);
+    let workflow = || {
+        workflow! {
+            <Ralph max_iterations=1>
+                <Claude retries=0 on_error={|failure| Err(failure.into())}>"Work."</Claude>
+                <Break />
+            </Ralph>
+        }
+    };
+    assert!(crash(trial.scripted(&script()), workflow(), is_wait).await);
+    let resumed = script();
+    let runner = trial.scripted(&resumed).limit(StopCondition::Time(Duration::from_secs(2)));
+    assert_eq!(runner.run(workflow()).await.unwrap().iterations, 1);
+    let waits = trial.waits();
+    assert!(waits.len() == 2 && waits[0] == waits[1] && waits[0].0 == "usage limit of claude");
+    assert!(resumed.requests().len() == 1 && smithers_db::now() >= waits[0].1);
+}
+
+#[tokio::test]
+async fn a_usage_limit_pauses_its_whole_account_and_holds_no_slot() {
+    let trial = Trial::new().await;
+    let script = ScriptedAgent::new([Turn::usage_limit(HOUR), Turn::reply("Done.").repeat()]);
+    let workflow = workflow! {
+        <Parallel>
+            <Claude>"One."</Claude>
+            <Claude>"Two."</Claude>
+            <Codex>"Three."</Codex>
+        </Parallel>
+    };
+    let mut seen = 0;
+    let all_settled = move |event: &Event| {
+        seen +=
+            usize::from(is_wait(event) || matches!(event, Event::StepEnded { error: None, .. }));
+        seen == 3
+    };
+    assert!(
+        crash(
+            trial.with(Agents::new().scripted(script.clone()).max_agents(1)),
+            workflow,
+            all_settled
+        )
+        .await
+    );
+    assert_eq!((script.prompts(), trial.waits().len()), (vec!["One.".into(), "Three.".into()], 2));
+}
+
+#[tokio::test]
+async fn a_wait_is_dropped_when_the_restart_has_another_agent_to_turn_to() {
+    let trial = Trial::new().await;
+    let script = ScriptedAgent::new([Turn::usage_limit(HOUR), Turn::reply("Done.")]);
+    let workflow = |agent: ConfiguredAgent| workflow! { <Ask agent={agent}>"Work."</Ask> };
+    assert!(crash(trial.scripted(&script), workflow(claude()), is_wait).await);
+    trial.scripted(&script).run(workflow(claude().or(codex()))).await.unwrap();
+    assert_eq!((trial.waits().len(), trial.notices("codex takes over")), (1, 1));
+}
+
+#[tokio::test]
+async fn the_next_alternative_takes_over_at_once() {
+    for first in [Turn::usage_limit(HOUR), Turn::fail(Login), Turn::fail(Transient)] {
+        let trial = Trial::new().await;
+        let script = ScriptedAgent::new([first.cost(0.25), Turn::reply("Done.").cost(0.5)]);
+        let workflow = workflow! {
+            let result = <Ask agent={claude().retries(0).model("a").or(codex())} read_only>"Work."</Ask>;
+            assert_eq!((&*result.agent, result.cost_usd()), ("codex", Some(0.75)));
+        };
+        trial.scripted(&script).run(workflow).await.unwrap();
+        let second = &script.requests()[1];
+        assert!(
+            second.prompt == "Work."
+                && second.settings.read_only
+                && second.settings.model.is_none()
+        );
+        assert_eq!(trial.waits(), []);
+    }
+    let script =
+        ScriptedAgent::new([Turn::fail(Login).message("one"), Turn::fail(Billing).message("two")]);
+    let failure =
+        cause(script.play(workflow! { <Ask agent={claude().or(codex())}>"Work."</Ask> }).await);
+    assert!(failure.message.contains("one") && failure.message.contains("two"));
+}
+
+#[tokio::test]
+async fn a_prop_that_a_fallback_cannot_honour_is_refused_before_any_call() {
+    let script = ScriptedAgent::new([Turn::reply("Done.")]);
+    let workflow = workflow! { <Ask agent={claude().or(codex())} max_turns=3>"Work."</Ask> };
+    assert!(cause(script.play(workflow).await).message.contains("codex cannot honour `max_turns`"));
+    assert_eq!(script.requests(), []);
+}
+
+#[tokio::test]
+async fn a_failing_observer_stops_the_agent_and_fails_the_step() {
+    let trial = Trial::new().await;
+    let env = trial.fake_claude("say hi; sleep 600");
+    let workflow = workflow! { <Claude env={env} on_progress={|text| Err(anyhow::anyhow!("heard {text}"))}>"Work."</Claude> };
+    let error = trial.runner().run(workflow).await.unwrap_err();
+    assert_eq!(error.failure().unwrap().message(), "heard hi");
+}
