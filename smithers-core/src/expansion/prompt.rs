@@ -36,7 +36,8 @@ pub fn push_template(
     let name = file.display().to_string();
     let source = std::fs::read_to_string(file)
         .with_context(|| format!("cannot read the prompt file {name} as UTF-8 text"))?;
-    let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let source =
+        source.trim_start_matches('\u{feff}').trim_end().replace("\r\n", "\n").replace('\r', "\n");
 
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -44,7 +45,12 @@ pub fn push_template(
     let values: BTreeMap<_, _> = values.into_iter().collect();
     let rendered = templates.render_named_str(&name, &source, minijinja::value::Serde(&values));
     prompt.push_str(&rendered.map_err(|error| {
-        let place = error.range().and_then(|range| source.get(range)).unwrap_or_default();
+        // A character that cannot be parsed has an empty range, and may be invisible.
+        let place = error.range().and_then(|range| match range.is_empty() {
+            true => Some(source.get(range.start..)?.chars().next()?.escape_default().to_string()),
+            false => source.get(range).map(str::to_owned),
+        });
+        let place = place.unwrap_or_default();
         let given: Vec<_> = values.keys().copied().collect();
         Halt::fail(format!(
             "cannot render the prompt file {name}, line {}: {} at `{place}`; the values given are: {}",
