@@ -5,3 +5,9 @@ struct Database;
 
 #[doc = include_str!("../docs/projects.md")]
 struct Projects;
+
+#[doc = include_str!("../docs/agents.md")]
+struct Agents;
+
+#[doc = include_str!("../docs/testing.md")]
+struct Testing;

@@ -13,7 +13,7 @@ use super::course::{Consequence, Next, Say, Terms};
 use super::record::{Logbook, Observers, Recorder};
 use super::roster::{Member, enlist};
 use super::{AgentResult, ConfiguredAgent, NamedConversation};
-use crate::agent::{Entry, Failure, Outcome, Reply, Request, Settings};
+use crate::agent::{Conversation, Entry, Failure, Outcome, Reply, Request, Settings};
 use crate::context::{Agents, supervision};
 use crate::executor::{AttemptId, Executor, Job, use_executor};
 use crate::schema::InvalidAnswer;
@@ -131,7 +131,7 @@ impl Driver<'_> {
         self.logbook.change(|course| course.on_rejected(&fault, repairs))
     }
 
-    fn prompt(&self) -> String {
+    fn prompt(&self, conversation: &Conversation) -> String {
         let task = &self.request.prompt;
         match &self.logbook.course.lane().say {
             Say::Task => task.clone(),
@@ -139,6 +139,9 @@ impl Driver<'_> {
             Say::CarryOn => format!(
                 "Your last turn was cut short. Check what is already done, then finish this task:\n\n{task}"
             ),
+            Say::Repair(fault) if conversation.continued_id().is_none() => {
+                format!("{task}\n\nAn earlier answer to this could not be used: {fault}")
+            }
             Say::Repair(fault) if self.request.schema.is_some() => {
                 InvalidAnswer(fault.clone()).repair_prompt()
             }
@@ -161,7 +164,7 @@ impl Driver<'_> {
         let flight = self.logbook.change(|course| course.on_start(new_id))?;
         let request = Request {
             step: self.request.step.clone(),
-            prompt: self.prompt(),
+            prompt: self.prompt(&flight.conversation),
             schema: self.request.schema.clone(),
             conversation: flight.conversation,
             settings: Settings { max_cost_usd: step.remaining_cost(), ..settings.clone() },

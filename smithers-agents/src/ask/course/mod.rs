@@ -176,7 +176,9 @@ impl Course {
             Some(Thread { id, tally }) => Conversation::Continue { id, tally },
             None => {
                 lane.thread = new_id.clone().map(|id| Thread { id, tally: Tally::default() });
-                lane.say = Say::Task;
+                if lane.say == Say::CarryOn {
+                    lane.say = Say::Task;
+                }
                 Conversation::New { id: new_id }
             }
         };
