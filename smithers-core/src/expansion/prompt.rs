@@ -45,12 +45,9 @@ pub fn push_template(
     let values: BTreeMap<_, _> = values.into_iter().collect();
     let rendered = templates.render_named_str(&name, &source, minijinja::value::Serde(&values));
     prompt.push_str(&rendered.map_err(|error| {
-        // A character that cannot be parsed has an empty range, and may be invisible.
-        let place = error.range().and_then(|range| match range.is_empty() {
-            true => Some(source.get(range.start..)?.chars().next()?.escape_default().to_string()),
-            false => source.get(range).map(str::to_owned),
-        });
-        let place = place.unwrap_or_default();
+        // The range may end inside a character, which may be an invisible one.
+        let place = error.range().and_then(|at| source.get(at.start..source.ceil_char_boundary(at.end)));
+        let place = place.unwrap_or_default().escape_debug();
         let given: Vec<_> = values.keys().copied().collect();
         Halt::fail(format!(
             "cannot render the prompt file {name}, line {}: {} at `{place}`; the values given are: {}",
