@@ -41,7 +41,8 @@ impl<T> Returned<T> for anyhow::Result<T> {
 
 /// What a callback may return: a [`Returned`], now or from a future.
 #[diagnostic::on_unimplemented(
-    message = "this closure must return `()` or `anyhow::Result<_>`, not `{Self}`",
+    message = "this closure must return `()` or `anyhow::Result<{T}>`",
+    label = "it returns something else",
     note = "end it with `;` to return nothing, or wrap its value in `Ok(…)`",
     note = "to call an async method, write `async |…| {{ method().await?; Ok(()) }}`"
 )]

@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Attribute, Data, DataStruct, DeriveInput, Error, Fields, Result, parse_quote};
 
 /// A signal's own methods, which would hide a field's.
-const TAKEN: &[&str] = &["get", "try_get", "with", "set", "update", "split", "field"];
+const TAKEN: &[&str] = &["get", "try_get", "with", "set", "update", "split"];
 
 pub fn expand(input: TokenStream) -> Result<TokenStream> {
     let DeriveInput { attrs, vis, ident, mut generics, data } = syn::parse2(input)?;
@@ -19,9 +19,8 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
         parameter.bounds.push(parse_quote!(::smithers::SignalValue));
     }
     let (parameters, arguments, bounds) = generics.split_for_impl();
-    let plain_struct = has_plain_json(&attrs);
 
-    let (mut signatures, mut methods) = (Vec::new(), Vec::new());
+    let (mut signatures, mut methods, mut errors) = (Vec::new(), Vec::new(), Vec::new());
     for (field, name) in
         fields.named.iter().filter_map(|field| Some((field, field.ident.as_ref()?)))
     {
@@ -30,13 +29,16 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
             let message = format!(
                 "a store's field cannot be named `{text}`, as signals have such a method; rename it"
             );
-            return Err(Error::new(name.span(), message));
+            errors.push(Error::new(name.span(), message).into_compile_error());
+            continue;
         }
-        let encoder = match plain_struct && has_plain_json(&field.attrs) {
-            true => {
-                quote!(::smithers::__private::FieldType::<#ty>(::core::marker::PhantomData).encoder())
-            }
-            false => quote!(::core::option::Option::None),
+        let encoder = match json_name(&text, &attrs, &field.attrs) {
+            Some(stored_as) => quote! {
+                ::smithers::__private::FieldType::<#ty>(::core::marker::PhantomData)
+                    .encoder()
+                    .map(|encode| (#stored_as, encode))
+            },
+            None => quote!(::core::option::Option::None),
         };
         let (doc, signature) =
             (format!("The signal of `{text}`."), quote!(fn #name(self) -> ::smithers::Signal<#ty>));
@@ -45,7 +47,7 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
             #signature {
                 #[allow(unused_imports)]
                 use ::smithers::__private::NoEncoder as _;
-                self.field(#text, |whole| &whole.#name, |whole| &mut whole.#name, || #encoder)
+                self.smithers_field(#text, |whole| &whole.#name, |whole| &mut whole.#name, || #encoder)
             }
         });
     }
@@ -53,30 +55,86 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
     let fields_trait = format_ident!("{ident}Fields");
     let doc = format!("The fields of a store of [`{ident}`], each as a signal.");
     Ok(quote! {
+        #(#errors)*
+
         #[doc = #doc]
-        #[allow(dead_code, clippy::wrong_self_convention)]
+        #[allow(dead_code, private_interfaces, clippy::wrong_self_convention, clippy::len_without_is_empty)]
         #vis trait #fields_trait #parameters #bounds {
             #(#signatures)*
         }
 
+        #[allow(private_interfaces)]
         impl #parameters #fields_trait #arguments for ::smithers::Signal<#ident #arguments> #bounds {
             #(#methods)*
         }
     })
 }
 
-/// Whether serde leaves the names and shapes alone, so that one field can be stored by itself.
-fn has_plain_json(attributes: &[Attribute]) -> bool {
-    attributes.iter().filter(|attribute| attribute.path().is_ident("serde")).all(|attribute| {
-        let harmless = attribute.parse_nested_meta(|meta| {
-            if meta.input.peek(syn::Token![=]) {
-                meta.value()?.parse::<syn::Lit>()?;
+/// What `#[serde(…)]` gives as `option`. An error if it also changes the JSON in other ways, which
+/// leaves no way to store one field by itself.
+fn renaming(attributes: &[Attribute], option: &str) -> Result<Option<String>> {
+    const HARMLESS: &[&str] = &["default", "deny_unknown_fields", "alias", "rename"];
+    let mut found = None;
+    for attribute in attributes.iter().filter(|attribute| attribute.path().is_ident("serde")) {
+        attribute.parse_nested_meta(|meta| {
+            let has_value = meta.input.peek(syn::Token![=]);
+            let value = has_value.then(|| meta.value()?.parse::<syn::LitStr>()).transpose()?;
+            if meta.path.is_ident(option) {
+                found = value.map(|value| value.value());
+            } else if !HARMLESS.iter().any(|name| meta.path.is_ident(name)) {
+                return Err(meta.error("changes the JSON"));
             }
-            let harmless = ["default", "deny_unknown_fields", "alias"]
-                .iter()
-                .any(|name| meta.path.is_ident(name));
-            if harmless { Ok(()) } else { Err(meta.error("changes the JSON")) }
-        });
-        harmless.is_ok()
+            Ok(())
+        })?;
+    }
+    Ok(found)
+}
+
+/// The field's name in the struct's JSON, if its value is plainly there.
+fn json_name(name: &str, of_struct: &[Attribute], of_field: &[Attribute]) -> Option<String> {
+    let rule = renaming(of_struct, "rename_all").ok()?;
+    if let Some(name) = renaming(of_field, "rename").ok()? {
+        return Some(name);
+    }
+    let first_changed = |word: &str, change: fn(&char) -> char| {
+        let mut letters = word.chars();
+        letters.next().iter().map(change).chain(letters).collect::<String>()
+    };
+    let pascal = || -> String {
+        name.split('_').map(|word| first_changed(word, char::to_ascii_uppercase)).collect()
+    };
+    Some(match rule.as_deref() {
+        None | Some("lowercase" | "snake_case") => name.to_owned(),
+        Some("UPPERCASE" | "SCREAMING_SNAKE_CASE") => name.to_ascii_uppercase(),
+        Some("kebab-case") => name.replace('_', "-"),
+        Some("SCREAMING-KEBAB-CASE") => name.to_ascii_uppercase().replace('_', "-"),
+        Some("PascalCase") => pascal(),
+        Some("camelCase") => first_changed(&pascal(), char::to_ascii_lowercase),
+        Some(_) => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_named_as_serde_names_it_or_not_at_all() {
+        let name = |of_struct: TokenStream, of_field: TokenStream| {
+            let serde = |options| [parse_quote!(#[serde(#options)])];
+            json_name("round_count", &serde(of_struct), &serde(of_field))
+        };
+        for (rule, expected) in [
+            ("camelCase", "roundCount"),
+            ("PascalCase", "RoundCount"),
+            ("UPPERCASE", "ROUND_COUNT"),
+            ("SCREAMING-KEBAB-CASE", "ROUND-COUNT"),
+        ] {
+            assert_eq!(name(quote!(rename_all = #rule), quote!(default)).unwrap(), expected);
+        }
+        assert_eq!(name(quote!(rename = "X"), quote!(rename = "n")).unwrap(), "n");
+        assert_eq!(name(quote!(transparent), quote!(default)), None);
+        assert_eq!(name(quote!(default), quote!(rename(serialize = "n"))), None);
+        assert_eq!(name(quote!(default), quote!(with = "custom")), None);
+    }
 }

@@ -76,24 +76,26 @@ pub trait Runnable<'a> {
         Self: Sized;
 }
 
-type Later<'a, V> = dyn Fn() -> Result<V, Halt> + Send + Sync + 'a;
+type Later<'a, V> = dyn Fn(AsIs) -> Result<V, Halt> + Send + Sync + 'a;
 
 /// They are passed on as they are, so `<Parallel>{children}</Parallel>` runs them together.
+#[diagnostic::do_not_recommend]
 impl<'a, 'c: 'a, U: ChildValue> Runnable<'a> for Children<'c, U> {
     type Value = U::Value;
 
     fn children<T>(make: Arc<Later<'a, Self>>) -> Result<Children<'a, T>, Halt> {
-        Ok(Children::new(make()?.body))
+        Ok(Children::new(make(AsIs)?.body))
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<'a, 'w: 'a, U: 'a> Runnable<'a> for Flow<'w, U> {
     type Value = U;
 
     fn children<T>(make: Arc<Later<'a, Self>>) -> Result<Children<'a, T>, Halt> {
         Ok(Children::new(Body::new(false, move |_| {
             let (make, about) = (Arc::clone(&make), About { name: None, scopes_keys: false });
-            component::<U>(about, Box::pin(async move { Ok(make()?.0 as _) })).0
+            component::<U>(about, Box::pin(async move { Ok(make(AsIs)?.0 as _) })).0
         })))
     }
 }
@@ -107,16 +109,33 @@ pub fn lone<P>(_: PhantomData<P>, make: impl FnOnce(Lone<P>) -> Result<P, Halt>)
     make(Lone(PhantomData)).unwrap_or_else(|halt| raise(halt.into_error()))
 }
 
+/// Takes a prompt's value while the temporaries that it may borrow still live.
+pub struct AsText;
+
+impl AsText {
+    pub fn of(self, value: impl Display) -> String {
+        value.to_string()
+    }
+}
+
+pub struct AsIs;
+
+impl AsIs {
+    pub fn of<V>(self, value: V) -> V {
+        value
+    }
+}
+
 impl Lone<String> {
-    pub fn holding<V: Display>(self, make: impl Fn() -> Result<V, Halt>) -> Result<String, Halt> {
-        Ok(make()?.to_string())
+    pub fn holding(self, make: impl Fn(AsText) -> Result<String, Halt>) -> Result<String, Halt> {
+        make(AsText)
     }
 }
 
 pub trait LoneValue<'a, T>: Sized {
     fn holding<V: Runnable<'a, Value = T>>(
         self,
-        make: impl Fn() -> Result<V, Halt> + Send + Sync + 'a,
+        make: impl Fn(AsIs) -> Result<V, Halt> + Send + Sync + 'a,
     ) -> Result<Children<'a, T>, Halt> {
         V::children(Arc::new(make))
     }
@@ -127,7 +146,7 @@ impl<'a, T: Recordable> LoneValue<'a, T> for Lone<Children<'a, T>> {}
 pub trait LoneIgnored<'a> {
     fn holding<V: Runnable<'a>>(
         &self,
-        make: impl Fn() -> Result<V, Halt> + Send + Sync + 'a,
+        make: impl Fn(AsIs) -> Result<V, Halt> + Send + Sync + 'a,
     ) -> Result<Children<'a>, Halt> {
         V::children(Arc::new(make))
     }

@@ -13,19 +13,90 @@ use crate::{Action, Callback, Flow, Halt, Running};
 pub struct Missing;
 pub struct Given;
 
+/// The field of a prop that the component has. Any other name gives no builder, and so no more errors.
+#[derive(Clone, Copy, Default)]
+pub struct Known;
+
+impl Known {
+    pub fn of<Builder>(self, builder: Builder) -> Builder {
+        builder
+    }
+
+    pub fn pass<T>(self, variable: &T) -> Variable<'_, T> {
+        Variable(variable)
+    }
+}
+
+/// [`Known`], for a prop that takes a closure.
+#[derive(Clone, Copy, Default)]
+pub struct KnownCallback;
+
+impl KnownCallback {
+    pub fn of<Builder>(self, builder: Builder) -> Builder {
+        builder
+    }
+
+    pub fn pass<T>(self, variable: &T) -> Prop<'_, T> {
+        Prop(variable)
+    }
+}
+
+/// `Into`, with an error that does not list every conversion there is.
+#[diagnostic::on_unimplemented(
+    message = "this prop takes a `{T}`, not `{Self}`",
+    label = "write a `{T}`, or something that converts into one"
+)]
+pub trait IntoProp<T> {
+    fn into_prop(self) -> T;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, V: Into<T>> IntoProp<T> for V {
+    fn into_prop(self) -> T {
+        self.into()
+    }
+}
+
 pub fn given<T>(prop: Option<T>) -> T {
     prop.expect("the builder's type says that this prop was given")
 }
 
-/// A variable that is used as a prop. It is cloned, and a callback becomes a closure again.
-pub struct Prop<'p, T>(pub &'p T);
+/// A variable that is used as a prop, and so is cloned.
+pub struct Variable<'p, T>(&'p T);
 
-pub trait CloneProp<T> {
-    fn value(self) -> T;
+impl<T> Variable<'_, T> {
+    pub fn value(self) -> T
+    where
+        T: Cloned,
+    {
+        self.0.clone()
+    }
 }
 
-impl<T: Clone> CloneProp<T> for Prop<'_, T> {
-    fn value(self) -> T {
+/// [`Variable`], for a prop that takes a closure: a callback becomes one again.
+pub struct Prop<'p, T>(&'p T);
+
+#[diagnostic::on_unimplemented(
+    message = "a variable that is used as a prop is cloned, and `{Self}` cannot be",
+    label = "not `Clone`",
+    note = "derive `Clone` for it, or have the component borrow it and write `{{&value}}`"
+)]
+pub trait Cloned: Clone {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone> Cloned for T {}
+
+pub trait CloneProp<T> {
+    fn value(self) -> T
+    where
+        T: Cloned;
+}
+
+impl<T> CloneProp<T> for Prop<'_, T> {
+    fn value(self) -> T
+    where
+        T: Cloned,
+    {
         self.0.clone()
     }
 }

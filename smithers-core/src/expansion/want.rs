@@ -30,6 +30,10 @@ pub fn invalid<T>() -> T {
     unreachable!("this code comes with a compile error")
 }
 
+pub fn call<T>(closure: impl FnOnce() -> T) -> T {
+    closure()
+}
+
 pub async fn after_pause(element: Running<'_>) -> Result<Value, Halt> {
     pause().await;
     element.await
@@ -51,13 +55,73 @@ impl<T> Keep<T> {
         encode(value)
     }
 
-    pub async fn bind(&self, list: &List, child: Child<'_>) -> Result<T, Halt>
+    pub fn decode(&self, Bound { list, position, value }: Bound<'_>) -> Result<T, Halt>
     where
         T: Recordable,
     {
-        let position = child.position();
-        json::decode(&list.bind(child).await?).map_err(|cause| misfit(list, position, &cause))
+        json::decode(&value).map_err(|cause| misfit(list, position, &cause))
     }
+
+    pub fn unit(&self)
+    where
+        (): GivesNothing<T>,
+    {
+    }
+
+    pub fn option<U>(&self) -> &Keep<U>
+    where
+        (): GivesOption<T, U>,
+    {
+        keep()
+    }
+
+    pub fn vec<U>(&self) -> &Keep<U>
+    where
+        (): GivesVec<T, U>,
+    {
+        keep()
+    }
+}
+
+// Each of these has one implementation, which settles `T` as an equality would.
+
+#[diagnostic::on_unimplemented(
+    message = "this gives no value, but a `{T}` is wanted",
+    label = "end the list with an element that gives one, or with `{{value}}`"
+)]
+pub trait GivesNothing<T> {}
+
+#[diagnostic::do_not_recommend]
+impl GivesNothing<()> for () {}
+
+#[diagnostic::on_unimplemented(
+    message = "an `if` with no `else` gives an `Option`, but a `{T}` is wanted",
+    label = "add an `else`"
+)]
+pub trait GivesOption<T, U> {}
+
+#[diagnostic::do_not_recommend]
+impl<U> GivesOption<Option<U>, U> for () {}
+
+#[diagnostic::on_unimplemented(
+    message = "a `for` gives a `Vec`, but a `{T}` is wanted",
+    label = "bind it with `let items = for …;`, and end the list with `{{value}}`"
+)]
+pub trait GivesVec<T, U> {}
+
+#[diagnostic::do_not_recommend]
+impl<U> GivesVec<Vec<U>, U> for () {}
+
+/// The value of a `let`, as it is recorded.
+pub struct Bound<'l> {
+    list: &'l List,
+    position: u32,
+    value: Value,
+}
+
+pub async fn bind<'l>(list: &'l List, child: Child<'_>) -> Result<Bound<'l>, Halt> {
+    let position = child.position();
+    Ok(Bound { list, position, value: list.bind(child).await? })
 }
 
 fn misfit(list: &List, position: u32, cause: &json::Error) -> Halt {
@@ -65,22 +129,6 @@ fn misfit(list: &List, position: u32, cause: &json::Error) -> Halt {
     let path = list.path_of(&node, position);
     let problem = format!("the recorded value of `{path}` does not fit its type: {cause}");
     if node.recorded().remounted { node.refuse(&problem, &path) } else { Halt::fail(problem) }
-}
-
-impl Keep<()> {
-    pub fn unit(&self) {}
-}
-
-impl<T> Keep<Option<T>> {
-    pub fn option(&self) -> &Keep<T> {
-        keep()
-    }
-}
-
-impl<T> Keep<Vec<T>> {
-    pub fn vec(&self) -> &Keep<T> {
-        keep()
-    }
 }
 
 impl Discard {

@@ -111,18 +111,18 @@ impl<T: SignalValue> Signal<T> {
     }
 
     #[doc(hidden)]
-    pub fn field<F: SignalValue>(
+    pub fn smithers_field<F: SignalValue>(
         self,
         name: &'static str,
         get: fn(&T) -> &F,
         get_mut: fn(&mut T) -> &mut F,
-        encode: fn() -> Option<Encode>,
+        stored_as: fn() -> Option<(&'static str, Encode)>,
     ) -> Signal<F> {
         self.part(
             Segment::Field(name),
             move |whole| Some(get(whole)),
             move |whole| Some(get_mut(whole)),
-            |_| Some((Step::Field(name.to_owned()), encode()?)),
+            |_| stored_as().map(|(name, encode)| (Step::Field(name.to_owned()), encode)),
         )
     }
 
@@ -231,21 +231,27 @@ shows_its_value!(Signal, ReadSignal, Memo);
 /// Nothing implements this. It is there to put a better message on `signal == value`.
 #[doc(hidden)]
 #[diagnostic::on_unimplemented(
-    message = "a signal is being compared, not its value",
-    note = "read it first: `signal.get() == …`"
+    message = "this needs a signal's value, not the signal",
+    label = "read it first, with `.get()`"
 )]
 pub trait ReadItFirst {}
 
-#[doc(hidden)]
-impl<T, U: ReadItFirst> PartialEq<U> for Signal<T> {
-    fn eq(&self, _: &U) -> bool {
-        false
-    }
+macro_rules! asks_to_be_read {
+    ($($handle:ident),*) => {$(
+        #[doc(hidden)]
+        impl<T, U: ReadItFirst> PartialEq<U> for $handle<T> {
+            fn eq(&self, _: &U) -> bool {
+                false
+            }
+        }
+
+        #[doc(hidden)]
+        impl<T, U: ReadItFirst> PartialOrd<U> for $handle<T> {
+            fn partial_cmp(&self, _: &U) -> Option<std::cmp::Ordering> {
+                None
+            }
+        }
+    )*};
 }
 
-#[doc(hidden)]
-impl<T, U: ReadItFirst> PartialOrd<U> for Signal<T> {
-    fn partial_cmp(&self, _: &U) -> Option<std::cmp::Ordering> {
-        None
-    }
-}
+asks_to_be_read!(Signal, ReadSignal, Memo);

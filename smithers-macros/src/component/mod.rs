@@ -1,5 +1,6 @@
 //! `#[component]`: a type to name in tags, and a builder with one method for each prop.
 
+mod bounds;
 mod prop;
 mod signature;
 
@@ -9,6 +10,7 @@ use syn::ext::IdentExt;
 use syn::{Error, FnArg, GenericParam, Generics, Index, ItemFn, Result, Type, parse_quote};
 
 use crate::workflow::Keyword;
+pub use prop::field_of_prop;
 use prop::{Presence, Prop};
 
 struct Component {
@@ -19,11 +21,20 @@ struct Component {
     /// The generics as the user wrote them, which a tag may name.
     written: Generics,
     implied: Vec<syn::TypeParam>,
+    /// The builder's, which may ask for less than the function's.
+    generics: Generics,
     workflow: Type,
 }
 
 pub fn expand(arguments: TokenStream, function: TokenStream) -> Result<TokenStream> {
-    let component = Component::parse(&arguments, syn::parse2(function)?)?;
+    let function = match syn::parse2(function)? {
+        syn::Item::Fn(function) => function,
+        _ => {
+            let message = "`#[component]` goes on a function that returns `Workflow`";
+            return Err(Error::new(proc_macro2::Span::call_site(), message));
+        }
+    };
+    let component = Component::parse(&arguments, function)?;
     let (tag, builder) = (component.tag(), component.builder());
     Ok(quote! {
         #tag
@@ -82,7 +93,9 @@ impl Component {
         if props.iter().all(|prop| prop.name != "name") {
             props.push(Prop::implicit_name());
         }
-        Ok(Self { function, props, parameters, written, implied, workflow })
+        bounds::make_sendable(&mut function.sig.generics, &props);
+        let generics = bounds::for_builder(&function.sig.generics, &props);
+        Ok(Self { function, props, parameters, written, implied, generics, workflow })
     }
 
     /// The public item, which carries the documentation.
@@ -106,7 +119,7 @@ impl Component {
     fn builder(&self) -> TokenStream {
         let ItemFn { vis, sig, .. } = &self.function;
         let builder = format_ident!("{}Props", sig.ident);
-        let (parameters, bounds) = (&sig.generics.params, &sig.generics.where_clause);
+        let (parameters, bounds) = (&self.generics.params, &self.generics.where_clause);
         let parameters: Vec<_> = parameters.iter().collect();
         let arguments: Vec<_> = parameters.iter().copied().map(argument).collect();
         let required: Vec<_> =
@@ -134,7 +147,7 @@ impl Component {
             quote! {
                 pub fn #name #generics(mut self, value: #accepted) -> #builder<#(#arguments,)* #(#states),*> {
                     self.values.#index = ::core::option::Option::Some(#stored);
-                    #builder { values: self.values, generics: self.generics, states: ::core::marker::PhantomData }
+                    #builder { names: self.names, values: self.values, generics: self.generics, states: ::core::marker::PhantomData }
                 }
                 #maybe
             }
@@ -149,10 +162,18 @@ impl Component {
         let value =
             prop::outline(&self.workflow).and_then(|(_, types)| types.first().copied().cloned());
         let value = value.unwrap_or_else(|| parse_quote!(()));
-        let body = self.body();
+        let (body, names, list) = (self.body(), self.names_type(), self.list_of_names());
+        let recordable =
+            sig.generics.type_params().map(|syn::TypeParam { ident, bounds, .. }| {
+                let bounds = bounds.iter().filter(|bound| bounds::is_recordable(bound));
+                quote!(#ident: #(#bounds)+*)
+            });
         quote! {
+            #list
+
             #[doc(hidden)]
             #vis struct #builder<#(#parameters,)* #(#states),*> #bounds {
+                pub names: #names,
                 values: (#(::core::option::Option<#types>,)*),
                 generics: #marker,
                 states: ::core::marker::PhantomData<(#(#states,)*)>,
@@ -171,12 +192,34 @@ impl Component {
             impl<#(#parameters,)* #(#states),*> #builder<#(#arguments,)* #(#states),*> #bounds {
                 #(#setters)*
 
-                pub fn smithers_build(self) -> ::smithers::Flow<'props, #value> where #(#states: #needs),* {
+                pub fn smithers_build(self) -> ::smithers::Flow<'props, #value> where #(#states: #needs,)* #(#recordable,)* {
                     #build
                 }
             }
 
             #body
+        }
+    }
+
+    fn names_type(&self) -> syn::Ident {
+        format_ident!("PropsOf{}", self.function.sig.ident)
+    }
+
+    /// A struct with a field for each prop, for the compiler to check a tag's props against.
+    fn list_of_names(&self) -> TokenStream {
+        let (vis, names) = (&self.function.vis, self.names_type());
+        let (mut fields, mut kinds) = (Vec::new(), Vec::new());
+        for prop in self.props.iter().filter(|prop| !prop.is_hidden()) {
+            let field = field_of_prop(&prop.name);
+            if !fields.contains(&field) {
+                fields.push(field);
+                kinds.push(if prop.is_callback() { quote!(KnownCallback) } else { quote!(Known) });
+            }
+        }
+        quote! {
+            #[doc(hidden)]
+            #[derive(Clone, Copy, Default)]
+            #vis struct #names { #(pub #fields: ::smithers::__private::#kinds,)* }
         }
     }
 
@@ -208,14 +251,13 @@ impl Component {
         bare.type_params_mut().for_each(|parameter| parameter.bounds.clear());
         let (parameters, arguments, _) = bare.split_for_impl();
 
-        let mut bounds = sig.generics.where_clause.clone().unwrap_or_else(|| parse_quote!(where));
-        for syn::TypeParam { ident, bounds: own, .. } in sig.generics.type_params() {
+        let mut bounds = self.generics.where_clause.clone().unwrap_or_else(|| parse_quote!(where));
+        for syn::TypeParam { ident, bounds: own, .. } in self.generics.type_params() {
             bounds.predicates.push(parse_quote!(#ident: #own));
         }
         let nones = self.props.iter().map(|_| quote!(::core::option::Option::None));
         let phantom = quote!(::core::marker::PhantomData);
-        let empty =
-            quote!(#builder { values: (#(#nones,)*), generics: #phantom, states: #phantom });
+        let empty = quote!(#builder { names: ::core::default::Default::default(), values: (#(#nones,)*), generics: #phantom, states: #phantom });
 
         let defaults: Vec<_> =
             bare.type_params().filter_map(|p| Some((&p.ident, &p.default.as_ref()?.1))).collect();

@@ -41,6 +41,17 @@ pub fn outline(ty: &Type) -> Option<(String, Vec<&Type>)> {
     Some((last.ident.to_string(), types))
 }
 
+/// The field that stands for a prop, and for its `maybe_` form, in a component's list of props.
+pub fn field_of_prop(name: &Ident) -> Ident {
+    let text = name.unraw().to_string();
+    match text.trim_start_matches("maybe_") {
+        rest if rest != text && syn::parse_str::<Ident>(&format!("r#{rest}")).is_ok() => {
+            Ident::new_raw(rest, name.span())
+        }
+        _ => name.clone(),
+    }
+}
+
 fn is(ty: &Type, name: &str) -> bool {
     outline(ty).is_some_and(|(last, _)| last == name)
 }
@@ -109,6 +120,14 @@ impl Prop {
         })
     }
 
+    pub fn is_hidden(&self) -> bool {
+        self.doc.is_none()
+    }
+
+    pub fn is_callback(&self) -> bool {
+        is(&self.ty, "Callback") || is(&self.ty, "Action")
+    }
+
     pub fn is_text(&self) -> bool {
         is(&self.ty, "String") || matches!(&self.ty, Type::Reference(to) if is(&to.elem, "str"))
     }
@@ -138,7 +157,8 @@ impl Prop {
             _ if self.into
                 || (self.name != "children" && matches!(name.as_str(), "String" | "PathBuf")) =>
             {
-                (quote!(), quote!(impl ::core::convert::Into<#ty>), quote!(value.into()))
+                let accepted = quote!(impl ::smithers::__private::IntoProp<#ty>);
+                (quote!(), accepted, quote!(value.into_prop()))
             }
             _ => (quote!(), quote!(#ty), quote!(value)),
         }

@@ -8,7 +8,7 @@ use syn::{
 };
 
 /// Props whose lifetime users leave out.
-const BORROWING: &[&str] = &["Children", "Callback", "Action", "Condition"];
+pub const BORROWING: &[&str] = &["Children", "Callback", "Action", "Condition"];
 
 /// What was changed.
 pub struct Rewritten {

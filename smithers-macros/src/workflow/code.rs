@@ -19,6 +19,13 @@ pub fn local(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
 }
 
+/// [`local`], for a use that an error may point at.
+pub fn local_at(name: &Ident, span: Span) -> Ident {
+    let mut name = name.clone();
+    name.set_span(generated(span));
+    name
+}
+
 /// A span that points at the user's code, but that lints know to be generated.
 pub fn generated(span: Span) -> Span {
     Span::mixed_site().located_at(span)
@@ -80,6 +87,23 @@ impl Code {
         self.count(|token| matches!(token, TokenTree::Ident(name) if name == "await")) > 0
     }
 
+    /// With a place for anyhow's `bail!` and `ensure!` to return to, as they convert no error.
+    pub fn catching_bail(&self) -> TokenStream {
+        let bails = |token: &TokenTree| matches!(token, TokenTree::Ident(name) if name == "bail" || name == "ensure");
+        let value = local("value");
+        let result = quote!({
+            #[allow(unused_variables, clippy::diverging_sub_expression, clippy::let_unit_value)]
+            let #value = #self;
+            #[allow(unreachable_code)]
+            ::smithers::__private::anyhow::Ok(#value)
+        });
+        match (self.count(bails) > 0, self.awaits()) {
+            (false, _) => self.tokens.clone(),
+            (true, false) => quote!(::smithers::__private::call(|| #result)?),
+            (true, true) => quote!(async { #result }.await?),
+        }
+    }
+
     /// Errs towards yes, which only costs compile time.
     pub fn may_borrow_a_temporary(&self) -> bool {
         !matches!(self.expr.as_deref(), Some(Expr::Closure(_)))
@@ -131,11 +155,12 @@ impl Code {
         lets.0
     }
 
-    pub fn prop_value(&self) -> TokenStream {
+    /// `kind` is the prop's field, which knows how to pass a variable on.
+    pub fn prop_value(&self, kind: &TokenStream) -> TokenStream {
         match self.expr.as_deref() {
             Some(Expr::Closure(closure)) => borrowing(closure.clone()),
             Some(expr) if is_place(expr) => {
-                quote_spanned!(generated(expr.span())=> ::smithers::__private::Prop(&#expr).value())
+                quote_spanned!(generated(expr.span())=> #kind.pass(&#expr).value())
             }
             _ => self.tokens.clone(),
         }
@@ -171,17 +196,18 @@ fn borrowing(mut closure: ExprClosure) -> TokenStream {
         }
         ReturnType::Default => quote!(),
     };
-    quote_spanned! {generated(closure.inputs_begin.span)=>
-        |#(#names #types),*| {
-            #(let #names = ::smithers::__private::Own(#names);)*
-            #[allow(unused_braces)]
-            async {
-                #output
-                #(let #patterns = #names.take();)*
-                #body
-            }
+    let span = closure.inputs_begin.span;
+    let future = quote_spanned! {generated(span)=>
+        #(let #names = ::smithers::__private::Own(#names);)*
+        #[allow(unused_braces)]
+        async {
+            #output
+            #(let #patterns = #names.take();)*
+            #body
         }
-    }
+    };
+    // An error about a closure that is wholly generated would point at the whole macro.
+    quote_spanned!(span=> |#(#names #types),*| { #future })
 }
 
 /// What a pattern does with the value that it matches.

@@ -2,11 +2,13 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{Expr, ExprLit, Ident, Lit};
 
 use super::ast::{Element, Keyword, Kind, Node, Prop, is_prompt, only_regions};
-use super::code::{generated, local};
+use super::code::{generated, local, local_at};
 use super::list::{Expander, Gives, Want, erase};
+use crate::component::field_of_prop;
 
 /// Whether a `<Break value>` in `nodes` belongs to the `<Ralph>` around them.
 fn breaks_with_value(nodes: &[Node]) -> bool {
@@ -23,6 +25,36 @@ impl Element {
             Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => Some(name.value()),
             _ => None,
         }
+    }
+
+    /// The builder with its props set. Each name is first looked up as a field of `names`: for one
+    /// that is unknown, the compiler then lists the others.
+    fn with_props(&self, builder: &Ident, names: &Ident) -> TokenStream {
+        let field = |name: &Ident, span| {
+            let (names, field) = (local_at(names, span), field_of_prop(name));
+            quote_spanned!(generated(span)=> #names.#field)
+        };
+        let children = self.children.first().map(|first| Ident::new("children", first.span));
+        let given = self
+            .props
+            .iter()
+            .map(|prop| &prop.name)
+            .chain(&children)
+            .map(|name| field(name, name.span()));
+        let span = generated(self.tag().span());
+        let mut calls =
+            given.fold(quote!(#builder), |inner, field| quote_spanned!(span=> #field.of(#inner)));
+        for Prop { name, value } in &self.props {
+            let is_whole_option = field_of_prop(name) != *name;
+            let kind = if is_whole_option {
+                quote!(::smithers::__private::Known)
+            } else {
+                field(name, value.span())
+            };
+            let (setter, value) = (local_at(name, name.span()), value.prop_value(&kind));
+            calls.extend(quote_spanned!(generated(name.span())=> .#setter(#value)));
+        }
+        calls
     }
 
     fn constructor(&self) -> TokenStream {
@@ -46,17 +78,15 @@ impl Expander<'_> {
             _ => self.shape.push(&tag.to_string(), element.literal_name(), node.hash, node.span),
         };
 
-        let mut calls = element.constructor();
-        for Prop { name, value } in &element.props {
-            let value = value.prop_value();
-            calls.extend(quote_spanned!(generated(name.span())=> .#name(#value)));
-        }
+        let [builder, names] = ["builder", "_names"].map(|name| local_at(&local(name), tag.span()));
+        let mut calls = element.with_props(&builder, &names);
         // A loop and its `<Break>`s agree on a type through a variable that they share.
         let (breaks, no_value) = (local("breaks"), quote!(::smithers::__private::keep::<()>()));
-        let mut setup = quote!();
+        let constructor = element.constructor();
+        let mut setup = quote!(let #builder = #constructor; let #names = #builder.names;);
         match keyword {
             Some(Keyword::Ralph) if breaks_with_value(&element.children) => {
-                setup = quote!(let #breaks = ::smithers::__private::keep(););
+                setup.extend(quote!(let #breaks = ::smithers::__private::keep();));
                 calls.extend(quote!(.breaks_with(#breaks)));
             }
             Some(Keyword::Break) if element.prop("value").is_some() => {
@@ -74,7 +104,9 @@ impl Expander<'_> {
         {
             calls.extend(quote!(.children(::smithers::__private::no_children::<()>())));
         }
-        calls.extend(quote_spanned!(generated(tag.span())=> .smithers_build()));
+        // With the builder in a variable, an error about the element as a whole points at its tag.
+        // A `let` would end the props' temporaries.
+        let calls = quote_spanned!(generated(tag.span())=> match #calls { #builder => #builder.smithers_build() });
 
         let never_gives = matches!(keyword, Some(Keyword::Break | Keyword::Exit));
         let mut flow = erase(&calls, if never_gives { &None } else { want }, tag.span());
@@ -120,9 +152,9 @@ impl Expander<'_> {
         if let ([Node { kind: Kind::Braced(code), span, .. }], false) =
             (nodes, keyword == Some(Keyword::Transparent))
         {
-            let (prop, value) = (local("prop"), code.unmoved());
+            let ([prop, form], value) = (["prop", "form"].map(local), code.unmoved());
             return quote_spanned! {generated(*span)=>
-                ::smithers::__private::lone(#phantom, |#prop| #prop.holding(|| ::core::result::Result::Ok(#value)))
+                ::smithers::__private::lone(#phantom, |#prop| #prop.holding(|#form| ::core::result::Result::Ok(#form.of(#value))))
             };
         }
 

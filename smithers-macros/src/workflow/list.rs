@@ -9,7 +9,7 @@ use syn::spanned::Spanned;
 use syn::{Error, Ident};
 
 use super::ast::{Keyword, Kind, Let, Node};
-use super::code::{Code, generated, local};
+use super::code::{Code, generated, local, local_at};
 use super::shape::Shape;
 
 /// The most children whose values a `<Parallel>` can give.
@@ -123,7 +123,10 @@ impl Expander<'_> {
     ) -> (TokenStream, Vec<Want>, TokenStream) {
         let mut wants = vec![None; tail.len()];
         let given = |gives| quote!(#want.gives(::smithers::__private::Gives::#gives));
-        let unit = |want: &Ident, span| quote_spanned!(generated(span)=> #want.unit(););
+        let unit = |want: &Ident, span| {
+            let want = local_at(want, span);
+            quote_spanned!(generated(span)=> #want.unit();)
+        };
         let is_unit = |node: &Node| match node.keyword() {
             Some(Keyword::Break | Keyword::Exit) => gives != Gives::LastOrNever,
             _ => matches!(node.kind, Kind::Code(_)),
@@ -155,9 +158,18 @@ impl Expander<'_> {
         let (list, want, ty) =
             (local("list"), local("_bound"), ty.clone().unwrap_or_else(|| quote!(_)));
         let child = self.child(value, &Some(want.clone()), true);
+        // The value's own error, if it cannot be recorded, has this span too, and so is not repeated.
+        let span = if let Kind::Element(element) = &value.kind {
+            element.tag().span()
+        } else {
+            value.span
+        };
+        let [want, recorded] = [want, local("recorded")].map(|name| local_at(&name, span));
+        let decoded = quote_spanned!(generated(span)=> #want.decode(#recorded)?);
         quote_spanned! {generated(pattern.span())=>
             let #want = ::smithers::__private::keep::<#ty>();
-            let #pattern = #want.bind(&#list, #child).await?;
+            let #recorded = ::smithers::__private::bind(&#list, #child).await?;
+            let #pattern = #decoded;
         }
     }
 
@@ -193,11 +205,14 @@ impl Expander<'_> {
 
     fn statement(&mut self, node: &Node, code: &Code, want: &Want) -> TokenStream {
         let position = self.shape.push("statement", None, node.hash, node.span);
-        let value = code.parenthesised();
+        let value = code.catching_bail();
         let body = match want {
-            Some(want) => quote_spanned!(generated(node.span)=> #want.value(&#value)),
+            Some(want) => {
+                let want = local_at(want, node.span);
+                quote_spanned!(generated(node.span)=> #want.value(&(#value)))
+            }
             None => quote!({
-                #code;
+                #value;
                 #[allow(unreachable_code)]
                 ::core::result::Result::Ok(::smithers::__private::Value::Null)
             }),

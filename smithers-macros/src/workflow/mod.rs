@@ -3,6 +3,7 @@
 mod ast;
 mod code;
 mod element;
+mod habits;
 mod list;
 mod parse;
 mod prompt;
@@ -62,7 +63,7 @@ mod tests {
         for source in ["<Claude mod_", "<Ralph> <Claude mod_ </Ralph>", "<Claude mod_> \"Hi\""] {
             let expansion = expansion(source);
             assert!(
-                expansion.contains("Claude :: props () . mod_ (true)"),
+                expansion.contains("Claude :: props ()") && expansion.contains(". mod_ (true)"),
                 "{source} became {expansion}"
             );
             assert_eq!(

@@ -10,7 +10,7 @@ use syn::{Error, Expr, LitStr, Pat, Result, Token, Type, braced};
 
 use super::ast::{Arm, Choice, Each, Head, Kind, Let, Node};
 use super::code::Code;
-use super::shape;
+use super::{habits, shape};
 
 syn::custom_keyword!(key);
 
@@ -82,23 +82,6 @@ fn tag_follows(before: Option<&TokenTree>, input: ParseStream) -> bool {
     at_closing_tag(input) || (input.peek(Token![<]) && is_capitalised && !after_path)
 }
 
-/// The error for `cond && <X />`, if those tokens are in `tokens`.
-fn find_and_element(tokens: TokenStream) -> Option<Error> {
-    let tokens: Vec<_> = tokens.into_iter().collect();
-    let is =
-        |token: &TokenTree, c| matches!(token, TokenTree::Punct(punct) if punct.as_char() == c);
-    let is_element = |token: &TokenTree| match token {
-        TokenTree::Group(group) => {
-            group.stream().into_iter().next().is_some_and(|first| is(&first, '<'))
-        }
-        token => is(token, '<'),
-    };
-    let at =
-        tokens.windows(3).position(|w| is(&w[0], '&') && is(&w[1], '&') && is_element(&w[2]))?;
-    let message = "`&&` cannot guard an element; write `if condition { <Element /> }`";
-    Some(Error::new_spanned(tokens[at..at + 2].iter().cloned().collect::<TokenStream>(), message))
-}
-
 fn is_unit_in_rust(expr: &Expr) -> bool {
     match expr {
         Expr::If(chain) => chain.else_branch.as_ref().is_none_or(|(_, rest)| is_unit_in_rust(rest)),
@@ -108,10 +91,10 @@ fn is_unit_in_rust(expr: &Expr) -> bool {
 
 fn braced_code(group: &Group) -> Result<Code> {
     let code = Code::braced(group);
-    match code.expr.is_none().then(|| find_and_element(group.stream())).flatten() {
-        Some(error) => Err(error),
-        None => Ok(code),
+    if code.expr.is_none() {
+        habits::no_guarded_element(group.stream())?;
     }
+    habits::no_element_inside(code)
 }
 
 impl Parser<'_> {
@@ -122,6 +105,10 @@ impl Parser<'_> {
         self.open = outer;
         if input.is_empty() {
             return Ok(nodes);
+        }
+        // After crossed tags, this is the mistake that has just been reported.
+        if !self.errors.is_empty() {
+            return input.parse::<TokenStream>().map(|_| nodes);
         }
         let tag = take_until(input, |input| input.peek(Token![>]))?;
         Err(Error::new_spanned(
@@ -199,9 +186,7 @@ impl Parser<'_> {
     fn unparsed(&mut self, input: ParseStream) -> Result<Code> {
         let rest_of_statement =
             take_until(&input.fork(), |input| input.peek(Token![;]) || at_closing_tag(input))?;
-        if let Some(error) = find_and_element(rest_of_statement) {
-            return Err(error);
-        }
+        habits::no_guarded_element(rest_of_statement)?;
         let mut tokens = Vec::new();
         while !input.is_empty() && !input.peek(Token![;]) && !tag_follows(tokens.last(), input) {
             tokens.push(input.parse::<TokenTree>()?);
@@ -212,7 +197,7 @@ impl Parser<'_> {
             |token| matches!(token, TokenTree::Group(g) if g.delimiter() == Delimiter::Parenthesis),
         );
         let starts_as_prose = tokens.len() > 1 && tokens[..2].iter().all(is_word);
-        let code = Code::new(tokens.into_iter().collect());
+        let code = habits::no_element_inside(Code::new(tokens.into_iter().collect()))?;
         if !starts_as_prose && (input.peek(Token![;]) || (input.is_empty() && self.open.is_empty()))
         {
             Ok(code)
@@ -243,6 +228,14 @@ impl Parser<'_> {
         let at_end = |input: ParseStream| input.peek(Token![;]);
         if input.peek(Brace) && input.peek2(Token![;]) {
             return braced_code(&input.parse()?).map(Kind::Braced);
+        }
+        let ahead = input.fork();
+        if try_expr(&ahead, Expr::parse, |rest| rest.peek(Token![else])).is_some()
+            && !input.peek(Token![if])
+        {
+            return Err(ahead.error(
+                "a workflow's `let` cannot have an `else`; write `if let … { … } else { … }`",
+            ));
         }
         // With no element in it, an `if` or a `match` is plain Rust, unless that gave it no value.
         let ahead = input.fork();

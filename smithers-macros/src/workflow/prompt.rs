@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Error, LitStr};
 
 use super::ast::{Each, Element, Kind, Let, Node, Prop};
-use super::code::{generated, local};
+use super::code::{generated, local, local_at};
 use super::list::Expander;
 use super::shape;
 use super::text::{Piece, dedent, pieces};
@@ -29,10 +29,27 @@ fn push_value(value: &TokenStream, format: &str, span: Span) -> TokenStream {
         "json" => {
             quote_spanned!(generated(span)=> ::smithers::__private::push_json(&mut #prompt, &(#value))?;)
         }
-        _ => quote_spanned! {generated(span)=>
-            ::smithers::__private::push_formatted(&mut #prompt, ::core::format_args!(#template, (#value)))?;
-        },
+        _ => push_formatted(&quote_spanned!(generated(span)=> #template, (#value)), span),
     }
+}
+
+fn push_formatted(arguments: &TokenStream, span: Span) -> TokenStream {
+    let prompt = local("prompt");
+    quote_spanned! {generated(span)=>
+        ::smithers::__private::push_formatted(&mut #prompt, ::core::format_args!(#arguments))?;
+    }
+}
+
+/// Whether it has values, and `format!` would read them all as we do.
+fn is_plain_format(pieces: &[Piece]) -> bool {
+    let is_name = |code: &str| {
+        !code.starts_with("r#") && syn::parse_str::<syn::Ident>(code).is_ok_and(|name| name == code)
+    };
+    pieces.iter().any(|piece| matches!(piece, Piece::Value { .. }))
+        && pieces.iter().all(|piece| match piece {
+            Piece::Text(_) => true,
+            Piece::Value { code, format } => is_name(code) && format != "json",
+        })
 }
 
 fn text(literal: &LitStr) -> syn::Result<TokenStream> {
@@ -48,7 +65,13 @@ fn text(literal: &LitStr) -> syn::Result<TokenStream> {
             Err(_) => Err(format!("`{{{code}}}` is not a name or an expression")),
         },
     };
-    let expanded = pieces(&text).and_then(|pieces| pieces.into_iter().map(expand).collect());
+    let expanded = pieces(&text).and_then(|pieces| {
+        // The compiler can point inside a literal only if it is given that very literal.
+        if text == literal.value() && is_plain_format(&pieces) {
+            return Ok(push_formatted(&quote!(#literal), span));
+        }
+        pieces.into_iter().map(expand).collect()
+    });
     expanded.map_err(|problem: String| {
         let remedy = "write a brace as `{{` or `}}`, or use a raw string, r#\"…\"#, which never interpolates";
         Error::new(span, format!("{problem}; {remedy}"))
@@ -70,6 +93,7 @@ fn template(element: &Element) -> TokenStream {
 impl Expander<'_> {
     pub fn prompt(&mut self, nodes: &[Node]) -> TokenStream {
         let (prompt, parts) = (local("prompt"), self.prompt_parts(nodes));
+        let prompt = local_at(&prompt, nodes[0].span);
         quote_spanned!(generated(nodes[0].span)=> {
             let mut #prompt = ::std::string::String::new();
             #parts

@@ -10,6 +10,7 @@ use syn::{AngleBracketedGenericArguments, Error, Ident, Lit, Path, Result, Token
 
 use super::ast::{Element, Kind, Node, Prop};
 use super::code::Code;
+use super::habits::no_element_inside;
 use super::parse::{Parser, at_closing_tag};
 
 fn name_of(path: Option<&Path>) -> String {
@@ -119,13 +120,13 @@ impl Parser<'_> {
             return Ok(Prop { value: Code::new(quote_spanned!(name.span()=> true)), name });
         }
         if input.peek(Brace) {
-            return Ok(Prop { name, value: Code::braced(&input.parse()?) });
+            return Ok(Prop { name, value: no_element_inside(Code::braced(&input.parse()?))? });
         }
         let start = input.span();
         let literal = input.parse::<Lit>().ok().map(ToTokens::into_token_stream);
         let tag_goes_on = input.is_empty()
             || input.peek(Ident::peek_any)
-            || input.peek(Token![>])
+            || (input.peek(Token![>]) && !is_comparison(input))
             || at_closing_tag(input)
             || (input.peek(Token![/]) && input.peek2(Token![>]));
         match literal.filter(|_| tag_goes_on) {
@@ -137,6 +138,12 @@ impl Parser<'_> {
             }
         }
     }
+}
+
+/// Whether the `>` that is next compares, as in `flag=3 > limit />`.
+fn is_comparison(input: ParseStream) -> bool {
+    (input.peek2(Ident) || input.peek2(syn::LitInt))
+        && (input.peek3(Token![>]) || input.peek3(Token![/]))
 }
 
 fn closing_tag(input: ParseStream) -> Result<(Option<Path>, Span)> {

@@ -48,6 +48,11 @@ pub fn pieces(mut text: &str) -> Result<Vec<Piece>, String> {
                 {
                     return Err("this looks like JSON, but braces interpolate".into());
                 }
+                if let Piece::Value { code, format } = &value
+                    && !is_format(format)
+                {
+                    return Err(format!("`{{{code}:{format}}}` is not a value with a format"));
+                }
                 pieces.extend([Piece::Text(std::mem::take(&mut plain)), value]);
                 rest
             }
@@ -56,6 +61,19 @@ pub fn pieces(mut text: &str) -> Result<Vec<Piece>, String> {
     pieces.push(Piece::Text(plain + text));
     pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
     Ok(pieces)
+}
+
+/// Whether it could follow the colon in `format!`, or is `json`. Unlike there, a space is no
+/// format, so that `{count: 1}` is not quietly taken for one.
+fn is_format(format: &str) -> bool {
+    let aligned = format.char_indices().take(2).filter(|(_, c)| "<^>".contains(*c)).last();
+    let rest = aligned.map_or(format, |(at, _)| &format[at + 1..]);
+    let (sizes, style) = rest.rsplit_once('$').unwrap_or(("", rest));
+    let is_size = |c: char| c.is_ascii_digit() || "+-#.".contains(c);
+    let styles = ["", "?", "x?", "X?", "x", "X", "o", "b", "e", "E", "p"];
+    format == "json"
+        || (sizes.chars().all(|c| is_size(c) || c.is_alphanumeric() || "_$".contains(c))
+            && styles.contains(&style.trim_start_matches(is_size)))
 }
 
 /// Reads up to the brace that closes an interpolation, and gives what follows it too.
@@ -104,6 +122,16 @@ mod tests {
     #[test]
     fn an_escaped_line_break_is_not_dedented() {
         assert_eq!(dedent(r#""a\n    b""#, 8), r#""a\n    b""#);
+    }
+
+    #[test]
+    fn formats_are_told_from_the_fields_of_an_object() {
+        for format in ["", "#?", " >4", "é^+08.2e", "<<w$.p$", "#010x", ".2", "w$?", "json"] {
+            assert!(is_format(format), "{format}");
+        }
+        for format in [" true", " 1", "true", "1, b: 2", ">json", " [$x]"] {
+            assert!(!is_format(format), "{format}");
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ use syn::Error;
 
 use super::ast::{Element, Keyword, Kind, Let, Node, is_prompt};
 use super::code::Bindings;
+use super::habits;
 
 pub fn validate(nodes: &[Node], errors: &mut Vec<Error>) {
     Validator { errors, in_ralph: false }.list(nodes);
@@ -28,6 +29,13 @@ impl Validator<'_> {
                     span,
                     "a `let` cannot be `mut`, as a resume would lose the changes; use `create_persisted`",
                 ),
+                Kind::Let(Let { value, .. })
+                    if let Kind::Code(code) = &value.kind
+                        && let Err(error) = habits::no_borrowed_value(code) =>
+                {
+                    self.errors.push(error)
+                }
+                Kind::Code(code) | Kind::Braced(code) => self.errors.extend(habits::no_jump(code).err()),
                 _ => node.lists().into_iter().for_each(|list| self.list(list)),
             }
         }

@@ -1,0 +1,14 @@
+use smithers::prelude::*;
+
+#[component]
+fn Ask(children: String) -> Workflow {
+    workflow! { println!("{children}"); }
+}
+
+pub fn example() -> Workflow {
+    workflow! {
+        <Ask><Stop /></Ask>
+    }
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use smithers::prelude::*;
+
+#[component]
+fn Phase() -> Workflow {
+    workflow! {}
+}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use smithers::prelude::*;
+
+#[component]
+struct Review;
+
+fn main() {}

@@ -1,0 +1,9 @@
+use smithers::prelude::*;
+
+pub fn example() -> Workflow {
+    workflow! {
+        <Try>"Fix the tests."</Try>
+    }
+}
+
+fn main() {}

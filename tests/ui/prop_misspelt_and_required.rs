@@ -1,0 +1,9 @@
+use smithers::prelude::*;
+
+pub fn example() -> Workflow {
+    workflow! {
+        <Sleep duraton={Duration::ZERO} />
+    }
+}
+
+fn main() {}

@@ -1,0 +1,11 @@
+use smithers::prelude::*;
+
+pub fn example() -> Workflow {
+    workflow! {
+        for n in 0..3 {
+            if n == 1 { continue; }
+        }
+    }
+}
+
+fn main() {}

@@ -1,0 +1,11 @@
+use smithers::prelude::*;
+
+pub fn example() -> Workflow {
+    let done = create_signal(false);
+    workflow! {
+        done.set(true)
+        <Stop />
+    }
+}
+
+fn main() {}

@@ -1,0 +1,11 @@
+use smithers::prelude::*;
+
+pub fn example() -> Workflow {
+    workflow! {
+        <Ralph>
+            <Stop />
+        </Ralf>
+    }
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use smithers::prelude::*;
+
+pub fn example() -> Workflow {
+    workflow! {
+        <Stop />
+        </Ralph>
+    }
+}
+
+fn main() {}

@@ -1,0 +1,12 @@
+use smithers::prelude::*;
+
+pub fn example() -> Workflow {
+    workflow! {
+        <Ralph>
+            <Phase name="work">
+            <Stop />
+        </Ralph>
+    }
+}
+
+fn main() {}

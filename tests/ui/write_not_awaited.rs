@@ -1,0 +1,9 @@
+use smithers::prelude::*;
+
+pub fn example() -> Workflow {
+    workflow! {
+        <Task run={async || {}} on_finished={|()| { use_db().state().set("phase", "done"); }} />
+    }
+}
+
+fn main() {}
