@@ -16,6 +16,7 @@ thread_local! {
     static TRANSACTION: RefCell<Option<Arc<Transaction>>> = const { RefCell::new(None) };
     static READS: RefCell<Option<Vec<Source>>> = const { RefCell::new(None) };
     static READ_ONLY: RefCell<Option<&'static str>> = const { RefCell::new(None) };
+    static DEPTH: RefCell<usize> = const { RefCell::new(0) };
     static BUSY: RefCell<Vec<NodeId>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -100,6 +101,12 @@ pub(super) fn while_busy<R>(id: NodeId, body: impl FnOnce() -> R) -> R {
     BUSY.with_borrow_mut(|busy| busy.push(id));
     let _restore = OnDrop(|| BUSY.with_borrow_mut(|busy| _ = busy.pop()));
     body()
+}
+
+/// Runs `body` one memo deeper, and tells it how deep that is.
+pub(super) fn deeper<R>(body: impl FnOnce(usize) -> R) -> R {
+    let depth = DEPTH.with_borrow(|depth| depth + 1);
+    lend(&DEPTH, &mut { depth }, || body(depth))
 }
 
 pub(super) fn is_busy(id: NodeId) -> bool {

@@ -7,12 +7,12 @@ use std::sync::{Arc, Weak};
 use anyhow::{anyhow, bail};
 
 use super::graph::{self, Created, Graph, NodeId, Stale, exclusively, graph};
-use super::route::{Change, Data, Edit};
+use super::route::{Change, Data, Edit, Route};
 use super::transaction::Drafts;
-use super::{Deferred, Owner, Transaction, ambient, effect};
+use super::{Deferred, Handle, Owner, Transaction, ambient, effect};
 
-/// An effect that runs this often in one commit is taken to be feeding itself.
-const MAX_EFFECT_RUNS: u32 = 1000;
+/// An effect that sets off effects this often in one commit is taken to be feeding itself.
+const MAX_RELAYS: u32 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keep {
@@ -65,23 +65,51 @@ fn verify(drafts: &Drafts) -> anyhow::Result<()> {
     drafts.deferred.iter().try_for_each(|deferred| deferred.verify())
 }
 
+/// The persisted stores that someone else has written since a part of them was drafted. What was
+/// put aside for storage then may lack that write, or name a place that has gone.
+fn overtaken(drafts: &Drafts) -> Vec<Arc<Route>> {
+    let graph = graph();
+    let stores = drafts
+        .cells
+        .iter()
+        .filter(|(id, draft)| draft.persisted && draft.base != graph.version(**id));
+    let routes = stores.filter_map(|(_, draft)| Some(&draft.edits.first()?.route));
+    routes.filter(|route| !route.is_whole()).cloned().collect()
+}
+
 impl Commit {
     fn run(&mut self, drafts: Drafts) -> anyhow::Result<()> {
+        let overtaken = overtaken(&drafts);
         self.apply(drafts)?;
-        let mut runs = HashMap::<NodeId, u32>::new();
-        while let Some((_, id)) = self.stale.effects.pop_first() {
-            let count = runs.entry(id).or_default();
+        for route in overtaken {
+            let writes = Transaction::with_id(self.id, None);
+            Handle::store_whole(&route, &writes)?;
+            self.apply(writes.take())?;
+        }
+
+        let mut relays = HashMap::<NodeId, u32>::new();
+        while let Some((order, id)) = self.stale.effects.pop_first() {
+            let writes = Transaction::with_id(self.id, None);
+            if let Err(error) = effect::run_if_outdated(id, &writes) {
+                // It may have failed before it read what it depends on.
+                if effect::renew(id) {
+                    self.stale.effects.insert(order, id);
+                }
+                return Err(error);
+            }
+            let waiting = self.stale.effects.len();
+            self.apply(writes.take())?;
+            let relayed = self.undo.last().filter(|_| self.stale.effects.len() > waiting);
+            let Some(last) = relayed else { continue };
+            let count = relays.entry(id).or_default();
             *count += 1;
-            if let (true, Some(last)) = (*count > MAX_EFFECT_RUNS, self.undo.last()) {
+            if *count > MAX_RELAYS {
                 bail!(
                     "effects keep feeding each other through the signal created at {}; \
                      derive the value with `create_memo`, or read it with `untrack`",
                     last.route.created
                 );
             }
-            let writes = Transaction::with_id(self.id, None);
-            effect::run_if_outdated(id, &writes)?;
-            self.apply(writes.take())?;
         }
         Ok(())
     }

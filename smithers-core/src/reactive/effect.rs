@@ -137,8 +137,11 @@ fn install(run: Run, created: Created) {
     let node = EffectNode { order, run, owner: Arc::clone(&owner), created };
     let id = graph().nodes.insert(Node::new(Kind::Effect(node)));
     if let Some(parent) = parent {
-        parent.scope().adopt(id);
-        parent.scope().on_dispose(Box::new(move || owner.scope.dispose()));
+        // It goes at once, or a later cleanup's write would run it again.
+        parent.scope().on_dispose(Box::new(move || {
+            graph::remove(vec![id]);
+            owner.scope.dispose()
+        }));
     }
     atomically(|transaction| transaction.drafts(|drafts| drafts.effects.push(id)));
 }
@@ -163,6 +166,13 @@ pub(super) fn order(graph: &Graph, id: NodeId) -> Option<u64> {
         Kind::Effect(effect) => Some(effect.order),
         _ => None,
     }
+}
+
+/// Makes an effect that has just failed as good as new, unless it was. It says whether it did.
+pub(super) fn renew(id: NodeId) -> bool {
+    let mut graph = graph();
+    let older = graph.nodes.get_mut(id).filter(|node| node.version > 1);
+    older.map(|node| node.version = 0).is_some()
 }
 
 /// Runs an effect, with its writes going to `writes`, unless its sources turn out unchanged.

@@ -39,6 +39,8 @@ pub(crate) fn exclusively<R>(body: impl FnOnce() -> R) -> R {
 #[derive(Default)]
 pub(super) struct Graph {
     pub nodes: SlotMap<NodeId, Node>,
+    /// Rises with every change of any signal.
+    pub changes: u64,
 }
 
 pub(super) struct Node {
@@ -134,6 +136,10 @@ impl Graph {
         for source in std::mem::take(&mut self.nodes[observer].sources) {
             if let Some(node) = self.nodes.get_mut(source.id) {
                 node.observers.remove(&observer);
+                // A write walks the whole table, so it must not keep the size of an earlier crowd.
+                if node.observers.capacity() > 8 * node.observers.len() + 16 {
+                    node.observers.shrink_to(2 * node.observers.len());
+                }
             }
         }
     }
@@ -142,6 +148,7 @@ impl Graph {
     pub fn touch(&mut self, id: NodeId, stale: &mut Stale) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         node.version += 1;
+        self.changes += 1;
         let mut pending: Vec<NodeId> = node.observers.iter().copied().collect();
         while let Some(id) = pending.pop() {
             let node = &mut self.nodes[id];

@@ -87,9 +87,6 @@ impl Handle {
 
     #[track_caller]
     fn open(self) -> (Arc<Route>, Option<Arc<dyn Backing>>) {
-        if ambient::is_busy(self.id) {
-            self.misuse("was used inside its own `update`; use the closure's argument instead");
-        }
         let find = || {
             let mut graph = graph();
             let route = Arc::clone(&graph.place(self.id)?.route);
@@ -100,6 +97,9 @@ impl Handle {
             Some((route, cell.backing.clone()))
         };
         let Some((route, backing)) = find() else { self.disposed() };
+        if route.lineage().any(ambient::is_busy) {
+            self.misuse("was used inside its own `update`; use the closure's argument instead");
+        }
         if let Some(backing) = &backing {
             Arc::clone(backing).join();
         }
@@ -184,6 +184,16 @@ impl Handle {
         let mirror = self.open().0.mirror.clone().expect("a stored signal has an encoder");
         let value = (mirror.encode)(self.expect(&super::untrack(|| self.read())))?;
         Ok(Mirrored { path: Vec::new(), write: Write::Set(value) })
+    }
+
+    /// Stores the committed value of the signal that `route` is a part of.
+    pub(super) fn store_whole(route: &Route, transaction: &Transaction) -> anyhow::Result<()> {
+        let whole = Handle { id: route.cell, created: route.created };
+        let backing = graph().cell(route.cell).and_then(|cell| cell.backing.clone());
+        if let Some(backing) = backing {
+            backing.store(transaction, ambient::catch(|| whole.mirror_whole())??);
+        }
+        Ok(())
     }
 
     /// Takes on a value that storage already knows about.

@@ -10,6 +10,9 @@ use anyhow::anyhow;
 use super::graph::{self, Created, Kind, Node, NodeId, Source, exclusively, graph};
 use super::{Owner, Shared, SignalValue, Transaction, ambient, raise};
 
+/// Each memo in a chain is computed on the stack of the next, which this keeps from overflowing.
+const MAX_DEPTH: usize = 200;
+
 /// A value derived from signals. See [`create_memo`].
 pub struct Memo<T> {
     id: NodeId,
@@ -80,10 +83,7 @@ fn read(id: NodeId) -> Option<Shared> {
     ambient::note_read(Source { id, version });
     match ambient::transaction() {
         Some(view) if view.past().is_some() || reads_drafts(id, &view) => {
-            let known = view.drafts(|drafts| drafts.memos.get(&id).cloned());
-            let value = known.unwrap_or_else(|| super::untrack(|| memo.evaluate(id)));
-            view.drafts(|drafts| drafts.memos.insert(id, Arc::clone(&value)));
-            Some(value)
+            Some(exclusively(|| memo.value_in(id, &view)))
         }
         _ => memo.value,
     }
@@ -116,7 +116,7 @@ pub(super) fn refresh(id: NodeId) {
     }
     exclusively(|| {
         let Some((memo, _)) = node(id) else { return };
-        if memo.value.is_some() && !graph::is_outdated(id) {
+        if memo.value.is_some() && !memo.nested(|| graph::is_outdated(id)) {
             return;
         }
         let (value, sources) =
@@ -132,12 +132,37 @@ pub(super) fn refresh(id: NodeId) {
 }
 
 impl MemoNode {
+    /// The value as a transaction sees it, which is kept until either side writes.
+    fn value_in(&self, id: NodeId, view: &Transaction) -> Shared {
+        let changes = graph().changes;
+        let known = view.drafts(|drafts| drafts.memos.get(&id).cloned());
+        if let Some((_, value)) = known.filter(|(then, _)| *then == changes) {
+            return value;
+        }
+        let value = super::untrack(|| self.evaluate(id));
+        view.drafts(|drafts| drafts.memos.insert(id, (changes, Arc::clone(&value))));
+        value
+    }
+
+    fn nested<R>(&self, body: impl FnOnce() -> R) -> R {
+        ambient::deeper(|depth| {
+            if depth > MAX_DEPTH {
+                raise(anyhow!(
+                    "the memo created at {} is in a chain of memos more than {MAX_DEPTH} deep; \
+                     compute the chain in one memo",
+                    self.created
+                ));
+            }
+            body()
+        })
+    }
+
     fn evaluate(&self, id: NodeId) -> Shared {
         if ambient::is_busy(id) {
             raise(anyhow!("the memo created at {} depends on itself", self.created));
         }
         ambient::with_owner(self.owner.clone(), || {
-            ambient::while_busy(id, || ambient::read_only("a memo", &*self.compute))
+            self.nested(|| ambient::while_busy(id, || ambient::read_only("a memo", &*self.compute)))
         })
     }
 }

@@ -130,6 +130,10 @@ impl Route {
         routes.map(|route| route.id)
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.parent.is_none()
+    }
+
     pub fn overlaps(&self, other: &Route) -> bool {
         self.lineage().any(|id| id == other.id) || other.lineage().any(|id| id == self.id)
     }

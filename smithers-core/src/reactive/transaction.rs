@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::graph::{Created, NodeId, Source, exclusively};
+use super::graph::{Created, NodeId, Source, exclusively, graph};
 use super::handle::Reading;
 use super::route::{Change, Edit, Route, Shared};
 use super::{ambient, commit, raise};
@@ -44,14 +44,16 @@ pub(super) struct Drafts {
     pub expected: Vec<Expectation>,
     /// Effects created here, whose first run waits for the commit.
     pub effects: Vec<NodeId>,
-    /// Memos as they come out with these drafts.
-    pub memos: HashMap<NodeId, Shared>,
+    /// Memos as they came out with these drafts, each with the graph's count of changes then.
+    pub memos: HashMap<NodeId, (u64, Shared)>,
 }
 
 #[derive(Default)]
 pub(super) struct Draft {
     pub edits: Vec<Edit>,
     pub persisted: bool,
+    /// The version of the value that the first edit was made to.
+    pub base: Option<u64>,
     /// The value with the edits applied, once a read has needed it.
     whole: Option<Shared>,
 }
@@ -141,9 +143,11 @@ impl Transaction {
     }
 
     pub(super) fn push(&self, edit: Edit, persisted: bool) {
+        let base = graph().version(edit.route.cell);
         let mut drafts = self.drafts.lock();
         drafts.memos.clear();
-        let draft = drafts.cells.entry(edit.route.cell).or_default();
+        let draft =
+            drafts.cells.entry(edit.route.cell).or_insert(Draft { base, ..Draft::default() });
         draft.persisted = persisted;
         if let (Change::Replace(new), None) = (&edit.change, &edit.route.parent) {
             draft.edits.clear();
