@@ -1,0 +1,7 @@
+//! One mistake gives one error, at its own token, which says what to write.
+
+/// After a change to a message, `TRYBUILD=overwrite` rewrites the expected ones.
+#[test]
+fn each_mistake_gives_its_error() {
+    trybuild::TestCases::new().compile_fail("tests/ui/*.rs");
+}
