@@ -11,3 +11,9 @@ struct Agents;
 
 #[doc = include_str!("../docs/testing.md")]
 struct Testing;
+
+#[doc = include_str!("../docs/state.md")]
+struct State;
+
+#[doc = include_str!("../docs/typescript.md")]
+struct TypeScript;
