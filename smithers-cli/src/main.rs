@@ -2,6 +2,7 @@
 
 mod clock;
 mod commands;
+mod labels;
 mod runs;
 mod steer;
 mod terminal;

@@ -6,6 +6,7 @@ use smithers_db::inspect::{Inspection, OpenWait};
 use smithers_db::{Db, Execution, Page, Question, Status};
 
 use crate::clock::Clock;
+use crate::labels;
 
 /// The run whose id is or starts with `id`, or else the latest.
 pub async fn find(db: &Db, id: Option<&str>) -> Result<Execution> {
@@ -69,7 +70,7 @@ pub fn headline(run: &Inspection, clock: Clock) -> String {
         smithers_db::display::waiting(&wait.waiting, clock.now().as_millisecond())
     };
     let asked = questions(run).map(|(wait, _)| wait).find(|wait| wait.queued_answer.is_none());
-    (asked.map(describe).or_else(|| run.execution.reason.clone()))
+    (asked.map(describe).or_else(|| run.execution.reason.as_deref().map(labels::brief_reason)))
         .or_else(|| run.waits.first().filter(|_| run.is_live()).map(describe))
         .unwrap_or_default()
 }

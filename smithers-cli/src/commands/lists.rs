@@ -7,8 +7,8 @@ use smithers_db::{Page, Severity, display};
 
 use super::{Console, Which};
 use crate::clock::{date_and_time, time_of_day};
-use crate::runs;
 use crate::terminal::{self, ALERT, BAD, BOLD, DIM, PLAIN};
+use crate::{labels, runs};
 
 /// How much of a list to print, and in which form.
 #[derive(Args)]
@@ -102,6 +102,8 @@ impl Tasks {
         let (clock, room) = (console.clock, console.out.columns / 3);
         let row = |Attempt { task, standing, usage, error, .. }: Attempt| {
             let step = if task.path.is_empty() { task.component_type } else { task.path };
+            let (above, own) = labels::landmarks(&step);
+            let step = if display::width(&step) > room { above + own } else { step };
             [
                 (BOLD, task.id.to_string()),
                 (PLAIN, display::cut_start(&step, room).into()),

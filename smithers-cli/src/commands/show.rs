@@ -10,6 +10,7 @@ use smithers_db::{Question, Status, display};
 
 use super::{Console, Which};
 use crate::clock::{Clock, date_and_time};
+use crate::labels;
 use crate::runs::{self, count};
 use crate::terminal::{self, ALERT, BAD, BOLD, DIM, Out, PLAIN};
 
@@ -59,6 +60,7 @@ fn branches(out: &mut Out, parent: &Branch, depth: usize, clock: Clock) -> io::R
     }
     for branch in &parent.children {
         let mut notes = format!("  {}", clock.lasted(branch.started_at, branch.ended_at));
+        let (label, branch) = labels::chain(branch);
         if branch.spend.calls > 0 {
             notes += &format!("  {}", display::cost(&branch.spend).replace("unknown", "unpriced"));
         }
@@ -67,7 +69,7 @@ fn branches(out: &mut Out, parent: &Branch, depth: usize, clock: Clock) -> io::R
         }
         let room = out.columns.saturating_sub(indent.len() + 2 + notes.len());
         let (label, (style, mark)) =
-            (display::line(&branch.label, room.max(12)), terminal::mark(branch.standing));
+            (display::line(&label, room.max(12)), terminal::mark(branch.standing));
         out.put(PLAIN, &indent)?.put(style, mark)?.put(PLAIN, " ")?;
         out.put(if branch.is_step { BOLD } else { PLAIN }, &label)?.line(DIM, &notes)?;
         // A failure goes up through every container, and is told where it began.

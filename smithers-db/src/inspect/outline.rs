@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Attempt, AttemptFilter, Inspection, Standing};
-use crate::sqlite::{Coded, Connection, Scope, args, from_json};
+use crate::sqlite::{Arguments, Coded, Connection, Scope, args, from_json};
 use crate::time::timestamp;
 use crate::{Ending, Millis, NodeKind, Page, Result, Seq, Spend};
 
@@ -65,8 +65,36 @@ pub struct StepDetail {
     pub attempts: Vec<Attempt>,
 }
 
-/// Slot, kind, label, start, end, ending, the failure's message, and the number of children.
-type Row = (i64, u32, String, Millis, Option<Millis>, Option<u32>, Option<String>, u64);
+struct Row {
+    slot: i64,
+    kind: NodeKind,
+    label: String,
+    started_at: Millis,
+    ended_at: Option<Millis>,
+    ending: Option<Ending>,
+    error: Option<String>,
+    children: u64,
+}
+
+impl Row {
+    fn load(
+        connection: &mut Connection,
+        sql: &'static str,
+        values: Arguments,
+    ) -> Result<Vec<Self>> {
+        let decode = |(slot, kind, label, started_at, ended_at, ending, error, children)| {
+            let kind = NodeKind::from_code(kind)?;
+            let ending = Option::map(ending, Ending::from_code).transpose()?;
+            Ok(Self { slot, kind, label, started_at, ended_at, ending, error, children })
+        };
+        connection.rows(sql, values)?.into_iter().map(decode).collect()
+    }
+
+    /// An `if`, `match` or `for`. A slash comes from a phase, which is worth its line.
+    fn is_plain_region(&self) -> bool {
+        self.kind == NodeKind::Region && !self.label.contains('/')
+    }
+}
 
 /// The kinds from `Root` to `Iteration` are for people, and a `Statement` is if it failed.
 macro_rules! shown {
@@ -103,9 +131,9 @@ impl Inspection {
     pub async fn outline(&self, extent: Extent) -> Result<Option<Branch>> {
         let read = self.db.read(move |connection, scope| read(connection, scope, &extent));
         let Some((root, mut below)) = read.await? else { return Ok(None) };
-        let nodes = below.values().flatten().map(|row| Scope::seq(row.0));
+        let nodes = below.values().flatten().map(|row| Scope::seq(row.slot));
         let spends = self.spend_by_node(nodes.collect()).await?;
-        self.assemble(root, &mut below, &spends).map(Some)
+        Ok(Some(self.assemble(root, &mut below, &spends)))
     }
 
     /// The node with this id, if there is one.
@@ -114,13 +142,13 @@ impl Inspection {
             let sql = "SELECT value FROM smithers_nodes WHERE slot = ? AND ending = ?";
             let result: Option<Option<String>> =
                 connection.scalar(sql, args![scope.slot(id), Ending::Done.code()])?;
-            let row: Option<Row> = connection.row(ONE, args![scope.slot(id)])?;
+            let row = Row::load(connection, ONE, args![scope.slot(id)])?.pop();
             Ok((row, result.flatten(), path(connection, scope, id)?))
         });
         let (Some(row), result, path) = read.await? else { return Ok(None) };
         let filter = AttemptFilter { node: Some(id), ..AttemptFilter::default() };
         Ok(Some(StepDetail {
-            node: self.assemble(row, &mut HashMap::new(), &self.spend_by_node(vec![id]).await?)?,
+            node: self.assemble(row, &mut HashMap::new(), &self.spend_by_node(vec![id]).await?),
             path,
             result: result.as_deref().map(from_json).transpose()?,
             attempts: self.attempts(filter, Page::first(MOST_ATTEMPTS)).await?,
@@ -129,17 +157,16 @@ impl Inspection {
 
     fn assemble(
         &self,
-        (slot, kind, label, started_at, ended_at, ending, error, count): Row,
+        Row { slot, kind, label, started_at, ended_at, ending, error, children: count }: Row,
         below: &mut HashMap<i64, Vec<Row>>,
         spends: &HashMap<Seq, Spend>,
-    ) -> Result<Branch> {
+    ) -> Branch {
         let (id, rows) = (Scope::seq(slot), below.remove(&slot).unwrap_or_default());
         let hidden = count.saturating_sub(rows.len() as u64);
         let mut children = Vec::new();
         for row in rows {
-            // A slash comes from a phase, which is worth its line.
-            let is_plain = NodeKind::from_code(row.1)? == NodeKind::Region && !row.2.contains('/');
-            let child = self.assemble(row, below, spends)?;
+            let is_plain = row.is_plain_region();
+            let child = self.assemble(row, below, spends);
             let fails_alone = child.error.is_some() && child.children.is_empty();
             match is_plain && child.hidden == 0 && !fails_alone {
                 true => children.extend(child.children),
@@ -147,16 +174,16 @@ impl Inspection {
             }
         }
         let any = |standing| children.iter().any(|child| child.standing == standing);
-        let standing = match ending.map(Ending::from_code).transpose()? {
+        let standing = match ending {
             Some(Ending::Failed) => Standing::Failed,
             Some(Ending::Done | Ending::Left) => Standing::Completed,
             None if any(Standing::Waiting) && !any(Standing::Running) => Standing::Waiting,
             None => self.open_standing(id),
         };
-        Ok(Branch {
+        Branch {
             id,
             label,
-            is_step: NodeKind::from_code(kind)? == NodeKind::Step,
+            is_step: kind == NodeKind::Step,
             standing,
             started_at: timestamp(started_at),
             ended_at: ended_at.map(timestamp).or(self.halted_at()),
@@ -164,7 +191,7 @@ impl Inspection {
             spend: spends.get(&id).copied().unwrap_or_default(),
             hidden,
             children,
-        })
+        }
     }
 }
 
@@ -173,20 +200,25 @@ type Tree = (Row, HashMap<i64, Vec<Row>>);
 
 fn read(connection: &mut Connection, scope: Scope, extent: &Extent) -> Result<Option<Tree>> {
     let Some(root) = newest_root(connection, scope)? else { return Ok(None) };
-    let Some(root) = connection.row::<Row>(ONE, args![scope.slot(root)])? else { return Ok(None) };
+    let Some(root) = Row::load(connection, ONE, args![scope.slot(root)])?.pop() else {
+        return Ok(None);
+    };
     let (mut below, mut room) = (HashMap::new(), extent.nodes);
-    let mut queue = VecDeque::from([root.0]);
-    while let Some(parent) = queue.pop_front() {
+    // Each slot comes with whether to open it even without room: a lone child takes its line.
+    let mut queue = VecDeque::from([(root.slot, true)]);
+    while let Some((parent, is_free)) = queue.pop_front() {
         let asked = extent.opened.get(&Scope::seq(parent)).copied();
-        let Some(limit) = asked.or((room > 0).then_some(extent.children)) else { continue };
-        let rows: Vec<Row> = connection.rows(CHILDREN, args![parent, limit])?;
+        let fits = is_free || room > 0;
+        let Some(limit) = asked.or(fits.then_some(extent.children)) else { continue };
+        let rows = Row::load(connection, CHILDREN, args![parent, limit])?;
         if asked.is_none() {
             room = room.saturating_sub(rows.len() as u32);
         }
-        let (done, pressing): (Vec<_>, Vec<_>) = (rows.iter().filter(|row| row.7 > 0))
-            .partition(|row| row.5.is_some() && row.6.is_none());
-        pressing.iter().for_each(|row| queue.push_front(row.0));
-        queue.extend(done.iter().rev().map(|row| row.0));
+        let (done, pressing): (Vec<_>, Vec<_>) = (rows.iter().filter(|row| row.children > 0))
+            .partition(|row| row.ending.is_some_and(|ending| ending != Ending::Failed));
+        let entry = |row: &Row| (row.slot, row.is_plain_region() && row.children == 1);
+        pressing.into_iter().for_each(|row| queue.push_front(entry(row)));
+        queue.extend(done.into_iter().rev().map(entry));
         below.insert(parent, rows);
     }
     Ok(Some((root, below)))

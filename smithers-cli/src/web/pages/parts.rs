@@ -7,7 +7,7 @@ use serde_json::Value;
 use smithers_db::display::safe;
 use smithers_db::inspect::Standing;
 
-use crate::tools;
+use crate::{labels, tools};
 
 /// The most of one text that a page holds.
 const MOST_BYTES: usize = 20_000;
@@ -35,10 +35,10 @@ pub fn text(text: &str) -> Markup {
     }
 }
 
-/// A path, with its last part standing out.
+/// A path in short, with its last part standing out.
 pub fn path(path: &str) -> Markup {
-    let (above, own) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-    html! { span.path title=(path) { span.above { (text(above)) } span.own { (text(own)) } } }
+    let (above, own) = labels::landmarks(path);
+    html! { span.path title=(safe(path)) { span.above { (safe(&above)) } span.own { (text(own)) } } }
 }
 
 /// A value to read or compare: text as it is, and anything else as indented JSON.

@@ -9,6 +9,7 @@ use super::parts::mark;
 use super::place::MOST_CHILDREN;
 use super::{Place, transcript};
 use crate::clock::Clock;
+use crate::labels;
 
 const CHILDREN: u32 = 30;
 
@@ -65,16 +66,18 @@ impl Tree<'_> {
     }
 
     fn branch(&self, branch: &Branch) -> Markup {
+        let (label, inner) = labels::chain(branch);
+        let label = display::line(&label, 200);
         let row = html! {
             (mark(branch.standing))
-            span.label { (display::line(&branch.label, 200)) }
+            span.label title=(label) { (label) }
             @if let Some(cost) = known_cost(branch).filter(|cost| *cost > 0.0) {
                 span.figure { (display::dollars(Some(cost))) }
             }
             span.figure.time { (self.clock.lasted(branch.started_at, branch.ended_at)) }
         };
         let is_open = branch.standing != Standing::Completed
-            || self.place.opened().contains_key(&branch.id)
+            || self.place.opened().contains_key(&inner.id)
             || holds(branch, self.chosen);
         html! {
             li id={ "node-" (branch.id) } {
@@ -82,7 +85,7 @@ impl Tree<'_> {
                     a.row href=(self.place.step(branch.id, None))
                         aria-current=[(branch.id == self.chosen).then_some("true")] { (row) }
                 } @else {
-                    details open[is_open] { summary.row { (row) } (self.below(branch)) }
+                    details open[is_open] { summary.row { (row) } (self.below(inner)) }
                 }
             }
         }
