@@ -87,6 +87,7 @@ async fn run(
         (None, None) if options.once && step.decide_once()? == Decision::Skip => {
             return Ok(Value::Null);
         }
+        (None, None) if !options.once && step.is_asked_to_skip() => return Err(step.refuse_skip()),
         (None, None) => catching(work).await,
     };
 

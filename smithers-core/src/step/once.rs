@@ -12,6 +12,22 @@ pub(super) enum Decision {
 }
 
 impl Step {
+    /// Whether the user named this step, which an earlier process had started, with `--skip`.
+    pub(super) fn is_asked_to_skip(&self) -> bool {
+        let skip = &self.node.session.run.settings.skip;
+        self.node.remounted && skip.iter().any(|step| names_step(step, &self.path()))
+    }
+
+    /// Running a step that the user asked to skip would be worse than stopping.
+    pub(super) fn refuse_skip(&self) -> Halt {
+        let text = format!(
+            "`{}` is not marked `once`, so `--skip` does not apply to it; leave the flag out to \
+             run it again",
+            self.path()
+        );
+        self.node.interrupter().raise(Interruption::Refused(text))
+    }
+
     /// Notes that the step is about to start, unless it has before and nobody has said what to do.
     pub(super) fn decide_once(&self) -> Result<Decision, Halt> {
         let node = &self.node;
