@@ -1,3 +1,5 @@
+//! `cargo run --example fix_tests -- --check "make test"`
+
 use smithers::prelude::*;
 
 /// Work on a project until its tests pass.

@@ -3,6 +3,8 @@
 //! The commands and the database are real. The agent is scripted, so it needs no key and no
 //! network: its first edit is wrong, and its second is right.
 
+mod fix_tests;
+
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
@@ -24,17 +26,9 @@ const SCRIPT: &str = r#"[
 /// Set in the copy of this program that is the workflow.
 const IN_PROJECT: &str = "SMITHERS_QUICKSTART";
 
-mod fix_tests {
-    include!("fix_tests.rs");
-
-    pub fn run() -> std::process::ExitCode {
-        main()
-    }
-}
-
 fn main() -> anyhow::Result<ExitCode> {
     if env::var_os(IN_PROJECT).is_some() {
-        return Ok(fix_tests::run());
+        return Ok(fix_tests::main());
     }
     let project = tempfile::tempdir()?;
     for (name, text) in PROJECT {

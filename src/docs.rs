@@ -17,3 +17,6 @@ struct State;
 
 #[doc = include_str!("../docs/typescript.md")]
 struct TypeScript;
+
+#[doc = include_str!("../docs/running.md")]
+struct Running;

@@ -42,7 +42,7 @@ pub fn expand(arguments: TokenStream, function: TokenStream) -> Result<TokenStre
     Ok(quote! {
         #function
 
-        fn main() -> ::std::process::ExitCode {
+        pub(crate) fn main() -> ::std::process::ExitCode {
             use ::smithers::__private::clap;
 
             #(#docs)*

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use smithers_core::Event;
 use smithers_core::engine::names_step;
-use smithers_db::{Db, Error, Execution, Launch, Page, Status, locate, new_execution_id};
+use smithers_db::{Db, Error, Execution, Launch, Page, Status, new_execution_id};
 
 use super::fork;
 use super::invocation::{Invocation, is_scripted};
@@ -27,15 +27,14 @@ pub struct Choice {
 }
 
 pub async fn choose(invocation: &Invocation) -> Result<Choice> {
-    let Invocation { flags, launch, .. } = invocation;
-    let path = flags.db.clone().unwrap_or_else(|| locate(&launch.dir));
+    let Invocation { flags, launch, database, .. } = invocation;
     let needs_earlier_run = flags.one_offs().into_iter().find(|flag| *flag != "--fresh");
     let db = match needs_earlier_run {
-        Some(flag) => (Db::open_existing(&path).await)
+        Some(flag) => (Db::open_existing(database).await)
             .with_context(|| format!("`{flag}` needs an earlier run"))?,
-        None => Db::open(&path).await?,
+        None => Db::open(database).await?,
     };
-    let turn = take_turn(db.path().unwrap_or(&path)).await?;
+    let turn = take_turn(db.path().unwrap_or(database)).await?;
 
     let mut notices = Vec::new();
     let mut notify =

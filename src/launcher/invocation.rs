@@ -2,11 +2,12 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
-use smithers_db::Launch;
+use smithers_db::{Launch, locate};
 
 use super::flags::Flags;
 
@@ -17,6 +18,7 @@ const SCRIPTED: &str = "(scripted)";
 pub struct Invocation {
     pub flags: Flags,
     pub launch: Launch,
+    pub database: PathBuf,
     /// The program as the user named it.
     program: OsString,
 }
@@ -47,7 +49,8 @@ impl Invocation {
             exe: std::env::current_exe().map_err(|e| unknown("this program's file", e))?,
             args: without(&flags.one_offs(), words),
         };
-        Ok((Self { flags, launch, program }, matches))
+        let database = flags.db.clone().unwrap_or_else(|| locate(&launch.dir));
+        Ok((Self { flags, launch, database, program }, matches))
     }
 
     /// The shell line that takes `execution` up again, with `extra` flags.

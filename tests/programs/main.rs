@@ -1,6 +1,12 @@
 //! Whole programs, run as users run them: the examples, and the workflows in `workflows/`.
 
+mod crashes;
+mod faults;
+mod fix_tests;
+mod format;
 mod loop_examples;
-#[allow(dead_code)]
+mod output;
 mod program;
+mod resuming;
+mod terminal;
 mod tickets;

@@ -12,7 +12,7 @@ use smithers::db::{Db, Execution, Page, locate};
 use smithers_testkit::Sandbox;
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The executable of an example, or of a test workflow that Cargo.toml declares as one.
 ///
@@ -69,7 +69,14 @@ impl Running {
     }
 
     pub fn finish(mut self) -> Ran {
-        self.0.take().unwrap().wait_with_output().unwrap().into()
+        let (child, (done, output)) = (self.0.take().unwrap(), std::sync::mpsc::channel());
+        let pid = Pid::from_child(&child);
+        std::thread::spawn(move || done.send(child.wait_with_output().unwrap()).ok());
+        let hung = |_| {
+            _ = kill_process(pid, Signal::KILL);
+            panic!("it hung: {:?}", output.recv_timeout(PATIENCE).map(Ran::from));
+        };
+        output.recv_timeout(PATIENCE * 4).unwrap_or_else(hung).into()
     }
 
     /// Sends SIGKILL.
@@ -146,3 +153,37 @@ pub async fn latest(sandbox: &Sandbox) -> Db {
     let db = Db::open_existing(locate(&sandbox.dir())).await.unwrap();
     db.with_execution(&executions(sandbox).await[0].id)
 }
+
+/// A run of one of the workflows in `workflows/cases.rs`.
+pub fn case(sandbox: &Sandbox, arguments: &[&str]) -> Command {
+    program(sandbox, "test-cases", arguments)
+}
+
+/// A sandbox in which the cases' middle step logs its start and then runs `script`.
+pub fn with_middle(script: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("project/middle.sh", &format!("echo middle >>log\n{script}\n"));
+    sandbox
+}
+
+/// For [`with_middle`]: runs until the file `go` exists.
+pub const HOLD: &str = "until [ -e go ]; do sleep 0.02; done";
+
+/// The lines of the project's file `log`.
+pub fn log(sandbox: &Sandbox) -> Vec<String> {
+    sandbox.read("project/log").unwrap_or_default().lines().map(Into::into).collect()
+}
+
+/// Starts `command`, and waits until it has logged `line` once more.
+#[track_caller]
+pub fn start_until(sandbox: &Sandbox, command: &mut Command, line: &str) -> Running {
+    let count = || log(sandbox).iter().filter(|logged| *logged == line).count();
+    let (before, mut running) = (count(), start(command));
+    wait_until(line, || count() > before || running.has_ended());
+    assert!(count() > before, "{:?}", running.finish());
+    running
+}
+
+/// Shell that ends a fake `claude` successfully, with `$reply` as its answer.
+pub const CLAUDE_RESULT: &str =
+    r#"printf '{"type":"result","subtype":"success","is_error":false,"result":"%s"}\n' "$reply""#;

@@ -1,6 +1,7 @@
 //! What the events so far add up to.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,6 +10,7 @@ use smithers_core::Event;
 use smithers_db::{Entry, Millis, Seq, Spend, Usage, Waiting, display};
 
 use super::questions::Prompt;
+use crate::launcher::invocation::quote;
 
 /// How many of a step's last lines are kept, how wide, and for how many failed steps.
 const TAIL_LINES: usize = 10;
@@ -18,6 +20,8 @@ const TAILS: usize = 100;
 pub struct Board {
     began: Instant,
     pub execution: String,
+    /// `--db`, if it was given.
+    database: Option<PathBuf>,
     pub steps: BTreeMap<Seq, OpenStep>,
     pub waits: BTreeMap<Seq, OpenWait>,
     /// Each loop's iteration and limit, by path.
@@ -51,8 +55,9 @@ pub struct OpenWait {
 }
 
 impl Board {
-    pub fn new() -> Self {
+    pub fn new(database: Option<PathBuf>) -> Self {
         Self {
+            database,
             began: Instant::now(),
             execution: String::new(),
             steps: BTreeMap::new(),
@@ -116,6 +121,14 @@ impl Board {
     /// Ends the live view and any question.
     pub fn close(&mut self) {
         (self.is_closed, self.prompt) = (true, None);
+    }
+
+    /// The arguments by which the `smithers` command finds this run.
+    pub fn target(&self) -> String {
+        match &self.database {
+            Some(path) => format!("{} --db {}", self.execution, quote(path)),
+            None => self.execution.clone(),
+        }
     }
 
     pub fn elapsed(&self) -> Millis {

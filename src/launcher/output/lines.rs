@@ -25,7 +25,7 @@ pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> O
             let why = display::waiting(waiting, now());
             let mut text = about(path, &display::cut(&why, COLUMNS));
             match &waiting.question {
-                Some(question) => text += &how_to_answer(question, *request, &board.execution),
+                Some(question) => text += &how_to_answer(question, *request, board),
                 None if detail == Detail::Quiet => return None,
                 None => {}
             }
@@ -55,6 +55,7 @@ pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> O
             let step = format!("{} ({}{spent})", one_line(path), display::duration(*duration_ms));
             match error {
                 None => (Colour::Green, "done", step),
+                Some(error) if error == "interrupted" => (Colour::Yellow, "stop", step),
                 Some(error) => {
                     let cause = error.lines().next().unwrap_or_default();
                     (Colour::Red, "fail", format!("{step}: {}", display::line(cause, COLUMNS)))
@@ -102,8 +103,8 @@ fn spent(usage: &Usage) -> String {
     format!(", {} tokens, {cost}", display::tokens(usage.tokens()))
 }
 
-fn how_to_answer(question: &Question, request: Seq, execution: &str) -> String {
-    let target = format!("{execution} --request {request}");
+fn how_to_answer(question: &Question, request: Seq, board: &Board) -> String {
+    let target = format!("{} --request {request}", board.target());
     match question {
         Question::Approval { .. } => format!("\nsmithers approve {target} (or deny)"),
         Question::Answer { .. } => format!("\nsmithers answer {target} VALUE"),

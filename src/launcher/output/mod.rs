@@ -58,7 +58,7 @@ impl Output {
             (false, false) => Detail::Plain,
         };
         let style = Style::new(io::stderr().is_terminal() && !is_dumb);
-        let board = Arc::new(Mutex::new(Board::new()));
+        let board = Arc::new(Mutex::new(Board::new(flags.db.clone())));
         let screen = (detail == Detail::Live).then(|| Screen::new(Arc::clone(&board), style));
         Self { board, streams: Arc::new(Streams::take(flags.json, screen)), detail, style }
     }

@@ -77,7 +77,8 @@ impl Desk {
             Question::Approval { .. } => "Approve? [y/n, then any note] ",
             Question::Answer { .. } => "Answer: ",
         };
-        while let Some(line) = self.read_line(request, label)? {
+        let subject = (one_line(path), display::line(question.prompt(), usize::MAX));
+        while let Some(line) = self.read_line(request, &subject, label)? {
             let Some(value) = interpret(question, line.trim()) else { continue };
             match self.send(request, value)? {
                 Receipt::Refused(why) => self.say(&format!("  {}\n", display::safe(&why))),
@@ -109,13 +110,19 @@ impl Desk {
     }
 
     /// `None` if the question is withdrawn first.
-    fn read_line(&self, request: Seq, label: &'static str) -> io::Result<Option<String>> {
+    fn read_line(
+        &self,
+        request: Seq,
+        subject: &Subject,
+        label: &'static str,
+    ) -> io::Result<Option<String>> {
         if !self.is_open(request) {
             return Ok(None);
         }
         if self.is_live() {
             let mut board = self.output.board.lock();
-            board.prompt = (!board.is_closed).then(|| Prompt::open(label)).transpose()?;
+            board.prompt =
+                (!board.is_closed).then(|| Prompt::open(subject.clone(), label)).transpose()?;
         } else {
             self.say(label);
         }
@@ -219,27 +226,35 @@ fn interpret(question: &Question, line: &str) -> Option<Value> {
     }
 }
 
-/// The last row of the live view. The view shows what is typed, so the terminal must not.
+/// A question's path and text, each on one line.
+type Subject = (String, String);
+
+/// The last rows of the live view. The view shows what is typed, so the terminal must not.
 pub struct Prompt {
+    /// Shown again, as the question itself may have scrolled away.
+    subject: Subject,
     label: &'static str,
     typed: String,
     modes: Termios,
 }
 
 impl Prompt {
-    fn open(label: &'static str) -> io::Result<Self> {
+    fn open(subject: Subject, label: &'static str) -> io::Result<Self> {
         let modes = tcgetattr(io::stdin())?;
         let mut raw = modes.clone();
         raw.local_modes -= LocalModes::ECHO | LocalModes::ICANON;
         raw.special_codes[SpecialCodeIndex::VMIN] = 1;
         raw.special_codes[SpecialCodeIndex::VTIME] = 0;
         tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
-        Ok(Self { label, typed: String::new(), modes })
+        Ok(Self { subject, label, typed: String::new(), modes })
     }
 
-    pub fn row(&self, columns: usize) -> String {
-        let row = format!("{}{}", self.label, self.typed);
-        display::cut_start(&row, columns.saturating_sub(1)).into_owned()
+    pub fn rows(&self, columns: usize) -> [String; 2] {
+        let (path, text) = &self.subject;
+        let subject = format!("{}: {text}", display::cut_start(path, columns / 2));
+        let input = format!("{}{}", self.label, self.typed);
+        let input = display::cut_start(&input, columns.saturating_sub(1));
+        [display::cut(&subject, columns).into_owned(), input.into_owned()]
     }
 }
 

@@ -44,7 +44,7 @@ pub fn summary(
                 let told = failures.iter().take(FAILURES);
                 lines.extend(told.flat_map(|failure| explain(failure, board, style)));
                 if let more @ 1.. = failures.len().saturating_sub(FAILURES) {
-                    let id = &outcome.execution_id;
+                    let id = board.target();
                     lines.push(format!("… and {more} more, which `smithers show {id}` lists"));
                 }
             }
@@ -73,6 +73,7 @@ fn next_step(outcome: &Outcome, invocation: &Invocation) -> Option<String> {
     let (advice, flags): (_, &[_]) = match (outcome.status(), outcome.failure()) {
         // A refusal says how to go on itself.
         (status, _) if status.is_final() || outcome.is_refused() => return None,
+        _ if !invocation.database.exists() => return None,
         (Status::Exhausted, Some(_)) => ("To go on", &["--more-iterations", "5"]),
         (Status::Exhausted, None) => ("To go on, raise the limit and resume", &[]),
         _ => ("To resume", &[]),

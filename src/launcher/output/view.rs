@@ -9,8 +9,11 @@ use super::lines::one_line;
 use super::style::{Colour, Style};
 
 const TREE_ROWS: usize = 16;
-/// The rows beside the tree: a gap, what was left out, the totals, the cursor, and one of the log.
-const OTHER_ROWS: usize = 5;
+/// The rows beside the tree: a gap, what was left out, two of totals, two of a prompt, and one of
+/// the log.
+const OTHER_ROWS: usize = 7;
+/// From this width there is room for each step's spend beside what it is doing.
+const WIDE: usize = 100;
 const SEPARATOR: &str = " › ";
 
 /// The rows to draw, none wider than `columns`. The last is the cursor's.
@@ -23,13 +26,17 @@ pub fn frame(board: &Board, columns: usize, rows: usize, style: Style) -> Vec<St
     let running = || board.steps.values().filter(|step| !waiting.contains(&*step.path));
     let (waits, steps) = (board.waits.len(), running().count());
 
-    // Questions come first, but waits leave half of the rows to the steps, oldest first.
-    let mut by_urgency: Vec<_> = board.waits.values().collect();
-    by_urgency.sort_by_key(|wait| wait.waiting.question.is_none());
-    let waits_shown = height - steps.min(height / 2);
-    let leaves = by_urgency.into_iter().take(waits_shown).map(|wait| Leaf::waiting(wait, board));
-    let mut leaves: Vec<_> =
-        leaves.chain(running().map(|step| Leaf::running(step, board))).take(height).collect();
+    // Questions come first, then enough other waits to show a reason, then steps, oldest first.
+    let (questions, pauses): (Vec<_>, Vec<_>) =
+        board.waits.values().partition(|wait| wait.waiting.question.is_some());
+    let (questions, more_questions) = questions.split_at(questions.len().min(height / 2));
+    let (pauses, more_pauses) = pauses.split_at(pauses.len().min(2));
+    let leaf = |wait| Leaf::waiting(wait, board);
+    let mut leaves: Vec<_> = (questions.iter().chain(pauses).copied().map(leaf))
+        .chain(running().map(|step| Leaf::running(step, board, columns >= WIDE)))
+        .chain(more_questions.iter().chain(more_pauses).copied().map(leaf))
+        .take(height)
+        .collect();
 
     let mut tree = Tree { rows: Vec::new(), columns, style };
     while !leaves.is_empty() {
@@ -45,13 +52,17 @@ pub fn frame(board: &Board, columns: usize, rows: usize, style: Style) -> Vec<St
     if let more @ 1.. = waits + steps - leaves.len() {
         frame.push(style.paint(Colour::Dim, display::cut(&format!("… and {more} more"), columns)));
     }
-    frame.push(style.paint(Colour::Bold, totals(board, steps, waits, columns)));
-    frame.push(board.prompt.as_ref().map(|prompt| prompt.row(columns)).unwrap_or_default());
+    let totals = totals(board, steps, waits, columns);
+    frame.extend(totals.iter().map(|row| style.paint(Colour::Bold, display::cut(row, columns))));
+    match &board.prompt {
+        Some(prompt) => frame.extend(prompt.rows(columns)),
+        None => frame.push(String::new()),
+    }
     frame
 }
 
-/// In order of importance, as a narrow terminal loses the end.
-fn totals(board: &Board, running: usize, waiting: usize, columns: usize) -> String {
+/// One row, or two in a narrow terminal.
+fn totals(board: &Board, running: usize, waiting: usize, columns: usize) -> Vec<String> {
     let (mut parts, spend) = (vec![seconds(board.elapsed())], board.spend());
     if spend.calls > 0 {
         let cost = display::cost(&spend);
@@ -65,11 +76,13 @@ fn totals(board: &Board, running: usize, waiting: usize, columns: usize) -> Stri
         (board.done, "done"),
     ];
     let counts = counts.iter().filter(|(count, _)| *count > 0);
-    parts.extend(counts.map(|(count, what)| format!("{count} {what}")));
-    while parts.len() > 1 && display::width(&parts.join(" · ")) > columns {
-        parts.pop();
+    let counts: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
+    let whole = [&parts[..], &counts[..]].concat().join(" · ");
+    if display::width(&whole) <= columns {
+        vec![whole]
+    } else {
+        vec![counts.join(" · "), parts.join(" · ")]
     }
-    parts.join(" · ")
 }
 
 /// In whole seconds, so that the view is still between them.
@@ -92,9 +105,10 @@ struct Label<'b> {
 }
 
 impl<'b> Leaf<'b> {
-    fn running(step: &'b OpenStep, board: &Board) -> Self {
+    fn running(step: &'b OpenStep, board: &Board, shows_spend: bool) -> Self {
         let mut status = vec![seconds(step.began.elapsed().as_millis() as Millis)];
-        status.extend(step.usage.map(|usage| match usage.cost_usd {
+        let usage = step.usage.filter(|_| shows_spend || step.activity.is_empty());
+        status.extend(usage.map(|usage| match usage.cost_usd {
             Some(cost) => display::dollars(Some(cost)),
             None => format!("{} tokens", display::tokens(usage.tokens())),
         }));

@@ -1,0 +1,77 @@
+//! Small workflows whose commands the tests write.
+
+use smithers::prelude::*;
+
+/// One of several small workflows.
+#[smithers::main]
+fn cases(
+    #[arg(index = 1)] case: String,
+    #[arg(long, default_value = "plain")] label: String,
+) -> Workflow {
+    let phase = create_persisted("phase", label);
+    workflow! {
+        match case.as_str() {
+            "steps" => {
+                <Command name="first" run="echo first >>log" />
+                <Command name="middle" run="sh middle.sh" />
+                <Command name="last" run={format!("echo last {} >>log", phase.get())} />
+            }
+            "once" => {
+                <Command name="deploy" run="sh middle.sh" once />
+                <Command name="last" run="echo last >>log" />
+            }
+            "agent" => {
+                <Claude>"Work."</Claude>
+                <Command name="last" run="echo last >>log" />
+            }
+            "reader" => {
+                <Claude allowed_tools={["Read"]}>"Write a file."</Claude>
+            }
+            "chatter" => {
+                <Command run="sh middle.sh" />
+                <Ralph max_iterations=300 allow_limit>
+                    <Task run={async || {
+                        println!("{}", "out ".repeat(100));
+                        eprintln!("{}", "err ".repeat(100));
+                    }} />
+                </Ralph>
+                <Command run="echo last >>log" />
+            }
+            "flood" => {
+                <Task run={async || (0..30_000).for_each(|n| println!("{n:>999}"))} />
+                <Command run="echo last >>log" />
+            }
+            "large" => {
+                for n in 0..20 {
+                    <Command run={format!("echo {n} >>log; yes {n} | head -c 100000")} />
+                }
+            }
+            "blocked" => {
+                <Task run={async || {
+                    std::fs::write("log", "blocked\n")?;
+                    std::thread::sleep(Duration::from_secs(600));
+                    Ok(())
+                }} />
+            }
+            "ask" => {
+                <Approval name="ship">"Ship \u{1b}]0;title\u{7}it?"</Approval>
+                let count = <Human<u32>>"How many?"</Human>;
+                <Command run={format!("echo {count} >>log")} />
+            }
+            "wide" => {
+                <Ralph max_iterations=3>
+                    <Parallel keep_going>
+                        for n in 0..500 {
+                            <Sleep duration={Duration::from_millis(n * 20)} />
+                            <Claude name="review">"Review part {n}."</Claude>
+                        }
+                        <Approval>"Go on with the release?"</Approval>
+                    </Parallel>
+                </Ralph>
+            }
+            _ => {
+                <Fail reason="there is no such case" />
+            }
+        }
+    }
+}
