@@ -126,7 +126,7 @@ impl Board {
     /// The arguments by which the `smithers` command finds this run.
     pub fn target(&self) -> String {
         match &self.database {
-            Some(path) => format!("{} --db {}", self.execution, quote(path)),
+            Some(path) => format!("--db {} {}", quote(path), self.execution),
             None => self.execution.clone(),
         }
     }

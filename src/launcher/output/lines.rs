@@ -57,7 +57,7 @@ pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> O
                 None => (Colour::Green, "done", step),
                 Some(error) if error == "interrupted" => (Colour::Yellow, "stop", step),
                 Some(error) => {
-                    let cause = error.lines().next().unwrap_or_default();
+                    let cause = error.lines().next().unwrap_or_default().trim_end_matches(':');
                     (Colour::Red, "fail", format!("{step}: {}", display::line(cause, COLUMNS)))
                 }
             }
@@ -104,7 +104,7 @@ fn spent(usage: &Usage) -> String {
 }
 
 fn how_to_answer(question: &Question, request: Seq, board: &Board) -> String {
-    let target = format!("{} --request {request}", board.target());
+    let target = format!("--request {request} {}", board.target());
     match question {
         Question::Approval { .. } => format!("\nsmithers approve {target} (or deny)"),
         Question::Answer { .. } => format!("\nsmithers answer {target} VALUE"),
