@@ -1,0 +1,25 @@
+//! `cargo bench`, or `cargo bench --bench workloads -- loop fanout` for the cases so named.
+//!
+//! Each case checks its result. The compile times take minutes, so they run only when named.
+
+mod compile;
+mod library;
+mod processes;
+mod program;
+mod table;
+
+use std::process::ExitCode;
+
+use table::Table;
+
+fn main() -> ExitCode {
+    if std::env::var_os(program::SWITCH).is_some() {
+        return program::run();
+    }
+    let table =
+        Table::start(std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect());
+    processes::measure(&table);
+    library::measure(&table);
+    compile::measure(&table);
+    ExitCode::SUCCESS
+}
