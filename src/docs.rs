@@ -20,3 +20,15 @@ struct TypeScript;
 
 #[doc = include_str!("../docs/running.md")]
 struct Running;
+
+#[doc = include_str!("../docs/guide.md")]
+struct Guide;
+
+#[doc = include_str!("../docs/syntax.md")]
+struct Syntax;
+
+#[doc = include_str!("../docs/scheduling.md")]
+struct Scheduling;
+
+#[doc = include_str!("../docs/durability.md")]
+struct Durability;

@@ -110,7 +110,8 @@ fn Part(tree: &Tree, world: World<'_>, at: String) -> Workflow {
         return workflow! { <Writer world={world} at={at} die={d0} /> };
     };
     let ralph = use_ralph();
-    let at = move |part: &str| format!("{at}/{form}#{}{part}", ralph.iteration());
+    // A prop that reads state shows whether it is read in the past on resume.
+    let at = move |part: &str| format!("{at}/{form}#{}{part}={}", ralph.iteration(), world.sum);
     let (limit, rounds) = (1 + d3 as usize % 3, 1 + d3 % 3);
     match form {
         0 => workflow! {
