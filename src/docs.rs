@@ -32,3 +32,6 @@ struct Scheduling;
 
 #[doc = include_str!("../docs/durability.md")]
 struct Durability;
+
+#[doc = include_str!("../README.md")]
+struct Readme;
