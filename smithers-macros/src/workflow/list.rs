@@ -15,6 +15,9 @@ use super::shape::Shape;
 /// The most children whose values a `<Parallel>` can give.
 const MAX_TUPLE: usize = 12;
 
+/// Checking one block's borrows takes time that grows with the square of its `await`s.
+const LETS_PER_BLOCK: usize = 16;
+
 /// What a node's value is checked against: a `&Keep<T>` or a `&Discard`, or nothing at all.
 pub type Want = Option<Ident>;
 
@@ -80,11 +83,16 @@ impl Expander<'_> {
     pub fn list(&mut self, nodes: &[Node], want: Want, gives: Gives) -> TokenStream {
         let list = local("list");
         let nothing = quote!(::smithers::__private::Gives::Nothing);
-        let last_let = nodes.iter().rposition(|node| matches!(node.kind, Kind::Let(_)));
-        let (leading, tail) = nodes.split_at(last_let.map_or(0, |index| index + 1));
+        let is_let = |node: &Node| matches!(node.kind, Kind::Let(_));
+        let parts = nodes.split_inclusive(is_let).filter(|part| part.last().is_some_and(is_let));
+        let parts: Vec<_> = parts.take(LETS_PER_BLOCK).collect();
+        let rest = &nodes[parts.iter().map(|part| part.len()).sum()..];
+        if parts.is_empty() {
+            return self.last_part(rest, want, gives);
+        }
 
         let mut statements = Vec::new();
-        for part in leading.split_inclusive(|node| matches!(node.kind, Kind::Let(_))) {
+        for part in parts {
             let [before @ .., Node { kind: Kind::Let(binding), .. }] = part else { continue };
             if !before.is_empty() {
                 let children: Vec<_> =
@@ -93,26 +101,30 @@ impl Expander<'_> {
             }
             statements.push(self.binding(binding));
         }
-
-        let (setup, wants, given) = match want {
-            Some(want) => Self::share_want(&want, tail, gives),
-            None => (quote!(), vec![None; tail.len()], nothing),
-        };
-        let children = tail.iter().zip(&wants).enumerate().map(|(index, (node, want))| {
-            self.child(node, want, index + 1 == tail.len() || gives == Gives::Tuple)
-        });
-        let run = quote!({ #setup #list.run(#given, ::std::vec![#(#children),*]) });
-        if statements.is_empty() {
-            return run;
-        }
+        let rest = self.list(rest, want, gives);
         quote!({
             let #list = ::smithers::__private::Own(#list);
             ::std::boxed::Box::pin(async {
                 let #list = #list.take();
                 #(#statements)*
-                #run.await
+                #rest.await
             })
         })
+    }
+
+    /// The children after a list's last `let`, which make its value.
+    fn last_part(&mut self, nodes: &[Node], want: Want, gives: Gives) -> TokenStream {
+        let (setup, wants, given) = match want {
+            Some(want) => Self::share_want(&want, nodes, gives),
+            None => {
+                (quote!(), vec![None; nodes.len()], quote!(::smithers::__private::Gives::Nothing))
+            }
+        };
+        let children = nodes.iter().zip(&wants).enumerate().map(|(index, (node, want))| {
+            self.child(node, want, index + 1 == nodes.len() || gives == Gives::Tuple)
+        });
+        let list = local("list");
+        quote!({ #setup #list.run(#given, ::std::vec![#(#children),*]) })
     }
 
     /// Hands what is wanted of a list to the children that make its value.
