@@ -26,7 +26,7 @@ use crate::run::{Provided, Run};
 use crate::schedule::{Node, Shape};
 
 /// More waiting rows than this make their author wait for the disk.
-const BACKLOG_ROWS: usize = 4096;
+const BACKLOG_ROWS: usize = 2048;
 const BACKLOG_BYTES: usize = 4 << 20;
 
 pub(crate) struct Session {
@@ -89,6 +89,11 @@ pub(super) enum Queued {
 impl NextCommit {
     pub fn is_empty(&self) -> bool {
         self.nodes.is_empty() && self.batch.is_empty()
+    }
+
+    fn is_large(&self) -> bool {
+        self.nodes.len() + self.batch.transcript.len() > BACKLOG_ROWS
+            || self.transcript_bytes > BACKLOG_BYTES
     }
 }
 
@@ -273,11 +278,16 @@ impl Session {
 
     /// Waits for the disk if much is waiting for it, which bounds memory and lets timers fire.
     pub async fn keep_up(&self) -> Result<(), Halt> {
-        let behind = {
-            let next = &self.books().next;
-            next.nodes.len() + next.batch.transcript.len() > BACKLOG_ROWS
-                || next.transcript_bytes > BACKLOG_BYTES
-        };
+        let behind = self.books().next.is_large();
         if behind { self.durable().await } else { Ok(()) }
+    }
+
+    /// Wakes now, or if much is waiting for the disk, when the commit ahead of it has landed.
+    pub fn wake_when_caught_up(&self, waker: &Waker) {
+        let books = &mut *self.books();
+        match books.in_flight.as_mut().filter(|_| books.next.is_large()) {
+            Some(waiters) => waiters.push(waker.clone()),
+            None => waker.wake_by_ref(),
+        }
     }
 }

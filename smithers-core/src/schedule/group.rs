@@ -17,7 +17,7 @@ use crate::interrupt::Interruption;
 use crate::{Failure, Halt, Running};
 
 /// After this many starts in one poll, the commit of those can overlap with starting the rest.
-const STARTS_PER_POLL: usize = 2048;
+const STARTS_PER_POLL: usize = 256;
 
 /// What a region needs to know in order to read.
 pub(super) struct Reader {
@@ -207,7 +207,7 @@ impl<'a> Group<'a> {
                 break;
             }
             if started == STARTS_PER_POLL {
-                cx.waker().wake_by_ref();
+                node.session.wake_when_caught_up(cx.waker());
                 return Poll::Pending;
             }
             match self.find_work(node) {

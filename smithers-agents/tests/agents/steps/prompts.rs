@@ -19,7 +19,12 @@ async fn rendered(template: Option<&str>, code: &str) -> Result<String, String> 
 #[tokio::test]
 async fn a_bom_line_endings_and_stray_lines_change_nothing_and_values_stay_text() {
     let (clean, code) = ("Round {{ round }}.\n\n{{ code }}\n", "<a> & {{ round }} {% if %}\r\n");
-    for template in [clean.to_owned(), format!("\u{feff}{}", clean.replace('\n', "\r\n")), clean.replace('\n', "\r"), format!("{clean}\n  \n")] {
+    for template in [
+        clean.to_owned(),
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        clean.replace('\n', "\r"),
+        format!("{clean}\n  \n"),
+    ] {
         assert_eq!(rendered(Some(&template), code).await.unwrap(), format!("Round 2.\n\n{code}"));
     }
 }
