@@ -1,5 +1,6 @@
 //! Changing a run, live or not. Each function gives a sentence on what really happened.
 
+use std::mem::discriminant;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -59,8 +60,16 @@ pub async fn set_state(db: &Db, key: &str, value: Value) -> Result<String> {
     Ok(match deliver(db, message, store).await? {
         Route::Live => format!("{change}; the run has it."),
         Route::Stored(()) if status(db).await?.is_final() => format!("{change}; the run is over."),
+        Route::Stored(()) if old.is_some_and(|old| differ_in_kind(&old, &value)) => format!(
+            "{change}. That is another kind of value: unless the workflow's type allows it, a \
+             resume will fail until it is set again."
+        ),
         Route::Stored(()) => format!("{change}; steps that start after a resume will see it."),
     })
+}
+
+fn differ_in_kind(old: &Value, new: &Value) -> bool {
+    !old.is_null() && !new.is_null() && discriminant(old) != discriminant(new)
 }
 
 pub async fn reply(run: &Inspection, request: Option<Seq>, reply: Reply) -> Result<String> {

@@ -58,7 +58,8 @@ async fn a_live_run_takes_state_and_an_approval() {
     let (sandbox, run) = asking().await;
     assert_eq!(sandbox.json("ls --json")[0]["status"], "running");
     assert!(sandbox.line("state set target 7").starts_with("error: run r1 refused: "));
-    assert!(sandbox.line("state replay 3").starts_with("error: "));
+    let replay = format!("state replay {}", sandbox.json("state history --json")[0]["id"]);
+    assert!(sandbox.line(&replay).starts_with("error: run r1 is running in process"));
     assert!(sandbox.line("resume").starts_with("error: run r1 is already running"));
     assert_eq!(
         sandbox.line("state set target production"),
@@ -72,6 +73,8 @@ async fn a_live_run_takes_state_and_an_approval() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_dead_run_takes_state_and_the_last_decision_when_it_resumes() {
     let sandbox = killed_while_asking().await;
+    assert!(sandbox.line("state set target 7").contains("another kind of value"));
+    sandbox.line("state set target sun");
     assert!(sandbox.line("state set target moon").ends_with("after a resume will see it.\n"));
     assert!(sandbox.line("approve").contains("The run is not running"));
     assert!(sandbox.line("deny --note no").contains("in place of the earlier answer"));
