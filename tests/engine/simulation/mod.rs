@@ -115,7 +115,7 @@ fn assert_writes_are_exact(history: &History, context: &str) {
 
 #[tokio::test]
 async fn a_crash_at_any_commit_changes_nothing() {
-    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..60".into());
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..30".into());
     let (first, last) = seeds.split_once("..").expect("seeds are written as first..last");
     let (mut resumes, mut endings) = (0, BTreeSet::new());
     for seed in first.parse().unwrap()..last.parse::<u64>().unwrap() {
@@ -129,20 +129,22 @@ async fn a_crash_at_any_commit_changes_nothing() {
         endings.insert(expected.status.to_string());
 
         for first_crash in 1..=commits {
-            let crashes = [first_crash, random.u32(1..4), random.u32(1..4)];
-            let crashes = &crashes[..random.usize(2..=4).min(3)];
-            let context = format!("seed {seed}, crashes {crashes:?}, {tree:?}");
-            let (steady, _) =
-                simulation.execute(&tree, Conductor::new(seed, Pace::Steady), crashes).await;
-            let differing = expected.gates.iter().zip(&steady.gates).find(|(a, b)| a != b);
-            assert_eq!(differing, None, "{context}");
-            assert_eq!(steady, expected, "{context}");
-            if first_crash % 4 == 0 {
-                let conductor = Conductor::new(random.u64(..), Pace::Hurried);
-                assert_writes_are_exact(
-                    &simulation.execute(&tree, conductor, crashes).await.0,
-                    &context,
-                );
+            // Up to three crashes in a row, and then the same again with no end to them.
+            for count in [random.usize(1..=3), 10 * commits as usize] {
+                let later = std::iter::repeat_with(|| random.u32(1..4)).take(count - 1);
+                let crashes: Vec<_> = [first_crash].into_iter().chain(later).collect();
+                let context =
+                    format!("seed {seed}, first crash at {first_crash} of {count}, {tree:?}");
+                let steady = Conductor::new(seed, Pace::Steady);
+                let (history, _) = simulation.execute(&tree, steady, &crashes).await;
+                let differing = expected.gates.iter().zip(&history.gates).find(|(a, b)| a != b);
+                assert_eq!(differing, None, "{context}");
+                assert_eq!(history, expected, "{context}");
+                if first_crash % 4 == 1 {
+                    let hurried = Conductor::new(random.u64(..), Pace::Hurried);
+                    let (history, _) = simulation.execute(&tree, hurried, &crashes).await;
+                    assert_writes_are_exact(&history, &context);
+                }
             }
         }
         resumes += simulation.resumes;
