@@ -146,3 +146,26 @@ async fn a_recorded_value_that_no_longer_fits_or_was_never_kept_is_refused() {
     });
     assert!(refused.unwrap_err().contains("`if` ended with no recorded value"));
 }
+
+#[tokio::test]
+async fn a_budget_keeps_its_own_spend_when_its_path_changes() {
+    let execution = Execution::new().await;
+    let script = ScriptedAgent::new([Turn::reply("Done.").cost(1.0).repeat()]);
+    let workflow = |other: &'static str, limited: &'static str, calls| {
+        workflow! {
+            <Parallel max_concurrency=1>
+                <Phase name={other}><Claude>"Outside."</Claude></Phase>
+                <Phase name={limited}>
+                    <Orchestration stop_conditions={[StopCondition::AgentCalls(calls)]}>
+                        <Ralph><Claude>"Inside."</Claude></Ralph>
+                    </Orchestration>
+                </Phase>
+            </Parallel>
+        }
+    };
+    for (other, limited, calls) in [("a", "b", 2), ("b", "a", 2), ("b", "c", 3)] {
+        let runner = Agents::new().scripted(script.clone()).runner().db(execution.db.clone());
+        let ended = runner.run(workflow(other, limited, calls)).await.unwrap_err();
+        assert_eq!((ended.status(), script.prompts().len() as u64), (Status::Exhausted, 1 + calls));
+    }
+}

@@ -352,3 +352,23 @@ async fn a_standing_notice_outlives_its_process_until_it_is_withdrawn() {
     execution.run(workflow! { <Task run={async || {}} /> }).await;
     assert_eq!(execution.notices.take(), "");
 }
+
+#[tokio::test]
+async fn a_budget_keeps_its_spend_when_the_run_starts_from_the_top() {
+    let execution = Execution::new().await;
+    let script = ScriptedAgent::new([Turn::reply("Done.").repeat()]);
+    let workflow = |calls| {
+        let volatile = create_signal(0);
+        workflow! {
+            volatile.set(1);
+            <Orchestration stop_conditions={[StopCondition::AgentCalls(calls)]}>
+                <Ralph><Claude>"Work."</Claude></Ralph>
+            </Orchestration>
+        }
+    };
+    for calls in [2, 2, 3] {
+        let runner = Agents::new().scripted(script.clone()).runner().db(execution.db.clone());
+        runner.run(workflow! { {workflow(calls)} }).await.unwrap_err();
+        assert_eq!(script.prompts().len() as u64, calls);
+    }
+}

@@ -163,10 +163,11 @@ impl Budget {
     async fn open(node: Arc<Node>, conditions: Vec<StopCondition>) -> Result<Self, Halt> {
         let session = &node.session;
         let mut spend = Spend::default();
+        let given_up = session.since..session.root().map_or(session.since, |root| root.id);
         if node.lineage().nth(1).is_none() {
             spend = session.books().spend;
-        } else if node.remounted || session.root().is_some_and(|root| root.id > session.since) {
-            let earlier = session.journal()?.spend(&node.path(), session.since).await;
+        } else if node.remounted || !given_up.is_empty() {
+            let earlier = session.journal()?.spend_below(node.id, &node.path(), given_up).await;
             spend = earlier.map_err(|error| session.fault(&error))?;
         }
         let earlier =

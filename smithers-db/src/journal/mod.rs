@@ -8,6 +8,7 @@ mod rows;
 
 use std::fmt;
 use std::fs::File;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 pub use attach::Attached;
@@ -59,6 +60,17 @@ impl Journal {
         let prefix = path_prefix.to_owned();
         self.read(move |connection, scope| tasks::table::spend(connection, scope, &prefix, since))
             .await
+    }
+
+    /// What has been spent below `node`, whatever its path was at the time.
+    ///
+    /// The tasks in `earlier` belong to trees that were given up, so they count by `path`.
+    pub async fn spend_below(&self, node: Seq, path: &str, earlier: Range<Seq>) -> Result<Spend> {
+        let path = path.to_owned();
+        self.read(move |connection, scope| {
+            tasks::table::spend_below(connection, scope, (node, &path), earlier)
+        })
+        .await
     }
 
     /// How many tasks from `since` on have completed. Only tasks before `since` add to the cost.

@@ -1,5 +1,6 @@
 //! The table of tasks. Its partial index fixes the code of `Running` as a literal 0.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::sqlite::{Coded, Connection, Insert, Scope, args, from_json, to_json};
@@ -96,8 +97,43 @@ pub(crate) fn spend(
            AND (?3 IN ('', path) OR (path >= ?3 || '/' AND path < ?3 || '0'))",
         args![scope.slot(since), scope.last(), prefix],
     )?;
+    total(rows)
+}
+
+pub(crate) fn spend_below(
+    connection: &mut Connection,
+    scope: Scope,
+    (node, path): (Seq, &str),
+    earlier: Range<Seq>,
+) -> Result<Spend> {
+    // `line` pairs each paying task with its ancestors, as far up as `node` could be.
+    let rows = connection.rows(
+        "WITH RECURSIVE line (usage, above) AS (
+             SELECT usage, node + ?1 FROM smithers_tasks INDEXED BY smithers_tasks_with_usage
+             WHERE usage IS NOT NULL AND slot BETWEEN ?3 AND ?2
+             UNION ALL
+             SELECT usage, parent FROM line JOIN smithers_nodes ON slot = above WHERE above > ?3
+         )
+         SELECT usage FROM line WHERE above = ?3
+         UNION ALL
+         SELECT usage FROM smithers_tasks INDEXED BY smithers_tasks_with_usage
+         WHERE usage IS NOT NULL AND slot >= ?4 AND slot < ?5
+           AND path >= ?6 || '/' AND path < ?6 || '0'",
+        args![
+            scope.first(),
+            scope.last(),
+            scope.slot(node),
+            scope.slot(earlier.start),
+            scope.slot(earlier.end),
+            path
+        ],
+    )?;
+    total(rows)
+}
+
+fn total(usages: Vec<(String,)>) -> Result<Spend> {
     let mut spend = Spend::default();
-    for (usage,) in rows {
+    for (usage,) in usages {
         spend.add(&from_json(&usage)?);
     }
     Ok(spend)
