@@ -354,6 +354,27 @@ async fn a_standing_notice_outlives_its_process_until_it_is_withdrawn() {
 }
 
 #[tokio::test]
+async fn a_budget_tells_on_error_once_each_time_that_it_is_reached() {
+    let execution = Execution::new().await;
+    let log = execution.log;
+    let workflow = |limit: u32| {
+        let done = create_persisted("done", 0);
+        let enough = StopCondition::custom("enough", move |_| done.get() >= limit);
+        workflow! {
+            <Orchestration stop_conditions={[enough]} on_error={|_| log.push("limit")}>
+                <Ralph>
+                    <Say log={log} on_finished={|_| done.update(|n| *n += 1)}>"work"</Say>
+                </Ralph>
+            </Orchestration>
+        }
+    };
+    for (limit, expected) in [(1, "work, limit"), (1, ""), (2, "work, limit"), (2, "")] {
+        let outcome = execution.run(workflow! { {workflow(limit)} }).await;
+        assert_eq!((outcome.status(), log.take().as_str()), (Status::Exhausted, expected));
+    }
+}
+
+#[tokio::test]
 async fn a_budget_keeps_its_spend_when_the_run_starts_from_the_top() {
     let execution = Execution::new().await;
     let script = ScriptedAgent::new([Turn::reply("Done.").repeat()]);

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use crate::engine::container;
 use crate::interrupt::Interruption;
 use crate::reactive::Transaction;
@@ -10,6 +12,9 @@ use crate::step::budget;
 use crate::{
     Action, Callback, Children, Failure, Halt, Recorded, StopCondition, Workflow, component,
 };
+
+/// The fact that `on_error` has seen a limit: which one, and how much work had been done.
+const OBSERVED: &str = "observed";
 
 /// Ends the execution as `exhausted` when its children reach a limit. Running agents are stopped,
 /// and `<Try>` cannot catch it. What they have spent carries over a resume.
@@ -60,6 +65,14 @@ pub fn Orchestration<T>(
             _ => return Err(halt),
         };
         let Some(on_error) = on_error else { return Err(halt) };
+        // A limit leaves the node open, so each resume meets it again until it is raised.
+        let limit = matches!(halt, Halt::Interrupted).then(|| {
+            let books = node.session.books();
+            json!([failure.message(), books.steps, books.spend.calls])
+        });
+        if limit.is_some() && node.recall_json(OBSERVED) == limit {
+            return Err(halt);
+        }
         let observe = async { Ok(on_error.call_directly(failure).await?) };
         match (node.callback_then(observe, Transaction::commit).await, halt) {
             (Err(Halt::Failed(other)), Halt::Failed(failure)) => {
@@ -69,7 +82,11 @@ pub fn Orchestration<T>(
                 step.lasting_notice(format!("`on_error` failed: {}", other.message()));
                 Err(halt)
             }
-            (_, halt) => Err(halt),
+            (Ok(_), halt) => {
+                limit.into_iter().for_each(|limit| node.remember(OBSERVED, limit));
+                Err(halt)
+            }
+            (Err(_), halt) => Err(halt),
         }
     })
 }
