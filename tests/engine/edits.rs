@@ -1,5 +1,6 @@
 //! Resuming a workflow whose source has changed.
 
+use smithers::Event;
 use smithers::prelude::*;
 
 use crate::execution::{Crash, Execution};
@@ -168,4 +169,34 @@ async fn a_budget_keeps_its_own_spend_when_its_path_changes() {
         let ended = runner.run(workflow(other, limited, calls)).await.unwrap_err();
         assert_eq!((ended.status(), script.prompts().len() as u64), (Status::Exhausted, 1 + calls));
     }
+}
+
+#[tokio::test]
+async fn the_summary_says_that_an_edited_step_kept_its_old_result() {
+    let execution = Execution::new().await;
+    let (log, fuse) = (execution.log, execution.fuse.clone());
+    execution.crash(workflow! { <Say log={log}>"build"</Say> <Crash fuse={fuse} /> }).await;
+    let runner = execution.runner().observe(move |event| {
+        if let Event::Notice { text, lasting: true, .. } = event {
+            log.push(text);
+        }
+    });
+    let fuse = execution.fuse.clone();
+    runner.run(workflow! { <Say log={log}>"lint"</Say> <Crash fuse={fuse} /> }).await.unwrap();
+    assert_eq!(
+        log.take(),
+        "build, `Say` was edited after it ran, so its old result is kept; \
+         `--from 'Say'` runs it as it is now"
+    );
+}
+
+#[tokio::test]
+async fn an_edit_to_a_region_that_was_passed_over_is_not_ignored_in_silence() {
+    let execution = Execution::new().await;
+    let fuse = execution.fuse.clone();
+    execution.crash(workflow! { if 1 > 2 { <Fail /> } <Crash fuse={fuse} /> }).await;
+    let fuse = execution.fuse.clone();
+    let outcome = execution.run(workflow! { if 2 > 1 { <Fail /> } <Crash fuse={fuse} /> }).await;
+    assert_eq!(outcome.status(), Status::Completed);
+    assert!(execution.notices.take().starts_with("`if` was edited after it was passed over"));
 }

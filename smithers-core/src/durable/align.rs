@@ -130,12 +130,16 @@ impl Session {
                 position = moved_to.get(row.position as usize).copied().flatten();
                 let edited = position
                     .is_some_and(|p| shape.slots[p].hash != old[row.position as usize].hash);
-                if edited && row.end.is_some() && row.kind != NodeKind::Skipped {
+                if edited && row.end.is_some() {
                     let path = node.path_to(&row.label);
-                    node.notice(
-                        format!("`{path}` was edited after it ran; its result is kept"),
-                        false,
+                    let past = match row.kind {
+                        NodeKind::Skipped => "it was passed over, so it is not read again",
+                        _ => "it ran, so its old result is kept",
+                    };
+                    let text = format!(
+                        "`{path}` was edited after {past}; `--from '{path}'` runs it as it is now"
                     );
+                    node.notice(text, true);
                 }
             }
             match position.map(|position| position as u32).filter(|p| !placed.contains_key(p)) {
