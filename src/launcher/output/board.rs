@@ -35,6 +35,8 @@ pub struct Board {
     /// Lasting notices, each once.
     pub notices: Vec<String>,
     noticed: HashSet<String>,
+    /// The lasting notices that the log ends with, which the summary need not repeat.
+    pub just_logged: HashSet<String>,
     /// The answer that is being typed.
     pub prompt: Option<Prompt>,
     pub is_closed: bool,
@@ -69,6 +71,7 @@ impl Board {
             tails: VecDeque::new(),
             notices: Vec::new(),
             noticed: HashSet::new(),
+            just_logged: HashSet::new(),
             prompt: None,
             is_closed: false,
         }
@@ -115,6 +118,16 @@ impl Board {
                 self.notices.push(super::lines::about(path, text));
             }
             _ => {}
+        }
+    }
+
+    /// Notes that `event` got a line in the log.
+    pub fn note_logged(&mut self, event: &Event) {
+        match event {
+            Event::Notice { path, text, lasting: true } => {
+                self.just_logged.insert(super::lines::about(path, text));
+            }
+            _ => self.just_logged.clear(),
         }
     }
 

@@ -73,6 +73,9 @@ impl Output {
             let mut board = output.board.lock();
             board.note(event);
             let line = lines::describe(event, &board, output.detail, output.style);
+            if line.is_some() {
+                board.note_logged(event);
+            }
             drop(board);
             line.inspect(|line| output.say(line));
             output.streams.json(|| json::line(event));

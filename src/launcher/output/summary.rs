@@ -24,8 +24,8 @@ pub fn summary(
 ) -> String {
     let mut lines = Vec::from_iter((detail != Detail::Quiet).then(String::new));
     let note = style.paint(Colour::Yellow, "note:");
-    lines
-        .extend(board.notices.iter().map(|text| format!("{note} {}", indented(text).trim_start())));
+    let notices = board.notices.iter().filter(|text| !board.just_logged.contains(*text));
+    lines.extend(notices.map(|text| format!("{note} {}", indented(text).trim_start())));
 
     if detail != Detail::Quiet || outcome.exit_code() != 0 {
         let colour = match outcome.status() {
