@@ -135,7 +135,7 @@ async fn find(db: &Db, id: &str, launch: &Launch) -> Result<Execution> {
     );
     match (is_scripted(before), is_scripted(launch)) {
         (true, false) => bail!(
-            "execution {id} is a dry run, whose scripted results must not pass for real ones; \
+            "execution {id} is a scripted run, whose results must not pass for real ones; \
              add `--agent-script`, or leave `--resume` out"
         ),
         (false, true) => bail!(

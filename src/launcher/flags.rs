@@ -19,7 +19,7 @@ pub struct Flags {
     #[arg(id = ":db", long = "db", value_name = "PATH")]
     pub db: Option<PathBuf>,
 
-    /// A dry run: play this script in place of every agent
+    /// Play this script in place of every agent. Commands, edits and merges are real
     #[arg(id = ":agent-script", long = "agent-script", value_name = "FILE")]
     pub agent_script: Option<PathBuf>,
 

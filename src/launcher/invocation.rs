@@ -11,7 +11,7 @@ use smithers_db::{Launch, locate};
 
 use super::flags::Flags;
 
-/// Begins the parameters of a dry run, so that a real run never takes its results for its own.
+/// Begins the parameters of a scripted run, so that a real run never takes its results for its own.
 const SCRIPTED: &str = "(scripted)";
 
 /// How this process was started.

@@ -60,14 +60,16 @@ async fn resume_takes_changed_parameters_but_no_unknown_foreign_or_finished_exec
 }
 
 #[tokio::test]
-async fn a_dry_run_and_a_real_run_never_resume_each_other() {
+async fn a_scripted_run_and_a_real_run_never_resume_each_other() {
     let sandbox = with_middle(FAIL);
     sandbox.write("project/script.json", "[]");
     let dry = ["steps", "--agent-script", "script.json"];
     run(&mut case(&sandbox, &dry)).expect(1);
     run(&mut case(&sandbox, &["steps"])).expect(1);
     let [real, scripted] = &executions(&sandbox).await[..] else { panic!("two executions") };
-    run(&mut case(&sandbox, &["steps", "--resume", &scripted.id])).expect(2).says("is a dry run");
+    run(&mut case(&sandbox, &["steps", "--resume", &scripted.id]))
+        .expect(2)
+        .says("is a scripted run");
     run(case(&sandbox, &dry).args(["--resume", &real.id])).expect(2).says("has real agents");
     assert_eq!(log(&sandbox), ["first", "middle", "first", "middle"]);
 }

@@ -17,7 +17,8 @@ use crate::{Agent, ScriptedAgent};
 
 const SCRIPT_USES: &str = "script uses";
 const WAS_SCRIPTED: &str = "scripted";
-const SCRIPT_NOTICE: &str = "a script is standing in for the agents, so none is called or billed";
+const SCRIPT_NOTICE: &str = "a script is standing in for the agents, so none is called or billed; \
+                             commands and file changes are real";
 
 /// The notices that this run has given.
 #[derive(Default)]
