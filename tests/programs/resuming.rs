@@ -209,3 +209,13 @@ fn git_neither_stages_nor_cleans_the_database() {
     run(&mut case(&sandbox, &["steps"])).expect(0);
     assert_eq!(log(&sandbox), ["first", "middle", "middle", "last plain"]);
 }
+
+#[test]
+fn the_flag_that_a_refusal_offers_works_after_a_phase_was_renamed() {
+    let sandbox = with_middle(HOLD);
+    start_until(&sandbox, &mut case(&sandbox, &["phases"]), "middle").kill();
+    let renamed = |flags: &[&str]| run(case(&sandbox, &["phases"]).env("PHASE", "new").args(flags));
+    renamed(&[]).expect(2).says("--skip 'match/new/Command~3'");
+    renamed(&["--skip", "match/new/Command~3"]).expect(0);
+    assert_eq!(log(&sandbox), ["first", "pack", "middle"]);
+}

@@ -137,6 +137,7 @@ impl Node {
             (None, Some(parent)) if transparent => parent.id,
             (None, _) => session.tick(),
         };
+        let stored_label = row.as_ref().map(|row| Arc::clone(&row.label));
         let parent_span = parent.map_or_else(Span::current, |parent| parent.span.clone());
         let node = Arc::new(Node {
             session: Arc::clone(session),
@@ -174,7 +175,8 @@ impl Node {
         if node.state().worked {
             node.mark_worked();
         }
-        if !node.remounted {
+        // Flags are checked against stored paths, so those must follow an edit.
+        if stored_label.is_none_or(|stored| stored != node.label_with_phases()) {
             node.save();
         }
         node

@@ -69,6 +69,13 @@ fn cases(
                     </Parallel>
                 </Ralph>
             }
+            "phases" => {
+                <Command run="echo first >>log" />
+                <Phase name={std::env::var("PHASE").unwrap_or("ship".into())}>
+                    <Command run="echo pack >>log" />
+                    <Command run="sh middle.sh" once />
+                </Phase>
+            }
             _ => {
                 <Fail reason="there is no such case" />
             }
