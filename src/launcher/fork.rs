@@ -37,8 +37,8 @@ pub async fn at(
     )?;
     let (source, id) = (idle(source)?.id, new_execution_id());
     let steps = db.executions().steps(&source).await?;
-    let (before, path, _) = find(&source, step, &steps)?;
-    db.executions().fork(&source, *before, &id).await?;
+    let (before, path) = find(&source, step, &steps)?;
+    db.executions().fork(&source, before, &id).await?;
     let notice = format!(
         "forked from {source} just before {path}; state is as it was then, but files are not restored"
     );
@@ -58,22 +58,36 @@ async fn was_forked_at(db: &Db, fork: &str, source: &str, step: &str) -> Result<
     Ok(find(source, step, &originals).is_ok_and(|step| Some(step.0) == first_lost.map(|s| s.0)))
 }
 
-fn find<'s>(execution: &str, name: &str, steps: &'s [Step]) -> Result<&'s Step> {
+/// The first node of what `name` names, and its path.
+fn find<'s>(execution: &str, name: &str, steps: &'s [Step]) -> Result<(Seq, &'s str)> {
     // A run that had to start from the top has each path again, and its last use counts.
     let mut seen = HashSet::new();
     let mut found: Vec<_> = (steps.iter().rev())
         .filter(|(_, path, node)| node.kind != NodeKind::Root && names_step(name, path))
         .filter(|(_, path, _)| seen.insert(path))
+        .map(|(id, path, _)| (*id, &**path))
         .collect();
-    match (found.iter().find(|(_, path, _)| path == name), &found[..]) {
-        (Some(step), _) | (None, [step]) => Ok(step),
+    found.reverse();
+    if found.is_empty() {
+        let last_pass = steps.rsplit(|(_, _, node)| node.kind == NodeKind::Root).next();
+        let mut seen = HashSet::new();
+        found.extend(last_pass.into_iter().flatten().flat_map(phases));
+        found.retain(|(_, path)| names_step(name, path) && seen.insert(*path));
+    }
+    match (found.iter().find(|(_, path)| *path == name), &found[..]) {
+        (Some(step), _) | (None, [step]) => Ok(*step),
         (None, []) => bail!(no_such_step(execution, name, steps)),
         (None, _) => {
-            found.reverse();
-            let paths = listed(found.iter().map(|(_, path, _)| &**path));
+            let paths = listed(found.iter().map(|(_, path)| *path));
             bail!("`{name}` names {} steps of {execution}; give one of:{paths}", found.len())
         }
     }
+}
+
+/// The paths of the phases around a node. They have no rows, and begin its label instead.
+fn phases((id, path, node): &Step) -> impl Iterator<Item = (Seq, &str)> {
+    let start = path.len() - node.label.len();
+    node.label.match_indices('/').map(move |(end, _)| (*id, &path[..start + end]))
 }
 
 pub fn no_such_step(execution: &str, name: &str, steps: &[Step]) -> String {

@@ -211,6 +211,14 @@ fn git_neither_stages_nor_cleans_the_database() {
 }
 
 #[test]
+fn from_a_phase_forks_before_its_first_step() {
+    let sandbox = with_middle("");
+    run(&mut case(&sandbox, &["phases"])).expect(0);
+    run(&mut case(&sandbox, &["phases", "--from", "ship"])).expect(0).says("before match/ship;");
+    assert_eq!(log(&sandbox), ["first", "pack", "middle", "pack", "middle"]);
+}
+
+#[test]
 fn the_flag_that_a_refusal_offers_works_after_a_phase_was_renamed() {
     let sandbox = with_middle(HOLD);
     start_until(&sandbox, &mut case(&sandbox, &["phases"]), "middle").kill();
