@@ -89,6 +89,19 @@ async fn running_out_of_work_while_until_is_false_is_the_limit() {
 }
 
 #[tokio::test]
+async fn a_caught_failure_or_a_continue_is_not_a_lack_of_work() {
+    let workflows: [Workflow; 3] = [
+        workflow! { <Ralph> let tried = <Try><Fail /></Try>; if let Ok(()) = tried { <Break /> } </Ralph> },
+        workflow! { <Ralph><Try> u8::try_from(-1)?; <Break /></Try></Ralph> },
+        workflow! { <Ralph><Continue /><Break /></Ralph> },
+    ];
+    for workflow in workflows {
+        let exhausted = smithers::run(workflow).await.unwrap_err().to_string();
+        assert!(exhausted.contains("hit its limit of 10 iterations"), "{exhausted}");
+    }
+}
+
+#[tokio::test]
 async fn only_a_handler_that_changes_what_led_into_the_loop_lets_the_workflow_go_on() {
     async fn status(handle: fn(Signal<u8>, Signal<u8>, Signal<u8>)) -> Status {
         let [goal, outer, note] = [0; 3].map(create_signal);

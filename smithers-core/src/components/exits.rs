@@ -19,7 +19,7 @@ pub fn Break<V: Serialize + Send>(
     container(async move |_| Err(Halt::Break(value.as_ref().map(encode).transpose()?)))
 }
 
-/// Ends this iteration of the nearest `<Ralph>`, which then decides about the next as usual.
+/// Ends this iteration of the nearest `<Ralph>`, and asks for another, even if it did nothing.
 #[component(built_in)]
 pub fn Continue() -> Workflow {
     container(async |_| Err(Halt::Continue))

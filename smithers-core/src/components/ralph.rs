@@ -29,9 +29,10 @@ const ITERATIONS: &str = "iterations";
 /// Repeats its children, a bounded number of times. Each iteration mounts them afresh.
 ///
 /// It ends normally when `until` holds, on `<Break />`, when a body made only of regions has
-/// nothing to run, or after an iteration that started no step and changed no state. If it hits its
-/// limit instead, the execution ends `exhausted`, unless it has `allow_limit` or
-/// `on_max_iterations` changes a signal that `until` or an enclosing region read.
+/// nothing to run, or after an iteration that started no step, changed no state, caught no failure
+/// and reached no `<Continue />`. If it hits its limit instead, the execution ends `exhausted`,
+/// unless it has `allow_limit` or `on_max_iterations` changes a signal that `until` or an
+/// enclosing region read.
 ///
 /// Its value is `Some` of what `<Break value={…} />` gave.
 ///
@@ -204,8 +205,8 @@ impl Loop<'_> {
                 Err(Halt::Break(value)) => {
                     return Ok(End::Normal(value.map_or_else(|| self.plain_break.clone(), some)));
                 }
-                Ok(_) | Err(Halt::Continue) if worked || granted > 0 => {}
-                Ok(_) | Err(Halt::Continue) => return self.out_of_work(),
+                Ok(_) if !worked && granted == 0 => return self.out_of_work(),
+                Ok(_) | Err(Halt::Continue) => {}
                 Err(halt) => return Err(halt),
             }
         }

@@ -36,6 +36,8 @@ pub fn Try<T>(
             Ok(value) => json!({ "Ok": value }),
             Err(Halt::Failed(mut failure)) if only.is_none_or(|catches| catches(&failure)) => {
                 step.node.locate(&mut failure);
+                // A loop that retries must not take a failure for having nothing to do.
+                step.node.mark_worked();
                 json!({ "Err": encode(&failure)? })
             }
             Err(halt) => return Err(halt),
