@@ -232,8 +232,24 @@ async fn inner_keys_carry_names_and_item_keys_and_each_mount_starts_afresh() {
 #[tokio::test]
 async fn two_live_mounts_with_one_key_are_asked_for_names() {
     let log = Log::new();
-    let twins = workflow! { <Ralph><Parallel><Counter log={log} /><Counter log={log} /></Parallel></Ralph> };
-    assert!(failure_of(twins).await.contains("distinct `name`s"));
+    let twins =
+        move || workflow! { <Parallel><Counter log={log} /><Counter log={log} /></Parallel> };
+    assert!(failure_of(twins()).await.contains("distinct `name`s"));
+    assert!(failure_of(workflow! { <Ralph>{twins()}</Ralph> }).await.contains("distinct `name`s"));
+}
+
+#[tokio::test]
+async fn no_child_of_a_parallel_is_the_outermost_component() {
+    let (log, db) = (Log::new(), Db::in_memory().await.unwrap());
+    for _pass in 0..2 {
+        let run = smithers::Runner::new().db(db.clone()).run(workflow! {
+            <Parallel><Counter log={log} name="a" /><Counter log={log} name="b" /></Parallel>
+        });
+        run.await.unwrap();
+        assert_eq!(log.take(), "1, 1");
+    }
+    let keys: Vec<_> = db.state().get_all().await.unwrap().into_keys().collect();
+    assert_eq!(keys, ["Counter(a)/count", "Counter(b)/count"]);
 }
 
 #[tokio::test]

@@ -58,10 +58,11 @@ impl Node {
     /// What goes before the names of the persisted signals created here. Empty if they are bare.
     pub fn key_prefix(self: &Arc<Self>) -> String {
         let mut segments = Vec::new();
-        // The topmost segment's node, if it is a component that is mounted only once.
+        // The topmost segment's node, if it is a component that is mounted once and runs alone.
         let mut top = None;
         for node in self.lineage().filter(|node| !node.transparent) {
             let state = node.state();
+            let tag = node.place.map_or("", |place| place.slot().tag);
             let is_component = state.scopes_keys || state.name.is_some() || state.mounting;
             if state.kind == NodeKind::Item {
                 segments.push(state.label.to_string());
@@ -69,13 +70,14 @@ impl Node {
             } else if state.kind == NodeKind::Iteration {
                 top = None;
             } else if is_component {
-                let tag = node.place.map_or("", |place| place.slot().tag);
                 segments.push(match &state.name {
                     Some(name) => format!("{tag}({name})"),
                     None => tag.to_owned(),
                 });
                 top = Some(node.id);
             }
+            // Which of its children came first would be a matter of timing.
+            top = top.filter(|_| tag != "Parallel");
         }
         if let (Some(top), Some(root)) = (top, self.lineage().last()) {
             let outermost = root.recall(OUTERMOST).unwrap_or_else(|| {
