@@ -234,7 +234,9 @@ async fn misplaced_control_is_an_error() {
     fn Endless() -> Workflow {
         workflow! { for n in 0..1 { if n == 0 { <Parallel><Endless /><></></Parallel> } } }
     }
-    let workflows: [(&str, Workflow); 4] = [
+    let workflows: [(&str, Workflow); 6] = [
+        ("more than 1000000 items", workflow! { for _ in 1_u64.. { <Stop /> } }),
+        ("more than 1000000 items", workflow! { for _ in (1..).filter(|n| n > &0) { <Stop /> } }),
         ("outside any `<Ralph>`", workflow! { <Break /> }),
         ("`max_concurrency` is 0", workflow! { <Parallel max_concurrency=0><Stop /></Parallel> }),
         ("a limit of 0 iterations", workflow! { <Ralph max_iterations=0><Stop /></Ralph> }),

@@ -18,6 +18,9 @@ use super::element::advance;
 use super::lifecycle::poll_catching;
 use crate::{Halt, Running};
 
+/// More than any real `for` has, and few enough to refuse an endless one before memory runs out.
+const MAX_ITEMS: usize = 1_000_000;
+
 /// Moves a value into a block that borrows everything else, even if the value is `Copy`.
 pub struct Own<T>(pub T);
 
@@ -55,7 +58,14 @@ impl Pass {
         body: impl Fn(Own<I>, List) -> Running<'b> + Send + 'b,
     ) -> Result<Running<'b>, Halt> {
         let (mut keys, mut items) = (Vec::new(), Vec::new());
-        for item in iterable {
+        let mut iterable = iterable.into_iter();
+        while let Some(item) = iterable.next() {
+            if items.len().saturating_add(iterable.size_hint().0) >= MAX_ITEMS {
+                return Err(Halt::fail(format!(
+                    "this `for` has more than {MAX_ITEMS} items, and lists them all before any \
+                     runs; repeat work with `<Ralph>`, or make each item a batch"
+                )));
+            }
             keys.push(key(&item)?.into());
             items.push(Some(item));
         }
