@@ -6,6 +6,7 @@ use syn::visit::{self, Visit};
 use syn::{Error, Expr, ExprLit, Item, Lit, Result};
 
 use super::code::Code;
+use super::text::placeholder;
 
 fn is(token: &TokenTree, mark: char) -> bool {
     matches!(token, TokenTree::Punct(punct) if punct.as_char() == mark)
@@ -70,6 +71,21 @@ pub fn no_borrowed_value(code: &Code) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Refuses `run="lint {file}"`, which would run with the braces in it.
+pub fn no_placeholder(prop: &Code) -> Result<()> {
+    if let Some(Expr::Lit(ExprLit { lit: Lit::Str(text), .. })) = prop.expr.as_deref()
+        && !text.token().to_string().starts_with('r')
+        && let Some(value) = placeholder(&text.value())
+    {
+        let message = format!(
+            "only prompts interpolate, so `{{{value}}}` would stay as it is; write \
+             `{{format!(\"…{{}}…\", {value})}}`, or a raw string, r#\"…\"#, if the braces are meant"
+        );
+        return Err(Error::new(text.span(), message));
+    }
+    Ok(())
 }
 
 /// Refuses a `return`, `break` or `continue` that would have to leave the statement.

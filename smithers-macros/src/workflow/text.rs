@@ -76,6 +76,25 @@ fn is_format(format: &str) -> bool {
             && styles.contains(&style.trim_start_matches(is_size)))
 }
 
+/// How many letters after a `'` are part of a character literal. After a lifetime's, none are.
+fn rest_of_character(text: &str) -> usize {
+    let first = if text.starts_with('\\') { 2 } else { 1 };
+    if text.chars().nth(first) == Some('\'') { first + 1 } else { 0 }
+}
+
+/// The first `{name}` or `{name.field}`, apart from those that mean something to a shell, git,
+/// curl or a regular expression.
+pub fn placeholder(text: &str) -> Option<&str> {
+    text.match_indices('{').find_map(|(at, _)| {
+        let (before, (inside, _)) = (&text[..at], text[at + 1..].split_once('}')?);
+        let is_foreign = before.ends_with(['$', '@', '^', '%', '{'])
+            || ["\\p", "\\P", "\\x"].iter().any(|escape| before.ends_with(escape));
+        let is_name =
+            |part: &str| syn::parse_str::<syn::Ident>(part).is_ok_and(|name| name == part);
+        (!is_foreign && inside.split('.').all(is_name)).then_some(inside)
+    })
+}
+
 /// Reads up to the brace that closes an interpolation, and gives what follows it too.
 fn value(text: &str) -> Option<(Piece, &str)> {
     let (mut depth, mut quoted, mut letters) = (0_usize, false, text.char_indices().peekable());
@@ -84,6 +103,7 @@ fn value(text: &str) -> Option<(Piece, &str)> {
             '\\' if quoted => _ = letters.next(),
             '"' => quoted = !quoted,
             _ if quoted => {}
+            '\'' => letters.by_ref().take(rest_of_character(&text[at + 1..])).for_each(drop),
             ':' if letters.next_if(|(_, next)| *next == ':').is_some() => {}
             ':' | '}' if depth == 0 => {
                 let (format, rest) = text[at..].split_once('}')?;
@@ -131,6 +151,25 @@ mod tests {
         }
         for format in [" true", " 1", "true", "1, b: 2", ">json", " [$x]"] {
             assert!(!is_format(format), "{format}");
+        }
+    }
+
+    #[test]
+    fn values_may_hold_any_character() {
+        for code in [r#"a.trim_matches('"')"#, "a.find('(')", "'}'", r"f('\'', '{')", "f::<'a>()"] {
+            let value = Piece::Value { code: code.into(), format: String::new() };
+            assert_eq!(pieces(&format!("{{{code}}}")), Ok(vec![value]));
+        }
+    }
+
+    #[test]
+    fn a_placeholder_is_told_from_the_braces_of_other_languages() {
+        assert_eq!(placeholder("lint ${HOME}/{file}"), Some("file"));
+        assert_eq!(placeholder("ticket/{ticket.id}"), Some("ticket.id"));
+        let commands = ["awk '{print $1}'", "awk '{ print }'", "ls {a,b} {a..z} {}", "{ ls; }"];
+        let others = ["HEAD^{tree} @{u}", "%{http_code}", "{{name}}", r"\p{L} a{2}", r#"{"a": 1}"#];
+        for text in commands.into_iter().chain(others) {
+            assert_eq!(placeholder(text), None, "{text}");
         }
     }
 

@@ -43,6 +43,8 @@ impl Validator<'_> {
 
     fn element(&mut self, element: &Element) {
         let (keyword, span) = (element.keyword(), element.tag().span());
+        let placeholders = element.props.iter().map(|prop| habits::no_placeholder(&prop.value));
+        self.errors.extend(placeholders.filter_map(Result::err));
         let takes_list =
             matches!(keyword, Some(Keyword::Ralph | Keyword::Parallel | Keyword::Transparent));
         match (keyword, element.prop("value")) {
