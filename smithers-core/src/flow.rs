@@ -23,7 +23,7 @@ pub type Running<'a> = BoxFuture<'a, Result<Value, Halt>>;
 pub type Workflow<T = ()> = Flow<'static, T>;
 
 /// A [`Workflow`] that borrows. `#[component]` turns one into the other for you.
-#[must_use = "a workflow does nothing until it is run"]
+#[must_use = "a workflow does nothing until it is run; inside `workflow!`, put it in braces"]
 pub struct Flow<'a, T = ()>(pub(crate) Running<'a>, PhantomData<fn() -> T>);
 
 impl<'a, T> Flow<'a, T> {

@@ -244,3 +244,20 @@ async fn a_dependency_graph_is_scheduled_by_reactivity_alone() {
     assert_eq!(log.take(), "a, b, c, d");
     assert_eq!(failed.failure().unwrap().message(), "some never landed");
 }
+
+#[tokio::test]
+async fn a_workflow_that_is_a_whole_arm_runs() {
+    let log = Log::new();
+    let say = move |text: &'static str| -> Workflow {
+        workflow! { <Say log={log}>{text}</Say> }
+    };
+    smithers::run(workflow! {
+        for n in 0..2 {
+            if n == 0 { say("if") }
+            match n { 1 => say("match"), _ => {} }
+        }
+    })
+    .await
+    .unwrap();
+    assert_eq!(log.take(), "if, match");
+}

@@ -1,0 +1,9 @@
+use smithers::prelude::*;
+
+pub fn example(lint: fn() -> Workflow) -> Workflow {
+    workflow! {
+        lint();
+    }
+}
+
+fn main() {}
