@@ -124,6 +124,24 @@ async fn effects_that_feed_each_other_are_an_error() {
     assert_eq!([on, a, b].map(|signal| signal.get()), [0, 0, 0]);
 }
 
+#[tokio::test]
+async fn an_async_effect_may_run_often_but_not_feed_itself() {
+    #[component]
+    fn Follow(from: Signal<u32>, to: Signal<u32>, writes: u32) -> Workflow {
+        create_effect(async move || {
+            let seen = from.get();
+            tokio::task::yield_now().await;
+            to.set((seen + 1).min(1500));
+        });
+        workflow! { for n in 0..writes { from.set(n); } }
+    }
+    let [a, b, n] = [0, 0, 0].map(create_signal);
+    smithers::run(workflow! { <Follow from={a} to={b} writes=1200 /> }).await.unwrap();
+
+    let failure = failure_of(workflow! { <Follow from={n} to={n} writes=0 /> }).await;
+    assert!(failure.contains("feeding each other") && failure.contains(file!()), "{failure}");
+}
+
 #[test]
 fn many_effects_that_write_one_total_are_no_cycle() {
     let [tick, total, shown] = [0, 0, 0].map(create_signal);

@@ -17,6 +17,7 @@ thread_local! {
     static READS: RefCell<Option<Vec<Source>>> = const { RefCell::new(None) };
     static READ_ONLY: RefCell<Option<&'static str>> = const { RefCell::new(None) };
     static DEPTH: RefCell<usize> = const { RefCell::new(0) };
+    static RELAYS: RefCell<u32> = const { RefCell::new(0) };
     static BUSY: RefCell<Vec<NodeId>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -107,6 +108,15 @@ pub(super) fn while_busy<R>(id: NodeId, body: impl FnOnce() -> R) -> R {
 pub(super) fn deeper<R>(body: impl FnOnce(usize) -> R) -> R {
     let depth = DEPTH.with_borrow(|depth| depth + 1);
     lend(&DEPTH, &mut { depth }, || body(depth))
+}
+
+/// How many `async` effects, each set off by the last, led to the code that is running.
+pub(super) fn relays() -> u32 {
+    RELAYS.with_borrow(|relays| *relays)
+}
+
+pub(super) fn with_relays<R>(mut relays: u32, body: impl FnOnce() -> R) -> R {
+    lend(&RELAYS, &mut relays, body)
 }
 
 pub(super) fn is_busy(id: NodeId) -> bool {

@@ -12,7 +12,7 @@ use super::transaction::Drafts;
 use super::{Deferred, Handle, Owner, Transaction, ambient, effect};
 
 /// An effect that sets off effects this often in one commit is taken to be feeding itself.
-const MAX_RELAYS: u32 = 1000;
+pub(super) const MAX_RELAYS: u32 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keep {

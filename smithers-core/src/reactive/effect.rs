@@ -1,12 +1,15 @@
 //! Code that runs when signals change, and code that runs once a component has mounted.
 
+use std::future::poll_fn;
 use std::panic::Location;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use anyhow::{Context as _, bail};
 
+use super::commit::MAX_RELAYS;
 use super::graph::{self, Created, Graph, Kind, Node, NodeId, graph};
 use super::{Background, Owner, Scope, Transaction, ambient, atomically, raise};
 use crate::callback::{Async, Plain, Returned};
@@ -94,8 +97,20 @@ where
     Fut: Future<Output: Returned<()>> + Send + 'static,
 {
     fn run(self) -> anyhow::Result<()> {
+        // What is written after a wait is a commit of its own, which sees no cycle.
+        let relays = ambient::relays() + 1;
+        if relays > MAX_RELAYS {
+            bail!(
+                "`async` effects keep feeding each other; read the signal with `untrack`, or \
+                 repeat work with `<Ralph>`"
+            );
+        }
         let future = self();
-        let future = Box::pin(async { future.await.into_result() });
+        let future = Box::pin(async move {
+            let mut future = pin!(future);
+            let relayed = poll_fn(|cx| ambient::with_relays(relays, || future.as_mut().poll(cx)));
+            relayed.await.into_result()
+        });
         match ambient::owner() {
             Some(owner) => owner.start(future),
             None => finish_at_once(future),
