@@ -50,7 +50,7 @@ pub mod engine {
     pub use crate::components::Fingerprint;
     pub use crate::schedule::names_step;
     pub use crate::step::{
-        Attempt, ClockPause, Question, Step, StepOptions, Wait, Waiting, container, step,
+        Attempt, ClockPause, CostShare, Question, Step, StepOptions, Wait, Waiting, container, step,
     };
 }
 

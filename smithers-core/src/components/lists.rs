@@ -1,7 +1,8 @@
 //! Components that decide the order of their children.
 
 use crate::schedule::Order;
-use crate::{Children, Flow, Halt, Workflow, component};
+use crate::step::share::Width;
+use crate::{Children, Flow, Halt, Workflow, component, provide_context};
 
 /// Runs its children together. Its value is a tuple of theirs, or a lone child's own.
 ///
@@ -34,7 +35,10 @@ pub fn Parallel<T>(
         0 => Box::pin(async {
             Err(Halt::fail("`max_concurrency` is 0, so nothing could run; make it 1 or more"))
         }),
-        limit => children.run_in(Order::Parallel { limit, keep_going }),
+        limit => {
+            provide_context(Width(limit));
+            children.run_in(Order::Parallel { limit, keep_going })
+        }
     })
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use smithers_db::{Millis, Severity, Spend, Usage, now};
 
 use super::Step;
+use super::share::Shares;
 use crate::interrupt::Interruption;
 use crate::reactive::{self, Watcher};
 use crate::schedule::Node;
@@ -100,6 +101,7 @@ pub(crate) struct Budget {
     node: Arc<Node>,
     conditions: Vec<StopCondition>,
     meter: Mutex<Meter>,
+    pub(super) shares: Shares,
 }
 
 #[derive(Default)]
@@ -175,13 +177,21 @@ impl Budget {
         let clock = Clock { earlier, running_since: Some(now()) };
         node.remember(CLOCK, serde_json::json!(clock));
         let meter = Meter { spend, clock, worst: node.recall(SEVERITY), ..Meter::default() };
-        Ok(Self { node, conditions, meter: Mutex::new(meter) })
+        Ok(Self { node, conditions, meter: Mutex::new(meter), shares: Shares::default() })
     }
 
     fn progress(&self) -> Progress {
         let meter = self.meter.lock();
         let elapsed = Duration::from_millis(meter.clock.at(now()).unsigned_abs());
         Progress { spend: meter.spend, elapsed }
+    }
+
+    pub(super) fn cost_left(&self) -> Option<f64> {
+        let left = self.conditions.iter().filter_map(|condition| match condition {
+            StopCondition::Cost(limit) => Some((limit - self.progress().spend.cost_usd).max(0.0)),
+            _ => None,
+        });
+        left.reduce(f64::min)
     }
 
     /// `None` if there is no timeout, or the clock is paused.
@@ -268,15 +278,7 @@ impl Drop for ClockPause {
 impl Step {
     /// What is left of the tightest cost budget, in US dollars. `None` if there is none.
     pub fn remaining_cost(&self) -> Option<f64> {
-        let budgets = around(&self.node);
-        let remaining = budgets.iter().flat_map(|budget| {
-            let spent = budget.progress().spend.cost_usd;
-            budget.conditions.iter().filter_map(move |condition| match condition {
-                StopCondition::Cost(limit) => Some((limit - spent).max(0.0)),
-                _ => None,
-            })
-        });
-        remaining.reduce(f64::min)
+        around(&self.node).iter().filter_map(|budget| budget.cost_left()).reduce(f64::min)
     }
 
     /// Ends the execution as `exhausted`, for a limit that the step found out about itself.

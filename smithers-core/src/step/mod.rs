@@ -4,6 +4,7 @@ mod attempt;
 pub(crate) mod budget;
 mod deliver;
 mod once;
+pub(crate) mod share;
 mod wait;
 
 use std::fs::File;
@@ -14,6 +15,7 @@ use serde::Serialize;
 pub use attempt::Attempt;
 pub use budget::{ClockPause, Progress, StopCondition};
 pub use deliver::{StepOptions, step};
+pub use share::CostShare;
 pub use smithers_db::{Question, Waiting};
 pub use wait::Wait;
 
