@@ -31,7 +31,7 @@ pub use {anyhow, tokio};
 /// Runs a workflow to its end, in memory unless it has a `<SmithersProvider>`.
 ///
 /// It is `Ok` only if the workflow completed or reached a `<Stop>`. For other settings, start
-/// from [`runner`].
+/// from [`Agents::runner`](agents::Agents::runner).
 ///
 /// ```
 /// use smithers::prelude::*;
@@ -44,14 +44,7 @@ pub use {anyhow, tokio};
 /// # }
 /// ```
 pub async fn run(workflow: Flow<'_>) -> Result<Outcome, RunError> {
-    runner(agents::Agents::new()).run(workflow).await
-}
-
-/// The [`Runner`] behind [`run`] and [`#[smithers::main]`](main), with these settings for agents.
-///
-/// Unlike a bare [`Runner::new`], it shows the git work tree to `stall_after`.
-pub fn runner(settings: agents::Agents) -> Runner {
-    settings.runner().provide(agents::git::fingerprint())
+    agents::Agents::new().runner().run(workflow).await
 }
 
 #[doc(hidden)]

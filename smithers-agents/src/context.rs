@@ -15,7 +15,7 @@ use crate::process::{Env, Stop, Supervision};
 use crate::secrets::SecretTooShort;
 use crate::{Agent, ScriptedAgent, Secrets};
 
-/// The settings of a run's agents and commands, for [`Runner::provide`]. Clones share one limit on agents.
+/// The settings of a run's agents and commands, for [`runner`](Self::runner). Clones share one limit on agents.
 ///
 /// ```
 /// # extern crate smithers_core as smithers;
@@ -82,9 +82,9 @@ impl Agents {
         Env::default().get(name).iter().try_fold(self, |agents, value| agents.secret(value))
     }
 
-    /// A runner that provides these settings.
+    /// A runner that provides these settings, and shows the git work tree to `stall_after`.
     pub fn runner(self) -> Runner {
-        Runner::new().provide(self)
+        Runner::new().provide(self).provide(crate::git::fingerprint())
     }
 
     pub(crate) fn of(step: &Step) -> Self {

@@ -95,7 +95,7 @@ impl Flags {
     pub fn runner(&self) -> anyhow::Result<Runner> {
         let script = self.agent_script.as_ref().map(ScriptedAgent::from_file).transpose()?;
         let agents = Agents::new().max_agents(self.max_agents);
-        let runner = crate::runner(script.into_iter().fold(agents, Agents::scripted));
+        let runner = script.into_iter().fold(agents, Agents::scripted).runner();
         let budgets = [
             self.max_cost.map(StopCondition::Cost),
             self.max_tokens.map(StopCondition::TotalTokens),

@@ -21,7 +21,7 @@ use smithers_core::engine::Step;
 pub use self::causes::{CheckFailed, Conflict, needs_repair};
 use self::command::Git;
 pub use self::commit::Commit;
-pub use self::fingerprint::fingerprint;
+pub(crate) use self::fingerprint::fingerprint;
 pub use self::merge::Merge;
 use self::tree::Tree;
 pub use self::worktree::Worktree;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use smithers::{Task, Wait, create_signal, workflow};
-use smithers_agents::git::{Commit, Merge, Worktree, fingerprint};
+use smithers_agents::git::{Commit, Merge, Worktree};
 use smithers_agents::{Agent, ClaudeCode, use_dir};
 use smithers_testkit::{MockApi, Response};
 
@@ -170,7 +170,7 @@ async fn only_a_change_to_the_loops_own_files_is_progress() {
         [("echo x >>new.txt", 4), ("git commit -qm x --allow-empty", 4), ("echo x >>x.env", 2)]
     {
         let project = Project::new().await;
-        let runner = project.runner(&project.sandbox.dir(), "first").provide(fingerprint());
+        let runner = project.runner(&project.sandbox.dir(), "first");
         let flow = workflow! {
             <Worktree branch="w">
                 <Ralph max_iterations=4 stall_after=1 allow_limit><Sh run={change} /></Ralph>
