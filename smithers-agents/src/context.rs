@@ -30,8 +30,8 @@ use crate::{Agent, ScriptedAgent, Secrets};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Agents {
-    /// `None` for a limit of 0.
-    slots: Option<Arc<Semaphore>>,
+    pub(crate) max_agents: usize,
+    slots: Arc<Semaphore>,
     pub(crate) script: Option<ScriptedAgent>,
     backoff: Option<Duration>,
     dir: Option<PathBuf>,
@@ -40,8 +40,8 @@ pub struct Agents {
 
 impl Default for Agents {
     fn default() -> Self {
-        let secrets = Secrets::from_env();
-        Self { slots: None, script: None, backoff: None, dir: None, secrets }.max_agents(MAX_AGENTS)
+        let (slots, secrets) = (Semaphore::new(MAX_AGENTS).into(), Secrets::from_env());
+        Self { max_agents: MAX_AGENTS, slots, script: None, backoff: None, dir: None, secrets }
     }
 }
 
@@ -53,8 +53,8 @@ impl Agents {
 
     /// How many agents may run at once. A step that is waiting to try again takes no place.
     pub fn max_agents(self, limit: usize) -> Self {
-        let slots = (limit > 0).then(|| Semaphore::new(limit.min(Semaphore::MAX_PERMITS)).into());
-        Self { slots, ..self }
+        let slots = Semaphore::new(limit.min(Semaphore::MAX_PERMITS)).into();
+        Self { max_agents: limit, slots, ..self }
     }
 
     /// Plays `script` in place of every agent.
@@ -96,9 +96,10 @@ impl Agents {
     }
 
     pub(crate) async fn slot(&self, step: &Step) -> Result<OwnedSemaphorePermit, Halt> {
-        let none = || Halt::fail("the limit on agents is 0, so none can run; make it 1 or more");
-        let slots = self.slots.clone().ok_or_else(none)?;
-        Ok(step.unless_interrupted(slots.acquire_owned()).await??)
+        if self.max_agents == 0 {
+            return Err(Halt::fail("the limit on agents is 0, so none can run; make it 1 or more"));
+        }
+        Ok(step.unless_interrupted(self.slots.clone().acquire_owned()).await??)
     }
 }
 

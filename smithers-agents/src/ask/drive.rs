@@ -13,7 +13,7 @@ use super::course::{Consequence, Next, Say, Terms};
 use super::record::{Logbook, Observers, Recorder};
 use super::roster::{Member, enlist};
 use super::{AgentResult, ConfiguredAgent, NamedConversation};
-use crate::agent::{Conversation, Entry, Failure, Outcome, Reply, Request, Settings};
+use crate::agent::{Conversation, Entry, Failure, FailureKind, Outcome, Reply, Request, Settings};
 use crate::context::{Agents, supervision};
 use crate::executor::{AttemptId, Executor, Job, use_executor};
 use crate::schema::InvalidAnswer;
@@ -39,6 +39,8 @@ struct Driver<'a> {
     logbook: Logbook<'a>,
     /// The attempt whose reply is being judged.
     replied: Option<Attempt>,
+    /// Whether an equal share of a cost budget has proved too small.
+    needs_more: bool,
 }
 
 pub(super) async fn run(
@@ -71,8 +73,17 @@ pub(super) async fn run(
     let mut logbook = Logbook { step, course, conversation: conversation.as_ref() };
     logbook.turn_to(logbook.course.current);
     let members = &members;
-    let driver =
-        Driver { step, agents, executor, members, request, observers, logbook, replied: None };
+    let driver = Driver {
+        step,
+        agents,
+        executor,
+        members,
+        request,
+        observers,
+        logbook,
+        replied: None,
+        needs_more: false,
+    };
     Box::pin(driver.run(judge)).await
 }
 
@@ -159,15 +170,20 @@ impl Driver<'_> {
             step.notice(format!("{from} is not available, so {to} takes over"));
         }
         self.logbook.turn_to(lane);
+        let ways = if self.needs_more { 1 } else { self.agents.max_agents };
+        // A script's cost is counted as its turn begins, so nothing need be set aside for it.
+        let share = if member.is_scripted { None } else { step.share_cost(ways).await? };
         let mut attempt = step.agent_attempt(member.name(), settings.model.as_deref()).await?;
         let new_id = member.agent.new_conversation_id();
         let flight = self.logbook.change(|course| course.on_start(new_id))?;
+        let remaining = step.remaining_cost();
+        let max_cost_usd = remaining.map(|all| share.as_ref().map_or(all, |it| it.usd().min(all)));
         let request = Request {
             step: self.request.step.clone(),
             prompt: self.prompt(&flight.conversation),
             schema: self.request.schema.clone(),
             conversation: flight.conversation,
-            settings: Settings { max_cost_usd: step.remaining_cost(), ..settings.clone() },
+            settings: Settings { max_cost_usd, ..settings.clone() },
         };
         let supervision = supervision(step);
         attempt.log(Entry::Prompt { text: supervision.secrets.redact(&request.prompt) }).await?;
@@ -187,7 +203,9 @@ impl Driver<'_> {
         let outcome = self.executor.run_agent(&*member.agent, &request, job).await;
         recorder.spend(outcome.spend);
         let halt = recorder.halt;
-        self.conclude(member, attempt, outcome, halt)
+        // Without spend, going on might never end.
+        let has_budget_left = max_cost_usd < remaining && outcome.spend.usage.cost_usd > Some(0.0);
+        self.conclude(member, attempt, outcome, halt, has_budget_left)
     }
 
     /// Nothing here awaits, so the outcome, its spend and all that follows from it commit together.
@@ -197,10 +215,11 @@ impl Driver<'_> {
         attempt: Attempt,
         outcome: Outcome,
         halt: Option<Halt>,
+        has_budget_left: bool,
     ) -> Result<(), Halt> {
         let step = self.step;
         member.note_outcome(step, &outcome)?;
-        let failure = outcome.result.as_ref().err().cloned();
+        let mut failure = outcome.result.as_ref().err().cloned();
         let denied = outcome.result.iter().flat_map(|reply| &reply.denied);
         for (tool, remedy) in denied.map(|it| (&it.tool, &it.remedy)).collect::<BTreeMap<_, _>>() {
             step.lasting_notice(format!(
@@ -222,6 +241,13 @@ impl Driver<'_> {
                 let is_ours = supervision(step).stop.is_requested();
                 if is_ours { Some(Halt::Interrupted) } else { failure.as_ref().map(failed) }
             }),
+            Consequence::Exhausted(_) if has_budget_left => {
+                self.needs_more = true;
+                let message =
+                    "it used up its share of the cost budget, and goes on if more is free";
+                failure = Some(Failure::new(FailureKind::Budget, message));
+                halt
+            }
             Consequence::Exhausted(reason) => Some(step.exhaust(reason)),
             Consequence::LimitedUntil(until) => member.note_limit(step, until).err().or(halt),
             Consequence::StartingAfresh => {

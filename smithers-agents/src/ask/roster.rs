@@ -34,7 +34,7 @@ pub(super) struct Member {
     /// The vendor, or the script in its place.
     pub agent: Arc<dyn Agent>,
     account: Account,
-    is_scripted: bool,
+    pub is_scripted: bool,
 }
 
 /// Refuses a setting that any alternative cannot honour now, not on the night when it is first needed.

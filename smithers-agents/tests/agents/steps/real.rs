@@ -136,3 +136,22 @@ async fn killed_in_the_middle_of_a_tool_it_continues_its_conversation() {
     assert!(api.was_sent(1, "touch started") && api.was_sent(1, "cut short"));
     assert_eq!(outcome.spend.output_tokens, 100);
 }
+
+#[tokio::test]
+#[ignore = "needs the real CLIs: run .ci/install-clis"]
+async fn agents_that_never_finish_overshoot_a_shared_cost_budget_by_one_call_each() {
+    let trial = Trial::new().await;
+    let api = MockApi::with(|_| Response::tool("Glob", serde_json::json!({"pattern": "*"})));
+    let agent = either(&trial, true, &api);
+    let once = workflow! { <Ask agent={agent} max_turns=1>"Work."</Ask> };
+    let price =
+        Agents::new().dir(trial.sandbox.dir()).runner().run(once).await.unwrap_err().spend.cost_usd;
+
+    let agent = either(&trial, true, &api);
+    let workflow =
+        workflow! { <Parallel> for _n in 0..3 { <Ask agent={agent}>"Work."</Ask> } </Parallel> };
+    let runner = trial.runner().limit(StopCondition::Cost(price * 9.5));
+    assert_eq!(runner.run(workflow).await.unwrap_err().status(), Status::Exhausted);
+    let calls = api.requests().len() - 1;
+    assert!((10..=12).contains(&calls), "{calls}");
+}

@@ -136,3 +136,43 @@ async fn codex_is_refused_under_a_cost_budget_even_as_a_fallback() {
         assert!(failure.message.contains("token budget") && script.requests().is_empty());
     }
 }
+
+/// Claude Code at work on a task that costs `$NEED` dollars in all, in calls of one dollar.
+const SPENDER: &str = r#"for arg; do case $arg in --max-budget-usd=*) limit=${arg#*=} ;; esac; done
+    echo "$limit" >>limits
+    until test "$(wc -l <limits)" -ge "$TOGETHER"; do sleep 0.05; done
+    touch "$ME"; spent=0; end='"error_max_budget_usd","is_error":true'
+    while awk "BEGIN { exit !($spent < $limit) }"; do
+        spent=$((spent + 1)); echo >>"$ME"; echo >>bill
+        if test "$(wc -l <"$ME")" -ge "$NEED"; then end='"success","is_error":false'; break; fi
+    done
+    echo "{\"type\":\"result\",\"subtype\":$end,\"total_cost_usd\":$(wc -l <"$ME")}""#;
+
+/// The status, what was really spent, and the limit of each attempt, under a budget of $20.
+async fn spend_together(needs: &[u32]) -> (Status, usize, String) {
+    let trial = Trial::new().await;
+    let env = trial.fake_claude(SPENDER).set("TOGETHER", needs.len().min(4).to_string());
+    let workflow = workflow! {
+        <Parallel>
+            for (me, need) in needs.iter().enumerate() key me {
+                <Claude env={env.clone().set("ME", me.to_string()).set("NEED", need.to_string())}>"Work."</Claude>
+            }
+        </Parallel>
+    };
+    let ended = trial.runner().limit(StopCondition::Cost(20.0)).run(workflow).await;
+    let read = |file| trial.sandbox.read(file).unwrap();
+    let status = ended.map_or_else(|error| error.status(), |outcome| outcome.status());
+    (status, read("project/bill").len(), read("project/limits").replace('\n', " "))
+}
+
+#[tokio::test]
+async fn agents_that_run_at_once_keep_to_one_cost_budget() {
+    let (status, spent, limits) = spend_together(&[100; 6]).await;
+    assert_eq!((status, spent, limits.as_str()), (Status::Exhausted, 20, "5 5 5 5 "));
+}
+
+#[tokio::test]
+async fn an_agent_that_needs_more_than_its_share_gets_what_the_others_leave() {
+    let (status, spent, limits) = spend_together(&[15, 1, 1, 1]).await;
+    assert_eq!((status, spent), (Status::Completed, 18), "{limits}");
+}
