@@ -19,7 +19,8 @@ impl fmt::Display for Conflict {
         write!(
             f,
             "the merge left conflicts in {}; edit each to keep what both sides meant, and remove the \
-             conflict markers",
+             conflict markers. One without markers is binary, or one side deleted or moved it: write it as \
+             it should be, or else `git add` or `git rm` it",
             listed(&self.files)
         )
     }

@@ -16,7 +16,7 @@ pub(super) const PLANNED: &str = "planned";
 /// Commits every change in the work tree of its directory, new files included.
 ///
 /// It gives the commit's id, or `None` if nothing had changed. It concludes a merge that is under
-/// way, and fails with a [`Conflict`](super::Conflict) while markers remain. No hook runs.
+/// way, and fails with a [`Conflict`](super::Conflict) while one is unresolved. No hook runs.
 #[component]
 pub fn Commit(
     /// The commit message.

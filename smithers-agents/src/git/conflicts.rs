@@ -2,8 +2,9 @@
 //!
 //! The index cannot say: an agent may leave a resolved file unstaged, or commit one with its markers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -14,10 +15,13 @@ use super::files::Note;
 use super::tree::Tree;
 
 /// The files in which two commits disagreed.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Conflicts {
     files: BTreeSet<String>,
     sides: Vec<String>,
+    /// When git wrote each file that has no markers, because it is binary or one side deleted it.
+    #[serde(default)]
+    unmarked: BTreeMap<String, SystemTime>,
 }
 
 impl Conflicts {
@@ -35,24 +39,43 @@ impl Conflicts {
             return Ok(None);
         }
         let sides = [tree.resolve("HEAD").await?, tree.resolve("MERGE_HEAD").await?];
-        Ok(Some(Self { files, sides: sides.into_iter().flatten().collect() }))
+        Ok(Some(Self { files, sides: sides.into_iter().flatten().collect(), ..Self::default() }))
+    }
+
+    /// Notes them, as a merge has just left them.
+    pub async fn record(&mut self, tree: &Tree) -> Result<()> {
+        for file in &self.files {
+            if let Some(time) = written_at(tree, file)
+                && !self.has_markers(tree, file).await?
+            {
+                self.unmarked.insert(file.clone(), time);
+            }
+        }
+        Self::note(tree).write(self)
     }
 
     pub fn into_error(self) -> anyhow::Error {
         Failure::caused_by(&Conflict { files: self.files.into_iter().collect() }).into()
     }
 
-    /// Fails with a [`Conflict`] while any file that had one still has markers.
+    /// Fails with a [`Conflict`] while any file that had one still has markers, or never had any and has
+    /// been neither written, deleted nor staged.
     pub async fn require_resolved(tree: &Tree) -> Result<()> {
         let mut files = BTreeSet::new();
-        for conflicts in [Self::note(tree).read()?, Self::unmerged(tree).await?].iter().flatten() {
+        let unmerged = Self::unmerged(tree).await?.unwrap_or_default();
+        for conflicts in Self::note(tree).read()?.iter().chain([&unmerged]) {
             for file in &conflicts.files {
-                if conflicts.has_markers(tree, file).await? {
+                let is_untouched = unmerged.files.contains(file)
+                    && conflicts
+                        .unmarked
+                        .get(file)
+                        .is_some_and(|&then| written_at(tree, file) == Some(then));
+                if is_untouched || conflicts.has_markers(tree, file).await? {
                     files.insert(file.clone());
                 }
             }
         }
-        if files.is_empty() { Ok(()) } else { Err(Self { files, sides: Vec::new() }.into_error()) }
+        if files.is_empty() { Ok(()) } else { Err(Self { files, ..Self::default() }.into_error()) }
     }
 
     /// Lines that only look like markers, such as a heading's underline, were there before.
@@ -69,6 +92,10 @@ impl Conflicts {
         let is_left = |kind: usize| now[kind] > before[kind] && (kind != 0 || before[0] == 0);
         Ok((0..4).any(is_left))
     }
+}
+
+fn written_at(tree: &Tree, file: &str) -> Option<SystemTime> {
+    tree.dir.join(file).symlink_metadata().ok()?.modified().ok()
 }
 
 /// How many lines are markers, for each of `=`, `<`, `|` and `>`.

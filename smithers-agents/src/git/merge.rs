@@ -201,8 +201,8 @@ impl Landing<'_> {
             tip,
         ];
         let run = writer.on_tree(writer.attempt(&args, "")).await?;
-        if let Some(conflicts) = Conflicts::unmerged(&writer).await? {
-            Conflicts::note(&writer).write(&conflicts)?;
+        if let Some(mut conflicts) = Conflicts::unmerged(&writer).await? {
+            conflicts.record(&writer).await?;
             return Err(conflicts.into_error().into());
         }
         writer.output(&args, run)?;

@@ -101,6 +101,32 @@ async fn a_conflict_is_concluded_only_when_its_markers_are_gone() {
 }
 
 #[tokio::test]
+async fn a_conflict_without_markers_is_concluded_only_when_someone_has_decided() {
+    for (ours, theirs, decision, landed) in [
+        ("echo w >a.txt", "rm a.txt", "git add a.txt", "w"),
+        ("rm a.txt", "echo main >a.txt", "rm a.txt", "gone"),
+        (r"printf 'w\0' >a.txt", r"printf 'main\0' >a.txt", "echo both >a.txt", "both"),
+    ] {
+        let (project, seen) = (Project::new().await, create_signal(Vec::new()));
+        project
+            .completes(workflow! {
+                <Worktree branch="w">
+                    <Sh run={format!("{ours}; {}", meanwhile(theirs))} />
+                    for repair in ["true", "echo elsewhere >b.txt", decision] {
+                        <Sh run={repair} />
+                        let merged = <Try><Merge /></Try>;
+                        seen.update(|seen| seen.push(merged.clone().err().and_then(|failure| failure.cause::<Conflict>())));
+                    }
+                </Worktree>
+            })
+            .await;
+        let conflict = || Some(Conflict { files: vec!["a.txt".into()] });
+        assert_eq!(seen.get(), [conflict(), conflict(), None], "{ours}");
+        assert_eq!(project.sh("cat a.txt 2>/dev/null || echo gone"), landed);
+    }
+}
+
+#[tokio::test]
 async fn a_conflict_that_failed_the_run_can_be_resolved_by_hand() {
     let project = Project::new().await;
     let flow = || {
