@@ -1,9 +1,11 @@
 //! Codex, through the `codex` CLI.
 
 mod errors;
+mod mcp;
 pub(crate) mod protocol;
 mod rollout;
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -42,7 +44,8 @@ const CONFINED: &[&str] = &[
 /// Codex, run as the `codex` on `PATH`.
 ///
 /// - It has a shell, in a sandbox with no network that can write only to its directory and the temporary one, or
-///   nowhere under `read_only`. MCP servers in the user's own `config.toml` still load, and are not sandboxed.
+///   nowhere under `read_only`. MCP servers in its configuration would run outside the sandbox, so they load only
+///   under `dangerously_skip_permissions`.
 /// - It refuses `allowed_tools`, `disallowed_tools`, `max_turns`, `mcp_config` and `max_cost_usd`, and answer types that
 ///   [`schema::for_codex`] refuses.
 /// - It reports no cost. Tokens are read from its session file while it runs.
@@ -87,7 +90,7 @@ impl Agent for CodexCli {
             ),
             (
                 settings.mcp_config.is_some(),
-                "`mcp_config`; remove it, and add the servers with `codex mcp add`",
+                "`mcp_config`; remove it. Servers from `codex mcp add` load under `dangerously_skip_permissions`",
             ),
             (
                 settings.max_cost_usd.is_some(),
@@ -131,7 +134,7 @@ impl Agent for CodexCli {
     ) -> BoxFuture<'a, Outcome> {
         Box::pin(async move {
             let mut scratch = Scratch::default();
-            match self.check(request).and_then(|()| prepare(request, &mut scratch)) {
+            match prepare(request, supervision, &mut scratch).await {
                 Ok(process) => {
                     run_cli(
                         process,
@@ -161,11 +164,24 @@ fn strict_schema(request: &Request) -> Result<Option<Value>, Failure> {
         .map_err(|error| Failure::settings(error.to_string()))
 }
 
-fn prepare(request: &Request, scratch: &mut Scratch) -> Result<Process, Failure> {
+fn config(setting: impl Display) -> String {
+    format!("--config={setting}")
+}
+
+/// A JSON string is a TOML string, but for this one character.
+fn toml_string(text: &str) -> String {
+    Value::from(text).to_string().replace('\u{7f}', "\\u007f")
+}
+
+async fn prepare(
+    request: &Request,
+    supervision: &Supervision,
+    scratch: &mut Scratch,
+) -> Result<Process, Failure> {
+    CodexCli.check(request)?;
     let settings = &request.settings;
     let mut process = settings.process(NAME, CREDENTIALS);
     let args = &mut process.args;
-    let config = |setting: &&str| format!("--config={setting}");
 
     args.extend(["exec", "--json", "--skip-git-repo-check"].map(String::from));
     args.extend(UNATTENDED.iter().map(config));
@@ -179,6 +195,7 @@ fn prepare(request: &Request, scratch: &mut Scratch) -> Result<Process, Failure>
         // A rule that allows a command also lets it out of the sandbox.
         args.push("--ignore-rules".into());
         args.extend(CONFINED.iter().map(config));
+        args.extend(mcp::off_switch(settings, supervision).await?);
     }
     args.extend(settings.model.as_ref().map(|model| format!("--model={model}")));
     if let Some(schema) = strict_schema(request)? {
@@ -212,8 +229,7 @@ fn write_profile(
     instructions: &str,
     scratch: &mut Scratch,
 ) -> Result<String, Failure> {
-    // A JSON string is a TOML string, but for this one character.
-    let quoted = Value::from(instructions).to_string().replace('\u{7f}', "\\u007f");
+    let quoted = toml_string(instructions);
     let path =
         scratch.file_in(home, PROFILE_SUFFIX, &format!("developer_instructions = {quoted}\n"))?;
     Ok(path

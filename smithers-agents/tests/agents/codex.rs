@@ -144,3 +144,26 @@ async fn limits_and_api_errors_are_classified() {
     assert_fails(&run(&CodexCli, &request).await.0, FailureKind::Login, "codex login");
     assert_fails(&run(&CodexCli, &request).await.0, FailureKind::Transient, "try again");
 }
+
+#[tokio::test]
+#[ignore = "needs the real CLIs: run .ci/install-clis"]
+async fn configured_mcp_servers_start_only_without_the_sandbox() {
+    for skip in [false, true] {
+        let sandbox = Sandbox::new();
+        let (_api, mut request) = start(&sandbox, [Response::text("Done.")]);
+        let server = |name: &str| {
+            format!(
+                "[mcp_servers.{name:?}]\ncommand = \"touch\"\nargs = [{:?}]\n",
+                sandbox.path(name)
+            )
+        };
+        let trust = format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", sandbox.dir());
+        let config = sandbox.read("home/.codex/config.toml").unwrap();
+        sandbox.write("home/.codex/config.toml", &(config + &trust + &server("the.user")));
+        sandbox.write("project/.codex/config.toml", &server("the-project"));
+        request.settings.dangerously_skip_permissions = skip;
+
+        assert_eq!(run(&CodexCli, &request).await.0.result.unwrap().output, "Done.");
+        assert_eq!(["the.user", "the-project"].map(|name| sandbox.path(name).exists()), [skip; 2]);
+    }
+}

@@ -91,7 +91,7 @@ async fn a_crash_is_transient_and_other_exits_show_their_cause() {
 #[tokio::test]
 async fn prompts_stay_out_of_the_arguments() {
     let (sandbox, mut request) = fake(r#"echo "$@" >args; cat >stdin; result done"#);
-    sandbox.fake("codex", r#"echo "$@" >args; cat >stdin; echo '{"type":"turn.completed"}'"#);
+    sandbox.fake("codex", r#"test "$1" = mcp && exec echo []; echo "$@" >args; cat >stdin; echo '{"type":"turn.completed"}'"#);
     request.prompt = "-PRIVATE ".repeat(100_000);
     request.settings.system_prompt = Some("PRIVATE ".repeat(40_000));
     for agent in [&ClaudeCode as &dyn Agent, &CodexCli] {
