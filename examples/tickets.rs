@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smithers::prelude::*;
+use smithers::{Halt, engine::container};
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 struct Plan {
@@ -34,6 +35,8 @@ struct Review {
     feedback: String,
 }
 
+/// The ids of the tickets that have landed.
+type Landed = Signal<BTreeSet<String>>;
 /// The latest objection to each ticket's work, by id.
 type Objections = Signal<BTreeMap<String, String>>;
 
@@ -58,7 +61,7 @@ fn tickets(
 
              {goal}"
         </Claude>;
-        <Orchestration on_error={|_| report(&plan.data, &landed.get(), &objections.get())}>
+        <Account plan={&plan.data} landed={landed} objections={objections}>
             <Parallel max_concurrency=4 keep_going>
                 for ticket in plan.data.tickets.iter().filter(|t| landed.with(|l| t.needs.is_subset(l))) key ticket.id {
                     <Worktree branch={format!("ticket/{}", ticket.id)}>
@@ -70,7 +73,7 @@ fn tickets(
             if landed.with(BTreeSet::len) < plan.data.tickets.len() {
                 <Fail reason="some tickets wait on dependencies that never landed" />
             }
-        </Orchestration>
+        </Account>
     }
 }
 
@@ -117,15 +120,26 @@ fn Deliver(ticket: &Ticket, check: String, approve: bool, objections: Objections
     }
 }
 
-/// Says which tickets did not land, and why.
-fn report(plan: &Plan, landed: &BTreeSet<String>, objections: &BTreeMap<String, String>) {
-    for Ticket { id, needs, .. } in plan.tickets.iter().filter(|t| !landed.contains(&t.id)) {
-        match objections.get(id) {
-            Some(objection) => {
-                eprintln!("{id:?} did not land; it last came back because {objection:?}")
-            }
-            None if needs.is_subset(landed) => eprintln!("{id:?} did not land; it did not finish"),
-            None => eprintln!("{id:?} did not land; it waits on {:?}", needs - landed),
+/// Adds to its children's failure which tickets did not land, and why.
+#[component]
+fn Account<T>(
+    plan: &Plan,
+    landed: Landed,
+    objections: Objections,
+    children: Children<T>,
+) -> Workflow<T> {
+    container(async move |_| {
+        let ended = children.run().await;
+        let Err(Halt::Failed(failure)) = ended else { return ended };
+        let (landed, objections, mut lines) = (landed.get(), objections.get(), String::new());
+        for Ticket { id, needs, .. } in plan.tickets.iter().filter(|t| !landed.contains(&t.id)) {
+            let why = match objections.get(id) {
+                Some(objection) => format!("it last came back because {objection:?}"),
+                None if needs.is_subset(&landed) => "it did not finish".into(),
+                None => format!("it waits on {:?}", needs - &landed),
+            };
+            lines += &format!("{id:?} did not land; {why}\n");
         }
-    }
+        Err(anyhow::Error::from(failure).context(lines + "The cause").into())
+    })
 }

@@ -120,6 +120,9 @@ fn a_cycle_of_dependencies_fails() {
     command.env("GIT_DIR", sandbox.path("tmp")).env("GIT_INDEX_FILE", sandbox.path("tmp/index"));
     run(&mut command).expect(1).says(r#""hen" did not land; it waits on {"egg"}"#);
     assert_eq!(repo.sh("git log --format=%s; git status --porcelain"), "Do free\nStart");
+    let events = run(command.arg("--json")).expect(1).stdout;
+    let outcome = events.lines().last().unwrap();
+    assert!(outcome.contains(r#"\"egg\" did not land"#), "{outcome}");
 }
 
 #[tokio::test]
