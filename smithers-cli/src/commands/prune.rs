@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::{Span, SpanRelativeTo, Timestamp};
-use smithers_db::{Db, Execution, Page};
+use smithers_db::{Db, Execution, Page, display};
 
 use super::Console;
 use crate::runs::{self, count};
@@ -18,6 +18,9 @@ pub struct Prune {
     /// Only runs that ended at least this long ago, such as `12h`, `2w` or `0s`
     #[arg(long, value_name = "AGE", default_value = "7d", value_parser = parse_age)]
     older_than: i128,
+    /// Also runs that a program named, though their next pass would start from their keys
+    #[arg(long)]
+    named: bool,
     /// Delete without asking
     #[arg(short, long)]
     yes: bool,
@@ -37,10 +40,20 @@ impl Prune {
     pub(super) async fn run(self, console: &mut Console) -> Result<()> {
         let (db, clock) = (console.open().await?, console.clock);
         let all = db.executions().list(Page::ALL).await?;
-        let doomed = doomed(&all, |end| i128::from(clock.span(end, None)) >= self.older_than);
+        let mut doomed = Vec::new();
+        for run in obsolete(&all, |end| i128::from(clock.span(end, None)) >= self.older_than) {
+            if self.named || !carries_keys(&db, run).await? {
+                doomed.push(run);
+            } else {
+                let id = display::line(&run.id, usize::MAX);
+                console.say(&format!(
+                    "Keeping {id}, whose next pass starts from its keys; `--named` deletes it."
+                ))?;
+            }
+        }
         let (number, kept) = (count(doomed.len() as u64, "finished run"), all.len() - doomed.len());
         if doomed.is_empty() {
-            console.say("No finished run is old enough to delete; see `--older-than`.")?;
+            console.say("There is nothing to delete; see `--older-than`.")?;
             return if self.yes { compact(console, &db, size(&db)).await } else { Ok(()) };
         }
         let row = |run: &&Execution| {
@@ -69,8 +82,13 @@ fn ended(run: &Execution) -> Timestamp {
     run.ended_at.unwrap_or(run.started_at)
 }
 
-/// The runs to delete out of `all`, which is newest first.
-fn doomed(all: &[Execution], is_old: impl Fn(Timestamp) -> bool) -> Vec<&Execution> {
+/// A launcher gives each pass a new id, but a program that chooses the id comes back to its keys.
+async fn carries_keys(db: &Db, run: &Execution) -> Result<bool> {
+    Ok(run.launch.is_none() && db.with_execution(&run.id).state().history_length().await? > 0)
+}
+
+/// The old runs that no command line needs, out of `all`, which is newest first.
+fn obsolete(all: &[Execution], is_old: impl Fn(Timestamp) -> bool) -> Vec<&Execution> {
     fn command(run: &Execution) -> Option<(&str, &Path, &str)> {
         run.launch.as_ref().map(|launch| (&*launch.workflow, &*launch.dir, &*launch.params))
     }

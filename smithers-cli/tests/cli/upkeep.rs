@@ -75,6 +75,23 @@ async fn prune_frees_space_and_never_brings_an_abandoned_run_back() {
     assert_eq!(sandbox.json("reports --json").as_array().unwrap().len(), 1);
 }
 
+#[tokio::test]
+async fn prune_spares_the_keys_that_a_named_run_comes_back_to() {
+    let sandbox = Sandbox::new();
+    let db = sandbox.db("monthly").await;
+    db.state().set("invoiced", 41).await.unwrap();
+    db.attach(None).await.unwrap().journal.finish(Status::Completed, None).await.unwrap();
+    db.close().await.unwrap();
+    let prune = |flags: &[&str]| {
+        let mut prune = std::process::Command::new(env!("CARGO_BIN_EXE_smithers"));
+        prune.args(["prune", "--older-than", "0s", "--yes"]).args(flags).current_dir(&sandbox.dir);
+        String::from_utf8(prune.output().unwrap().stdout).unwrap()
+    };
+    assert!(prune(&[]).starts_with("Keeping monthly, "));
+    assert_eq!(sandbox.json("state get invoiced"), 41);
+    assert!(prune(&["--named"]).contains("Deleted 1 run."));
+}
+
 #[test]
 fn new_writes_a_project_and_overwrites_nothing() {
     let sandbox = Sandbox::new();
