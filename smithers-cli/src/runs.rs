@@ -1,9 +1,12 @@
 //! Finding runs, and what every view says about one.
 
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use smithers_db::inspect::{Inspection, OpenWait};
-use smithers_db::{Db, Execution, Page, Question, Status};
+use smithers_db::{Db, Execution, Page, Question, Status, display};
 
 use crate::clock::Clock;
 use crate::labels;
@@ -41,6 +44,14 @@ pub async fn list(db: &Db, page: Page) -> Result<Vec<Inspection>> {
     Ok(runs)
 }
 
+/// The arguments that name `db`'s run in a command typed in this directory.
+pub fn target(db: &Db) -> String {
+    static FOUND_HERE: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| smithers_db::locate(&std::env::current_dir().ok()?).canonicalize().ok());
+    let path = db.path().and_then(|path| path.canonicalize().ok());
+    display::target(db.execution_id(), path.as_deref().filter(|_| path != *FOUND_HERE))
+}
+
 /// The name of the workflow's function, or of its crate if that is `main`.
 pub fn workflow(run: &Execution) -> &str {
     let name = run
@@ -66,9 +77,7 @@ pub fn questions(run: &Inspection) -> impl Iterator<Item = (&OpenWait, &Question
 
 /// What matters most about a run besides its status: a question, why it ended, or another wait.
 pub fn headline(run: &Inspection, clock: Clock) -> String {
-    let describe = |wait: &OpenWait| {
-        smithers_db::display::waiting(&wait.waiting, clock.now().as_millisecond())
-    };
+    let describe = |wait: &OpenWait| display::waiting(&wait.waiting, clock.now().as_millisecond());
     let asked = questions(run).map(|(wait, _)| wait).find(|wait| wait.queued_answer.is_none());
     (asked.map(describe).or_else(|| run.execution.reason.as_deref().map(labels::brief_reason)))
         .or_else(|| run.waits.first().filter(|_| run.is_live()).map(describe))

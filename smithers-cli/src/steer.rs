@@ -92,7 +92,7 @@ pub async fn reply(run: &Inspection, request: Option<Seq>, reply: Reply) -> Resu
         Route::Stored(()) => format!(
             "{done} {path}{}. The run is not running, and will read this after `smithers resume {}`.",
             if wait.queued_answer.is_some() { ", in place of the earlier answer" } else { "" },
-            run.execution.id,
+            runs::target(&run.db),
         ),
     })
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use smithers_db::display::quote;
 use smithers_db::{Launch, locate};
 
 use super::flags::Flags;
@@ -66,16 +67,6 @@ impl Invocation {
 /// Whether `launch` had scripted agents.
 pub fn is_scripted(launch: &Launch) -> bool {
     launch.params.starts_with(SCRIPTED)
-}
-
-/// `word` as a shell reads it back.
-pub fn quote(word: impl AsRef<OsStr>) -> String {
-    let word = word.as_ref().to_string_lossy();
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=:,+@".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.into_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 fn refuse_collisions(parameters: &Command) -> Result<(), clap::Error> {

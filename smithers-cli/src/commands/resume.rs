@@ -39,6 +39,10 @@ impl Resume {
         let (program, dir) = (launch.exe.display(), launch.dir.display());
         ensure!(launch.dir.is_dir(), "run {id} worked in {dir}, which is gone; put it back");
         db.close().await?;
+        // The database may have been moved or copied since the arguments were stored.
+        if let Some(path) = &console.path {
+            self.flags.splice(..0, ["--db".into(), std::path::absolute(path)?.into()]);
+        }
 
         // The stored arguments come last, as they may end in `--` or a subcommand.
         let mut command = Command::new(&launch.exe);

@@ -47,7 +47,7 @@ impl Show {
         waits(out, &run, clock, if self.all { usize::MAX } else { MOST_WAITS })?;
         if runs::can_resume(&run.execution) {
             out.put(DIM, "\nGo on with: ")?;
-            out.line(PLAIN, &format!("smithers resume {}", run.execution.id))?;
+            out.line(PLAIN, &format!("smithers resume {}", runs::target(&run.db)))?;
         }
         Ok(())
     }
@@ -123,15 +123,14 @@ fn waits(out: &mut Out, run: &Inspection, clock: Clock, most: usize) -> io::Resu
         out.put(ALERT, "\n◆ ")?.put(BOLD, &display::line(&wait.path, usize::MAX))?;
         out.line(DIM, &format!("  for {}", clock.lasted(wait.since, None)))?;
         out.block("  ", ALERT, &text)?;
-        let named = format!("{} --request {}", run.execution.id, wait.request);
         match (&wait.queued_answer, &wait.waiting.question) {
             (Some(answer), _) => out.line(DIM, &format!("  answered, not yet read: {answer}"))?,
-            (None, Some(Question::Approval { .. })) => {
-                out.line(PLAIN, &format!("  smithers approve {named}\n  smithers deny {named}"))?;
-            }
-            (None, Some(Question::Answer { schema, .. })) => {
-                out.line(PLAIN, &format!("  smithers answer {named} VALUE"))?;
-                if schema["type"] != "string" {
+            (None, Some(question)) => {
+                let target = runs::target(&run.db);
+                out.block("  ", PLAIN, &display::how_to_answer(question, wait.request, &target))?;
+                if let Question::Answer { schema, .. } = question
+                    && schema["type"] != "string"
+                {
                     out.line(DIM, &format!("  VALUE must fit {schema}"))?;
                 }
             }

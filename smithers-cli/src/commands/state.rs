@@ -126,7 +126,8 @@ async fn move_keys(
     if let Some(before) = length.checked_sub(1).filter(|_| changed > 0)
         && let Some(before) = state.nth_transition(before).await?
     {
-        out.line(DIM, &format!("`smithers state replay {before} --run {id}` puts the keys back."))?;
+        let undo = format!("smithers state replay {before} --run {}", runs::target(db));
+        out.line(DIM, &format!("`{undo}` puts the keys back."))?;
     }
     Ok(())
 }

@@ -85,6 +85,19 @@ async fn a_dead_run_takes_state_and_the_last_decision_when_it_resumes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_printed_command_works_when_pasted_into_a_shell_elsewhere() {
+    let ((sandbox, run), elsewhere) = (asking().await, Sandbox::new());
+    let mut show = elsewhere.command(&["show", "--db"]);
+    let shown = String::from_utf8(show.arg(sandbox.path()).output().unwrap().stdout).unwrap();
+    let hint = shown.lines().find(|line| line.starts_with("  smithers deny")).unwrap();
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_smithers")).parent().unwrap();
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.args(["-c", hint]).env("PATH", folder).current_dir(&elsewhere.dir);
+    assert_eq!(shell.output().unwrap().stdout, b"Denied Release/Approval.\n");
+    assert_eq!(run.await.unwrap().status(), Status::Completed);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn cancel_ends_a_run_whether_it_is_live_or_dead() {
     let (sandbox, run) = asking().await;
     assert_eq!(sandbox.line("cancel"), "Cancelled r1.\n");

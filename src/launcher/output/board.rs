@@ -10,7 +10,6 @@ use smithers_core::Event;
 use smithers_db::{Entry, Millis, Seq, Spend, Usage, Waiting, display};
 
 use super::questions::Prompt;
-use crate::launcher::invocation::quote;
 
 /// How many of a step's last lines are kept, how wide, and for how many failed steps.
 const TAIL_LINES: usize = 10;
@@ -20,7 +19,7 @@ const TAILS: usize = 100;
 pub struct Board {
     began: Instant,
     pub execution: String,
-    /// `--db`, if it was given.
+    /// `--db`, if it was given, as another directory would name it.
     database: Option<PathBuf>,
     pub steps: BTreeMap<Seq, OpenStep>,
     pub waits: BTreeMap<Seq, OpenWait>,
@@ -59,7 +58,7 @@ pub struct OpenWait {
 impl Board {
     pub fn new(database: Option<PathBuf>) -> Self {
         Self {
-            database,
+            database: database.map(|path| std::path::absolute(&path).unwrap_or(path)),
             began: Instant::now(),
             execution: String::new(),
             steps: BTreeMap::new(),
@@ -138,10 +137,7 @@ impl Board {
 
     /// The arguments by which the `smithers` command finds this run.
     pub fn target(&self) -> String {
-        match &self.database {
-            Some(path) => format!("--db {} {}", quote(path), self.execution),
-            None => self.execution.clone(),
-        }
+        display::target(&self.execution, self.database.as_deref())
     }
 
     pub fn elapsed(&self) -> Millis {

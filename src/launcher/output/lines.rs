@@ -1,7 +1,7 @@
 //! Events as lines of a log.
 
 use smithers_core::{Event, Resumed};
-use smithers_db::{Question, Seq, Spend, Usage, display, now};
+use smithers_db::{Spend, Usage, display, now};
 
 use super::board::Board;
 use super::style::{Colour, Style};
@@ -25,7 +25,10 @@ pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> O
             let why = display::waiting(waiting, now());
             let mut text = about(path, &display::cut(&why, COLUMNS));
             match &waiting.question {
-                Some(question) => text += &how_to_answer(question, *request, board),
+                Some(question) => {
+                    text += "\n";
+                    text += &display::how_to_answer(question, *request, &board.target());
+                }
                 None if detail == Detail::Quiet => return None,
                 None => {}
             }
@@ -101,12 +104,4 @@ fn counted(count: u64, noun: &str) -> String {
 fn spent(usage: &Usage) -> String {
     let cost = usage.cost_usd.map_or("cost unknown".into(), |cost| display::dollars(Some(cost)));
     format!(", {} tokens, {cost}", display::tokens(usage.tokens()))
-}
-
-fn how_to_answer(question: &Question, request: Seq, board: &Board) -> String {
-    let target = format!("--request {request} {}", board.target());
-    match question {
-        Question::Approval { .. } => format!("\nsmithers approve {target} (or deny)"),
-        Question::Answer { .. } => format!("\nsmithers answer {target} VALUE"),
-    }
 }

@@ -1,9 +1,13 @@
 //! Stored text and figures as people read them, the same in every view of a run.
 
+mod commands;
+
 use std::borrow::Cow;
 
 use serde_json::Value;
 use unicode_width::UnicodeWidthChar;
+
+pub use commands::{how_to_answer, quote, target};
 
 use crate::{Millis, Question, Spend, Waiting};
 
