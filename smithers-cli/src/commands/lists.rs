@@ -7,8 +7,8 @@ use smithers_db::{Page, Severity, display};
 
 use super::{Console, Which};
 use crate::clock::{date_and_time, time_of_day};
+use crate::runs;
 use crate::terminal::{self, ALERT, BAD, BOLD, DIM, PLAIN};
-use crate::{labels, runs};
 
 /// How much of a list to print, and in which form.
 #[derive(Args)]
@@ -100,10 +100,11 @@ impl Tasks {
             return Ok(console.out.json(&attempts)?);
         }
         let (clock, room) = (console.clock, console.out.columns / 3);
+        let is_tight = attempts.iter().any(|attempt| display::width(&attempt.task.path) > room);
         let row = |Attempt { task, standing, usage, error, .. }: Attempt| {
             let step = if task.path.is_empty() { task.component_type } else { task.path };
-            let (above, own) = labels::landmarks(&step);
-            let step = if display::width(&step) > room { above + own } else { step };
+            let (above, own) = display::landmarks(&step);
+            let step = if is_tight { above + own } else { step };
             [
                 (BOLD, task.id.to_string()),
                 (PLAIN, display::cut_start(&step, room).into()),

@@ -1,6 +1,7 @@
 //! Stored text and figures as people read them, the same in every view of a run.
 
 mod commands;
+mod paths;
 
 use std::borrow::Cow;
 
@@ -8,6 +9,7 @@ use serde_json::Value;
 use unicode_width::UnicodeWidthChar;
 
 pub use commands::{how_to_answer, quote, target};
+pub use paths::{JOINT, is_landmark, landmarks};
 
 use crate::{Millis, Question, Spend, Waiting};
 

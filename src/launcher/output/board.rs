@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use serde_json::Value;
 use smithers_core::Event;
 use smithers_db::{Entry, Millis, Seq, Spend, Usage, Waiting, display};
 
@@ -156,7 +155,7 @@ impl OpenStep {
     fn note(&mut self, entry: &Entry) {
         match entry {
             Entry::ToolCall { name, input, .. } => {
-                self.activity = format!("{name} {}", start(subject(input)));
+                self.activity = format!("{name} {}", start(display::subject(input)));
             }
             Entry::ToolResult { .. } => self.activity.clear(),
             Entry::Text { text } | Entry::Output { text } => {
@@ -174,12 +173,4 @@ impl OpenStep {
 
 fn start(text: &str) -> String {
     display::safe(&text.chars().take(TAIL_CHARS).collect::<String>()).into_owned()
-}
-
-/// The argument that says most about a tool call.
-fn subject(input: &Value) -> &str {
-    let telling = ["command", "cmd", "file_path", "pattern", "path", "url", "query", "description"];
-    let named = telling.into_iter().find_map(|name| input.get(name)?.as_str());
-    let any = || input.as_object()?.values().find_map(Value::as_str);
-    named.or_else(any).or(input.as_str()).unwrap_or_default()
 }

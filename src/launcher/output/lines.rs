@@ -8,6 +8,8 @@ use super::style::{Colour, Style};
 
 /// How much of an error or a question goes on its line.
 const COLUMNS: usize = 200;
+/// The widest path that a terminal shows whole.
+const PATH_COLUMNS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -20,10 +22,12 @@ pub enum Detail {
 
 /// The line for `event`, which `board` has already noted.
 pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> Option<String> {
+    // A log in a file keeps whole paths, which can be searched for.
+    let name = |path: &str| if detail == Detail::Live { brief(path) } else { one_line(path) };
     let (colour, verb, text) = match event {
         Event::WaitStarted { request, path, waiting } => {
             let why = display::waiting(waiting, now());
-            let mut text = about(path, &display::cut(&why, COLUMNS));
+            let mut text = about(&name(path), &display::cut(&why, COLUMNS));
             match &waiting.question {
                 Some(question) => {
                     text += "\n";
@@ -48,14 +52,14 @@ pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> O
             )
         }
         Event::Iteration { path, iteration, limit } => {
-            (Colour::Cyan, "loop", about(path, &format!("iteration {iteration} of {limit}")))
+            (Colour::Cyan, "loop", about(&name(path), &format!("iteration {iteration} of {limit}")))
         }
         Event::StepStarted { path, .. } if detail == Detail::Plain => {
-            (Colour::Dim, "start", one_line(path))
+            (Colour::Dim, "start", name(path))
         }
         Event::StepEnded { path, duration_ms, usage, error, .. } => {
             let spent = usage.as_ref().map(spent).unwrap_or_default();
-            let step = format!("{} ({}{spent})", one_line(path), display::duration(*duration_ms));
+            let step = format!("{} ({}{spent})", name(path), display::duration(*duration_ms));
             match error {
                 None => (Colour::Green, "done", step),
                 Some(error) if error == "interrupted" => (Colour::Yellow, "stop", step),
@@ -65,7 +69,7 @@ pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> O
                 }
             }
         }
-        Event::Notice { path, text, .. } => (Colour::Yellow, "note", about(path, text)),
+        Event::Notice { path, text, .. } => (Colour::Yellow, "note", about(&name(path), text)),
         _ => return None,
     };
     Some(stamped(board, style, colour, verb, &text))
@@ -90,6 +94,15 @@ pub fn one_line(path: &str) -> String {
     display::safe(path).replace(['\n', '\t'], " ")
 }
 
+/// `path` on one line, cut down to its landmarks if it is long.
+pub fn brief(path: &str) -> String {
+    if display::width(path) <= PATH_COLUMNS {
+        return one_line(path);
+    }
+    let (above, own) = display::landmarks(path);
+    one_line(&(above + own))
+}
+
 /// Such as `2 iterations, 5 steps, 12.3k tokens, cost $0.40`.
 pub fn totals(iterations: u64, steps: u64, spend: &Spend) -> String {
     let (tokens, cost) = (display::tokens(spend.tokens()), display::cost(spend));
@@ -104,4 +117,14 @@ fn counted(count: u64, noun: &str) -> String {
 fn spent(usage: &Usage) -> String {
     let cost = usage.cost_usd.map_or("cost unknown".into(), |cost| display::dollars(Some(cost)));
     format!(", {} tokens, {cost}", display::tokens(usage.tokens()))
+}
+
+#[test]
+fn a_long_path_is_shortened_only_on_a_terminal() {
+    let path = "Orchestration/Parallel/for/[docs]/Worktree/Deliver/Ralph";
+    let event = Event::Iteration { path: path.into(), iteration: 1, limit: 5 };
+    let line = |detail| describe(&event, &Board::new(None), detail, Style::new(false)).unwrap();
+    assert!(line(Detail::Live).ends_with(" loop  [docs] › Ralph: iteration 1 of 5\n"));
+    assert!(line(Detail::Plain).contains(path));
+    assert_eq!(brief("Review/if/Claude"), "Review/if/Claude");
 }

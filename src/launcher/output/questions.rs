@@ -17,7 +17,7 @@ use smithers_db::{Db, Message, Question, Receipt, Seq, display};
 use tokio::runtime::Handle;
 
 use super::Output;
-use super::lines::{Detail, one_line};
+use super::lines::{Detail, brief, one_line};
 use super::screen::is_foreground;
 use super::streams::copy;
 
@@ -71,13 +71,13 @@ impl Desk {
         // What was typed before the question was seen is no answer to it.
         tcflush(io::stdin(), QueueSelector::IFlush)?;
         let text = display::safe(question.prompt()).trim_end().replace('\n', "\n  ");
-        self.say(&format!("\n{} asks:\n  {text}\n{}", one_line(path), expected(question)));
+        self.say(&format!("\n{} asks:\n  {text}\n{}", brief(path), expected(question)));
 
         let label = match question {
             Question::Approval { .. } => "Approve? [y/n, then any note] ",
             Question::Answer { .. } => "Answer: ",
         };
-        let subject = (one_line(path), display::line(question.prompt(), usize::MAX));
+        let subject = (brief(path), display::line(question.prompt(), usize::MAX));
         while let Some(line) = self.read_line(request, &subject, label)? {
             let Some(value) = interpret(question, line.trim()) else { continue };
             match self.send(request, value)? {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use smithers_db::display::JOINT;
 use smithers_db::{Millis, display, now};
 
 use super::board::{Board, OpenStep, OpenWait};
@@ -14,7 +15,6 @@ const TREE_ROWS: usize = 16;
 const OTHER_ROWS: usize = 7;
 /// From this width there is room for each step's spend beside what it is doing.
 const WIDE: usize = 100;
-const SEPARATOR: &str = " › ";
 
 /// The rows to draw, none wider than `columns`. The last is the cursor's.
 pub fn frame(board: &Board, columns: usize, rows: usize, style: Style) -> Vec<String> {
@@ -203,14 +203,25 @@ impl Tree {
 }
 
 fn joined(labels: &[Label]) -> String {
-    labels.iter().map(|label| &*label.text).collect::<Vec<_>>().join(SEPARATOR)
+    labels.iter().map(|label| &*label.text).collect::<Vec<_>>().join(JOINT)
 }
 
-/// Leaves out the middle first: the start says which item it is, and the end which iteration.
+/// Leaves out plain containers first: keys and names say which item it is, and the last label
+/// which step or iteration.
 fn fitted(labels: &[Label], columns: usize) -> String {
-    let shortened = (2..labels.len())
-        .map(|kept| [joined(&labels[..1]), "…".into(), joined(&labels[kept..])].join(SEPARATOR));
-    let whole = joined(labels);
-    let fit = [whole.clone()].into_iter().chain(shortened).find(|t| display::width(t) <= columns);
-    fit.unwrap_or_else(|| display::cut_start(&whole, columns).into_owned())
+    let mut texts: Vec<_> = labels.iter().map(|label| &*label.text).collect();
+    while display::width(&texts.join(JOINT)) > columns
+        && let Some((_, above)) = texts.split_last()
+        && let Some(plain) = above.iter().position(|text| !display::is_landmark(text))
+    {
+        texts.remove(plain);
+    }
+    display::cut_start(&texts.join(JOINT), columns).into_owned()
+}
+
+#[test]
+fn a_narrow_heading_keeps_the_key() {
+    let labels = labels("Orchestration/Parallel/for/[docs]/Worktree/Deliver", &Board::new(None));
+    assert_eq!(fitted(&labels, 30), "[docs] › Worktree › Deliver");
+    assert_eq!(fitted(&labels, 20), "[docs] › Deliver");
 }

@@ -4,10 +4,10 @@ use std::fmt::Display;
 
 use maud::{Markup, html};
 use serde_json::Value;
-use smithers_db::display::safe;
+use smithers_db::display::{landmarks, safe};
 use smithers_db::inspect::Standing;
 
-use crate::{labels, tools};
+use crate::tools;
 
 /// The most of one text that a page holds.
 const MOST_BYTES: usize = 20_000;
@@ -37,7 +37,7 @@ pub fn text(text: &str) -> Markup {
 
 /// A path in short, with its last part standing out.
 pub fn path(path: &str) -> Markup {
-    let (above, own) = labels::landmarks(path);
+    let (above, own) = landmarks(path);
     html! { span.path title=(safe(path)) { span.above { (safe(&above)) } span.own { (text(own)) } } }
 }
 
