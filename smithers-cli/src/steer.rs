@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use smithers_db::inspect::{Inspection, OpenWait};
 use smithers_db::{Db, Error, Message, Question, Receipt, Seq, Status, display};
@@ -79,8 +79,8 @@ pub async fn reply(run: &Inspection, request: Option<Seq>, reply: Reply) -> Resu
             if approved { "Approved" } else { "Denied" },
             json!({"approved": approved, "note": note}),
         ),
-        (Reply::Answer(text), Question::Answer { schema, .. }) if schema["type"] != "string" => {
-            ("Answered", parse_value(&text)?)
+        (Reply::Answer(text), Question::Answer { schema, .. }) => {
+            ("Answered", display::parse_answer(&text, schema)?)
         }
         (Reply::Answer(text), _) => ("Answered", text.into()),
     };
@@ -95,14 +95,6 @@ pub async fn reply(run: &Inspection, request: Option<Seq>, reply: Reply) -> Resu
             runs::target(&run.db),
         ),
     })
-}
-
-/// JSON, or else plain text. What only looks like JSON is a mistake, not text.
-pub fn parse_value(text: &str) -> Result<Value> {
-    match serde_json::from_str(text) {
-        Err(_) if !text.trim_start().starts_with(['{', '[', '"']) => Ok(text.into()),
-        parsed => parsed.context("the value starts like JSON, but is not valid"),
-    }
 }
 
 /// The question that `reply` is for. It never guesses between several.

@@ -83,7 +83,8 @@ fn questions_are_asked_in_turn_and_again_after_a_refusal() {
         terminal.shows("too early");
         let running = start(&mut terminal.attach(case(&sandbox, arguments)));
         terminal.reply("(ship) asks", "Approve?", "yes go ahead\n");
-        terminal.reply("Human asks", "Answer: ", "several\n");
+        terminal.reply("Human asks", "Answer: ", "[1\n");
+        terminal.reply("starts like JSON", "Answer: ", "several\n");
         terminal.reply("does not fit", "Answer: ", "13\x7f2\n");
         running.finish().expect(0);
         assert_eq!(log(&sandbox), ["12"]);

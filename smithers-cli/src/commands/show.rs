@@ -129,7 +129,7 @@ fn waits(out: &mut Out, run: &Inspection, clock: Clock, most: usize) -> io::Resu
                 let target = runs::target(&run.db);
                 out.block("  ", PLAIN, &display::how_to_answer(question, wait.request, &target))?;
                 if let Question::Answer { schema, .. } = question
-                    && schema["type"] != "string"
+                    && !display::wants_text(schema)
                 {
                     out.line(DIM, &format!("  VALUE must fit {schema}"))?;
                 }

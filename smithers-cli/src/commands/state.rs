@@ -84,7 +84,10 @@ impl State {
             }
             Action::Snapshot { at: Some(id) } => out.json(&state.snapshot_at(id).await?)?,
             Action::Set { key, value } => {
-                out.line(PLAIN, &steer::set_state(&db, &key, steer::parse_value(&value)?).await?)?;
+                out.line(
+                    PLAIN,
+                    &steer::set_state(&db, &key, display::parse_value(&value)?).await?,
+                )?;
             }
             Action::History { key, listing } => history(out, &db, key.as_deref(), &listing).await?,
             Action::Restore { file } => {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod paths;
+mod typed;
 
 use std::borrow::Cow;
 
@@ -10,6 +11,7 @@ use unicode_width::UnicodeWidthChar;
 
 pub use commands::{how_to_answer, quote, target};
 pub use paths::{JOINT, is_landmark, landmarks};
+pub use typed::{InvalidJson, parse_answer, parse_value, wants_text};
 
 use crate::{Millis, Question, Spend, Waiting};
 

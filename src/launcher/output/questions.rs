@@ -80,7 +80,11 @@ impl Desk {
         let subject = (brief(path), display::line(question.prompt(), usize::MAX));
         while let Some(line) = self.read_line(request, &subject, label)? {
             let Some(value) = interpret(question, line.trim()) else { continue };
-            match self.send(request, value)? {
+            let receipt = match value {
+                Ok(value) => self.send(request, value)?,
+                Err(mistake) => Receipt::Refused(mistake.to_string()),
+            };
+            match receipt {
                 Receipt::Refused(why) => self.say(&format!("  {}\n", display::safe(&why))),
                 Receipt::Handled | Receipt::Pending => return Ok(()),
             }
@@ -191,16 +195,12 @@ impl Desk {
     }
 }
 
-fn wants_text(schema: &Value) -> bool {
-    schema["type"] == "string"
-}
-
 /// A line on the form of the answer, unless any text will do.
 fn expected(question: &Question) -> String {
     let Question::Answer { schema, .. } = question else { return String::new() };
     let mut form = schema.as_object().cloned().unwrap_or_default();
     form.retain(|key, _| !["$schema", "title", "description"].contains(&&**key));
-    match (form.get("enum"), wants_text(schema)) {
+    match (form.get("enum"), display::wants_text(schema)) {
         (Some(choices), _) => format!("  one of {}\n", one_line(&choices.to_string())),
         (None, true) => String::new(),
         (None, false) => format!("  JSON that fits {}\n", one_line(&json!(form).to_string())),
@@ -208,7 +208,7 @@ fn expected(question: &Question) -> String {
 }
 
 /// `None` if `line` is no answer at all.
-fn interpret(question: &Question, line: &str) -> Option<Value> {
+fn interpret(question: &Question, line: &str) -> Option<Result<Value, display::InvalidJson>> {
     match question {
         _ if line.is_empty() => None,
         Question::Approval { .. } => {
@@ -219,10 +219,9 @@ fn interpret(question: &Question, line: &str) -> Option<Value> {
                 _ => return None,
             };
             let note = Some(note.trim().to_owned()).filter(|note| !note.is_empty());
-            Some(json!(Decision { approved, note }))
+            Some(Ok(json!(Decision { approved, note })))
         }
-        Question::Answer { schema, .. } if wants_text(schema) => Some(line.into()),
-        Question::Answer { .. } => Some(serde_json::from_str(line).unwrap_or_else(|_| line.into())),
+        Question::Answer { schema, .. } => Some(display::parse_answer(line, schema)),
     }
 }
 

@@ -132,7 +132,7 @@ fn controls(question: &Question) -> Markup {
             button name="verb" value="deny" { "Deny" }
         },
         Question::Answer { schema, .. } => html! {
-            @let is_text = schema["type"] == "string";
+            @let is_text = display::wants_text(schema);
             textarea name="text" rows="1" required aria-label="Answer"
                 placeholder=(if is_text { "Your answer" } else { "Your answer, as JSON" }) {}
             button.primary name="verb" value="answer" { "Answer" }
