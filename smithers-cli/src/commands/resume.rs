@@ -1,6 +1,7 @@
 //! `resume`: become the run's own program again.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -26,6 +27,9 @@ impl Resume {
         if let Some(flag) = self.run.take_if(|word| word.starts_with('-')) {
             self.flags.insert(0, flag.into());
         }
+        if let Some(path) = take_database(&mut self.flags) {
+            console.path = Some(path.into());
+        }
         let db = console.open().await?;
         let Execution { id, status, launch, pid, .. } =
             runs::find(&db, self.run.as_deref()).await?;
@@ -49,6 +53,20 @@ impl Resume {
         command.current_dir(&launch.dir).args(&self.flags).args(["--resume", &id]);
         let error = command.args(unreplaced(&launch.args, &self.flags)).exec();
         bail!("cannot start {program}: {error}; build it again, or run it with `--resume {id}`")
+    }
+}
+
+/// Removes `--db PATH`, which clap leaves among the program's flags once they have begun.
+fn take_database(flags: &mut Vec<OsString>) -> Option<OsString> {
+    let at =
+        flags.iter().position(|word| word == "--db" || word.as_bytes().starts_with(b"--db="))?;
+    match flags[at].as_bytes().strip_prefix(b"--db=").map(|path| OsStr::from_bytes(path).into()) {
+        Some(path) => {
+            flags.remove(at);
+            Some(path)
+        }
+        None if at + 1 < flags.len() => flags.drain(at..at + 2).next_back(),
+        None => None,
     }
 }
 

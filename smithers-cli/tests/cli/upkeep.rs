@@ -21,6 +21,18 @@ async fn resume_runs_the_stored_command_with_new_flags() {
 }
 
 #[tokio::test]
+async fn resume_uses_a_database_that_is_named_after_other_flags() {
+    let sandbox = night().await;
+    fs::rename(sandbox.dir.path().join(".smithers"), sandbox.dir.path().join("moved")).unwrap();
+    for database in ["--db moved/smithers.db", "--db=moved/smithers.db"] {
+        assert_eq!(
+            sandbox.line(&format!("resume --max-cost 9 {database}")),
+            "--db $DIR/moved/smithers.db --max-cost 9 --resume killed --check make\n"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_snapshot_is_restored_however_an_editor_saved_it_and_that_can_be_undone() {
     let sandbox = night().await;
     let before = sandbox.json("state snapshot");
