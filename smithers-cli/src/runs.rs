@@ -70,6 +70,14 @@ pub fn can_resume(run: &Execution) -> bool {
     run.status != Status::Running && !run.status.is_final() && run.launch.is_some()
 }
 
+/// The words before the command that resumes `run`.
+pub fn advice(run: &Execution) -> &'static str {
+    match run.status {
+        Status::Exhausted => "Go on by adding --more-iterations N, or a larger budget, to:",
+        _ => "Go on with:",
+    }
+}
+
 /// The waits that are for a person.
 pub fn questions(run: &Inspection) -> impl Iterator<Item = (&OpenWait, &Question)> {
     run.waits.iter().filter_map(|wait| Some((wait, wait.waiting.question.as_ref()?)))

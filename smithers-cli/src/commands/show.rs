@@ -46,7 +46,7 @@ impl Show {
         summary(out, &run, clock)?;
         waits(out, &run, clock, if self.all { usize::MAX } else { MOST_WAITS })?;
         if runs::can_resume(&run.execution) {
-            out.put(DIM, "\nGo on with: ")?;
+            out.put(DIM, &format!("\n{} ", runs::advice(&run.execution)))?;
             out.line(PLAIN, &format!("smithers resume {}", runs::target(&run.db)))?;
         }
         Ok(())

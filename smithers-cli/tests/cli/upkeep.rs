@@ -67,6 +67,13 @@ async fn finish(sandbox: &Sandbox, id: &str, workflow: &str, status: Status) {
 }
 
 #[tokio::test]
+async fn an_exhausted_run_is_not_offered_a_resume_that_would_end_the_same_way() {
+    let sandbox = Sandbox::new();
+    finish(&sandbox, "spent", "a", Status::Exhausted).await;
+    assert!(sandbox.line("show").ends_with("or a larger budget, to: smithers resume spent\n"));
+}
+
+#[tokio::test]
 async fn prune_frees_space_and_never_brings_an_abandoned_run_back() {
     let sandbox = Sandbox::new();
     finish(&sandbox, "abandoned", "a", Status::Failed).await;

@@ -40,7 +40,7 @@ pub async fn run(db: &Db, clock: Clock, place: &Place) -> Result<Markup> {
                 section #ending class={ "notice " (execution.status) } {
                     @if let Some(reason) = &execution.reason { pre { (text(reason)) } }
                     @if runs::can_resume(execution) {
-                        p { "Go on with " code { "smithers resume " (runs::target(&run.db)) } }
+                        p { (runs::advice(execution)) " " code { "smithers resume " (runs::target(&run.db)) } }
                     }
                 }
             }
