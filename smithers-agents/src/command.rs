@@ -185,7 +185,7 @@ pub fn Command(
         let (dir, timeout) = (Some(step_dir(dir.as_ref())), Some(timeout));
         let process = Process { dir, env, timeout, ..run.process().ok_or_else(empty)? };
         let attempt = step.attempt("command").await?;
-        let result = execute(&step, &attempt, &run, &process, allow_failure).await;
+        let result = execute(&step, &attempt, &run, &process, allow_failure, once).await;
         attempt.end(result)
     })
 }
@@ -196,13 +196,14 @@ async fn execute(
     line: &CommandLine,
     process: &Process,
     allow_failure: bool,
+    once: bool,
 ) -> Result<CommandResult, Halt> {
     let supervision = supervision(step);
     let command = supervision.secrets.redact(&line.to_string());
     attempt.log(Entry::Prompt { text: command.clone() }).await?;
     let number = step.recall(ENDED_ATTEMPTS).unwrap_or(0) + 1;
     let (id, events) = (AttemptId::new(step, number), &mut Transcript(attempt));
-    let job = Job { id, supervision: &supervision, events };
+    let job = Job { id, step, once, supervision: &supervision, events };
     let captured = use_executor().run_command(process, job).await;
     step.remember(ENDED_ATTEMPTS, &number)?;
 

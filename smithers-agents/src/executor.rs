@@ -34,6 +34,10 @@ impl AttemptId {
 pub struct Job<'a> {
     /// Its identity, which is on disk.
     pub id: AttemptId,
+    /// Its step, for notices and for facts that a resume needs.
+    pub step: &'a Step,
+    /// Whether work that was cut short may only run again when the user says so.
+    pub once: bool,
     /// The stop signal, and the secrets to redact from events and outcomes.
     pub supervision: &'a Supervision,
     /// Where its progress goes.
@@ -90,21 +94,28 @@ impl Executor for Local {
         process: &'a Process,
         job: Job<'a>,
     ) -> BoxFuture<'a, Result<Captured, String>> {
-        Box::pin(async move {
-            let started = process.clone().start_capture(job.supervision);
-            let mut capture = started.map_err(|error| error.to_string())?;
-            let mut sent = 0;
-            while let Some(text) = capture.next_lines().await {
-                sent += text.len();
-                job.events.send(Event::Entry(Entry::Output { text })).await;
-            }
-            let captured = capture.finish().await.map_err(|error| error.to_string())?;
-            if let Some(rest) = captured.output.get(sent..).filter(|rest| !rest.is_empty()) {
-                job.events.send(Event::Entry(Entry::Output { text: rest.to_owned() })).await;
-            }
-            Ok(captured)
-        })
+        Box::pin(capture_command(process, job.supervision, job.events))
     }
+}
+
+/// Runs a command on this machine, as [`Executor::run_command`] describes.
+pub async fn capture_command(
+    process: &Process,
+    supervision: &Supervision,
+    events: &mut dyn EventSink,
+) -> Result<Captured, String> {
+    let started = process.clone().start_capture(supervision);
+    let mut capture = started.map_err(|error| error.to_string())?;
+    let mut sent = 0;
+    while let Some(text) = capture.next_lines().await {
+        sent += text.len();
+        events.send(Event::Entry(Entry::Output { text })).await;
+    }
+    let captured = capture.finish().await.map_err(|error| error.to_string())?;
+    if let Some(rest) = captured.output.get(sent..).filter(|rest| !rest.is_empty()) {
+        events.send(Event::Entry(Entry::Output { text: rest.to_owned() })).await;
+    }
+    Ok(captured)
 }
 
 /// Runs the attempts of every agent and command in this component and below through `executor`.

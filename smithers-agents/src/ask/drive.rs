@@ -199,7 +199,7 @@ impl Driver<'_> {
             transcript_bytes: 0,
             halt: None,
         };
-        let job = Job { id, supervision: &supervision, events: &mut recorder };
+        let job = Job { id, step, once: false, supervision: &supervision, events: &mut recorder };
         let outcome = self.executor.run_agent(&*member.agent, &request, job).await;
         recorder.spend(outcome.spend);
         let halt = recorder.halt;

@@ -73,9 +73,9 @@ fn refuse_during_rebase(tree: &Tree, target: &Branch) -> Result<()> {
 /// The replacing of one commit's files by another's, in a directory where the user works.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Update {
-    dir: PathBuf,
-    old: String,
-    new: String,
+    pub dir: PathBuf,
+    pub old: String,
+    pub new: String,
 }
 
 impl Update {
@@ -149,7 +149,7 @@ impl Update {
     }
 
     /// Git removes the old file, creates the new one, and then fills it.
-    async fn is_half_written(&self, checkout: &Tree, file: &str) -> bool {
+    pub async fn is_half_written(&self, checkout: &Tree, file: &str) -> bool {
         match fs::read(self.dir.join(file)) {
             Ok(start) if start.len().is_multiple_of(BLOCK_BYTES) => {
                 let start = String::from_utf8_lossy(&start);
@@ -163,6 +163,6 @@ impl Update {
     }
 }
 
-fn terminated(files: &BTreeSet<String>) -> String {
+pub(super) fn terminated(files: &BTreeSet<String>) -> String {
     files.iter().flat_map(|file| [file, "\0"]).collect()
 }

@@ -45,13 +45,17 @@ pub(super) fn undirected() -> Env {
 
 /// Git in one directory.
 #[derive(Clone)]
-pub(super) struct Git {
+pub struct Git {
+    /// Where it runs.
     pub dir: PathBuf,
+    /// Changes to its environment.
     pub env: Env,
+    /// What it runs under.
     pub supervision: Supervision,
 }
 
 impl Git {
+    /// Git in `dir`, with no hooks and no prompts.
     pub fn new(dir: PathBuf, supervision: Supervision) -> Self {
         let env = undirected()
             .set("GIT_LITERAL_PATHSPECS", "1")
@@ -99,7 +103,7 @@ impl Git {
         Ok(self.run(args).await?.split_terminator('\0').map(Into::into).collect())
     }
 
-    pub fn output(&self, args: &[&str], run: Captured) -> Result<String> {
+    pub(super) fn output(&self, args: &[&str], run: Captured) -> Result<String> {
         let Captured { ending, output, stderr, .. } = run;
         if !ending.success() {
             bail!("`git {}` in `{}` {ending}: {}", args[0], self.dir.display(), stderr.trim());

@@ -129,7 +129,7 @@ impl Writer {
 }
 
 /// The commits that are being merged in, one on each line.
-fn merge_heads(tree: &Tree) -> String {
+pub(super) fn merge_heads(tree: &Tree) -> String {
     std::fs::read_to_string(tree.git_dir.join("MERGE_HEAD")).unwrap_or_default()
 }
 

@@ -12,6 +12,7 @@ mod files;
 mod fingerprint;
 mod merge;
 mod site;
+pub mod transfer;
 mod tree;
 mod worktree;
 mod writer;
@@ -19,7 +20,7 @@ mod writer;
 use smithers_core::engine::Step;
 
 pub use self::causes::{CheckFailed, Conflict, needs_repair};
-use self::command::Git;
+pub use self::command::Git;
 pub use self::commit::Commit;
 pub(crate) use self::fingerprint::fingerprint;
 pub use self::merge::Merge;

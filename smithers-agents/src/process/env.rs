@@ -57,6 +57,11 @@ impl Env {
         value.filter(|value| !value.is_empty())
     }
 
+    /// The names of the variables that it sets.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.changes.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| name.as_str())
+    }
+
     /// A program's own folder: the one that `variable` names, or else `name` in the home directory.
     pub(crate) fn config_dir(&self, variable: &str, name: &str) -> Option<PathBuf> {
         self.get(variable)

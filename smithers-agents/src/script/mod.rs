@@ -61,6 +61,9 @@ pub struct ScriptError {
 }
 
 impl ScriptedAgent {
+    /// Its [`Agent::name`].
+    pub const NAME: &str = "script";
+
     /// An agent that plays these turns.
     pub fn new(turns: impl IntoIterator<Item = Turn>) -> Self {
         let turns: Arc<[Turn]> = turns.into_iter().collect();
@@ -153,7 +156,7 @@ impl Drop for Claim<'_> {
 
 impl Agent for ScriptedAgent {
     fn name(&self) -> &str {
-        "script"
+        Self::NAME
     }
 
     fn reports_cost(&self) -> bool {
