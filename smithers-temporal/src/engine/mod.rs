@@ -1,0 +1,199 @@
+//! The engine's side: [`Remote`], and what the end of a remote attempt means for its step.
+
+mod credentials;
+mod errand;
+mod relay;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use smithers_agents::agent::{
+    Account, BoxFuture, Conversation, Failure, FailureKind, Outcome, Request, Settings,
+};
+use smithers_agents::executor::{Executor, Job, Local, provide_executor};
+use smithers_agents::process::{self, Captured, Process};
+use smithers_agents::{Agent, ScriptedAgent};
+use smithers_core::engine::container;
+use smithers_core::{Children, Halt, Workflow, component};
+
+use self::errand::{Errand, Holder, Verdict};
+use crate::limits::{COMMAND_RETRIES, LOST_AFTER, MIN_LOST_AFTER, PATIENCE};
+use crate::message::{Ending, Work};
+use crate::server::Server;
+
+/// Runs every agent and command step below it on a worker. Its value is its children's.
+///
+/// ```
+/// use smithers::prelude::*;
+/// use smithers_temporal::Remote;
+///
+/// # fn _f() -> Workflow {
+/// workflow! {
+///     <Remote queue="builds" git="origin">
+///         <Claude>"Make the tests pass."</Claude>
+///         <Command run="cargo test" />
+///     </Remote>
+/// }
+/// # }
+/// # fn main() {}
+/// ```
+#[component]
+pub fn Remote<T>(
+    /// The Temporal task queue that the workers serve.
+    queue: String,
+    /// The git remote that files, prompts and results travel through: its name, or a URL.
+    git: String,
+    /// The server, as `host:port`. The default is from Temporal's settings, such as `TEMPORAL_ADDRESS`.
+    address: Option<String>,
+    /// How long a worker may be silent before it counts as lost.
+    #[prop(default = LOST_AFTER)]
+    lost_after: Duration,
+    /// How long a server or a git remote that does not answer is tried.
+    #[prop(default = PATIENCE)]
+    patience: Duration,
+    children: Children<T>,
+) -> Workflow<T> {
+    container(async move |_| {
+        if queue.trim().is_empty() || git.trim().is_empty() {
+            return Err(Halt::fail("`<Remote>` has an empty `queue` or `git`; name both"));
+        }
+        if lost_after < MIN_LOST_AFTER {
+            return Err(Halt::fail(format!(
+                "`lost_after` is so short that healthy workers would be lost; make it {MIN_LOST_AFTER:?} or more"
+            )));
+        }
+        let server = Server::new(address, "smithers".into())?;
+        provide_executor(Arc::new(Fleet { server, queue, git, lost_after, patience }));
+        children.run().await
+    })
+}
+
+/// The workers of one queue.
+struct Fleet {
+    server: Server,
+    queue: String,
+    git: String,
+    lost_after: Duration,
+    patience: Duration,
+}
+
+impl Fleet {
+    async fn ask(&self, name: &str, request: &Request, mut job: Job<'_>) -> Outcome {
+        let refuse = |kind, why: String| Outcome::refused(request, Failure::new(kind, why));
+        let gone = || refuse(FailureKind::ConversationNotFound, "its worker is gone".into());
+        let mut sent = Box::new(request.clone());
+        let holder = match &mut sent.conversation {
+            Conversation::New { .. } => None,
+            Conversation::Continue { id, .. } => match Holder::strip_from(id) {
+                Some(holder) => Some(holder),
+                None => return gone(),
+            },
+        };
+        let dir = sent.settings.dir.take();
+        let work = Work::Agent { name: name.into(), request: sent };
+        if let Err(why) = credentials::check(&work, &job.supervision.secrets) {
+            return refuse(FailureKind::Settings, why);
+        }
+        let errand = Errand { fleet: self, work: &work, dir: dir.as_deref(), holder, losses: 0 };
+        let verdict = errand.run(&mut job).await;
+
+        let is_stopped = job.supervision.stop.is_requested();
+        let (kind, why) = match verdict {
+            Verdict::Done { ending: Ending::Agent(mut outcome), holder, unapplied } => {
+                // An agent that went on with it would take its changes to be there.
+                if unapplied.is_none() {
+                    outcome.conversation_id.iter_mut().for_each(|id| holder.append_to(id));
+                }
+                match (&mut outcome.result, unapplied) {
+                    (result, Some(why)) => *result = Err(Failure::new(FailureKind::Other, why)),
+                    (Err(failure), _) if failure.kind == FailureKind::Stopped && !is_stopped => {
+                        *failure = Failure::new(FailureKind::Transient, STOPPED_THERE);
+                    }
+                    _ => {}
+                }
+                return *outcome;
+            }
+            Verdict::Done { .. } => (FailureKind::Other, WRONG_KIND.into()),
+            _ if is_stopped => (FailureKind::Stopped, format!("{name} was stopped")),
+            Verdict::Unclaimed => return gone(),
+            Verdict::Lost(why) => (FailureKind::Transient, why),
+            Verdict::Failed(why) => (FailureKind::Other, why),
+        };
+        // A conversation that got anywhere is left with no holder, as the files that it changed are lost.
+        match relay::spent(job.step, &job.id) {
+            Some(spend) => Outcome { spend, conversation_id: None, ..refuse(kind, why) },
+            None => refuse(kind, why),
+        }
+    }
+
+    async fn command(&self, process: &Process, mut job: Job<'_>) -> Result<Captured, String> {
+        let work = Work::Command(Box::new(Process { dir: None, ..process.clone() }));
+        credentials::check(&work, &job.supervision.secrets)?;
+        let mut losses = errand::losses(&job);
+        loop {
+            let dir = process.dir.as_deref();
+            let errand = Errand { fleet: self, work: &work, dir, holder: None, losses };
+            let verdict = errand.run(&mut job).await;
+            let is_stopped = job.supervision.stop.is_requested();
+            let why = match verdict {
+                Verdict::Done { unapplied: Some(why), .. } => return Err(why),
+                Verdict::Done { ending: Ending::Command(result), .. } => match result {
+                    Ok(run) if run.ending == process::Ending::Stopped && !is_stopped => {
+                        STOPPED_THERE.into()
+                    }
+                    result => return result,
+                },
+                Verdict::Done { .. } | Verdict::Unclaimed => return Err(WRONG_KIND.into()),
+                _ if is_stopped => {
+                    let (ending, output, stderr) =
+                        (process::Ending::Stopped, String::new(), String::new());
+                    return Ok(Captured { ending, output, stderr, omitted_bytes: 0 });
+                }
+                Verdict::Failed(why) => return Err(why),
+                Verdict::Lost(why) => why,
+            };
+            if job.once {
+                return Err(format!("{why}; the command is marked `once`, so it is not run again"));
+            }
+            if losses == COMMAND_RETRIES {
+                return Err(format!("{why}; no worker finished it in {} tries", losses + 1));
+            }
+            job.step.lasting_notice(format!("{why}, so the command runs again"));
+            losses += 1;
+        }
+    }
+}
+
+const STOPPED_THERE: &str = "it was stopped on its worker";
+const WRONG_KIND: &str = "the worker's answer is for another kind of step";
+
+impl Executor for Fleet {
+    fn run_agent<'a>(
+        &'a self,
+        agent: &'a dyn Agent,
+        request: &'a Request,
+        job: Job<'a>,
+    ) -> BoxFuture<'a, Outcome> {
+        // A script is played here, so a dry run cannot reach a worker's real agents.
+        if agent.name() == ScriptedAgent::NAME {
+            return Local.run_agent(agent, request, job);
+        }
+        Box::pin(self.ask(agent.name(), request, job))
+    }
+
+    fn run_command<'a>(
+        &'a self,
+        process: &'a Process,
+        job: Job<'a>,
+    ) -> BoxFuture<'a, Result<Captured, String>> {
+        Box::pin(self.command(process, job))
+    }
+
+    fn outlives_engine(&self) -> bool {
+        true
+    }
+
+    fn account(&self, agent: &dyn Agent, _: &Settings) -> Account {
+        Account { id: format!("{}:queue:{}", agent.name(), self.queue), notice: None }
+    }
+}

@@ -1,0 +1,86 @@
+//! A worker's own folder: its identity, the objects that it has fetched, and its checkouts.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use smithers_agents::Env;
+use smithers_agents::git::Git;
+use smithers_agents::process::Supervision;
+use smithers_db::stable_hash;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+
+use crate::limits::{FOLDER_WAIT, RETRY_WAIT};
+use crate::message::{is_random_name, random_name};
+
+pub(super) struct Folder {
+    path: PathBuf,
+    /// It outlasts a restart, as the agents' conversations do.
+    pub worker: String,
+    /// The steps' watchdogs hold it too.
+    pub lock: Arc<File>,
+    creating: Mutex<()>,
+}
+
+impl Folder {
+    pub async fn take(path: Option<PathBuf>, queue: &str) -> Result<Self> {
+        let path = path.map_or_else(|| default_path(queue), Ok)?;
+        let unusable = || format!("`{}` cannot be used; name another with `--dir`", path.display());
+        fs::create_dir_all(&path).with_context(unusable)?;
+        let identity = path.join("worker");
+        let is_foreign = |entry: fs::DirEntry| entry.file_name() != "lock";
+        if !identity.exists() && fs::read_dir(&path)?.flatten().any(is_foreign) {
+            bail!("`{}` holds files that are not a worker's; name an empty folder", path.display());
+        }
+        let lock = File::create(path.join("lock")).with_context(unusable)?;
+        let began = Instant::now();
+        while lock.try_lock().is_err() {
+            if began.elapsed() > FOLDER_WAIT {
+                bail!("another worker is using `{}`; give each its own `--dir`", path.display());
+            }
+            sleep(RETRY_WAIT).await;
+        }
+        let worker = fs::read_to_string(&identity).ok().filter(|name| is_random_name(name));
+        let worker = worker.unwrap_or_else(random_name);
+        fs::write(&identity, &worker).with_context(unusable)?;
+        remove(path.join("steps")).await;
+        let (path, lock) = (path.canonicalize()?, Arc::new(lock));
+        Ok(Self { path, worker, lock, creating: Mutex::default() })
+    }
+
+    /// The bare repository that keeps what was fetched from `url`.
+    pub async fn store(&self, url: &str, supervision: Supervision) -> Result<Git> {
+        let path = self.path.join(format!("objects/{:016x}", stable_hash(url)));
+        let git = Git::new(path, supervision);
+        let _turn = self.creating.lock().await;
+        if !git.dir.join("objects").exists() {
+            fs::create_dir_all(&git.dir)?;
+            git.run(&["init", "--quiet", "--bare", "--template="]).await?;
+        }
+        Ok(Git { env: git.env.clone().set("GIT_DIR", "."), ..git })
+    }
+
+    /// Makes the empty folder for a checkout.
+    pub fn checkout(&self, place: &str) -> Result<PathBuf> {
+        ensure!(is_random_name(place), "{place:?} cannot name a checkout");
+        let path = self.path.join("steps").join(place);
+        fs::create_dir_all(self.path.join("steps"))?;
+        fs::create_dir(&path).context("an earlier turn of the conversation is still running")?;
+        Ok(path)
+    }
+}
+
+fn default_path(queue: &str) -> Result<PathBuf> {
+    let env = Env::default();
+    let home = || Some(Path::new(&env.get("HOME")?).join(".local/share"));
+    let data = env.get("XDG_DATA_HOME").map(PathBuf::from).or_else(home);
+    let data = data.context("HOME is not set; name a folder with `--dir`")?;
+    Ok(data.join(format!("smithers/workers/{:016x}", stable_hash(queue))))
+}
+
+/// What cannot be removed now is tried again at the next start.
+pub(super) async fn remove(path: PathBuf) {
+    _ = tokio::task::spawn_blocking(|| fs::remove_dir_all(path)).await;
+}

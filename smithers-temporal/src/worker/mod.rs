@@ -1,0 +1,197 @@
+//! The worker's side: taking steps from a queue until told to stop.
+
+mod folder;
+mod progress;
+mod shift;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Parser;
+use smithers_agents::process::{Stop, Supervision};
+use smithers_agents::{Agent, ClaudeCode, CodexCli, Env, ScriptedAgent, Secrets};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Semaphore, mpsc};
+
+use self::folder::Folder;
+use crate::limits::SLOTS;
+use crate::message::own_queue;
+use crate::patience::Patience;
+use crate::server::{self, Server};
+
+/// Runs the agent and command steps that workflows send to a Temporal queue.
+///
+/// The namespace, TLS and API key come from Temporal's usual settings: TEMPORAL_* variables, or temporal.toml.
+/// SIGTERM or Ctrl-C lets the running steps finish, and a second one stops them.
+#[derive(Clone, Debug, Parser)]
+#[command(name = "smithers-worker", version)]
+#[non_exhaustive]
+pub struct WorkerFlags {
+    /// The Temporal server [default: TEMPORAL_ADDRESS, or localhost:7233]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub address: Option<String>,
+    /// The task queue to serve
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub queue: String,
+    /// How many steps run at once
+    #[arg(long, value_name = "N", default_value_t = SLOTS, value_parser = clap::value_parser!(u16).range(1..))]
+    pub slots: u16,
+    /// The folder for its checkouts and its identity [default: one for the queue, in ~/.local/share/smithers]
+    #[arg(long, value_name = "PATH")]
+    pub dir: Option<PathBuf>,
+    /// Redact this variable's value from all that steps print
+    #[arg(long, value_name = "NAME")]
+    pub secret_variable: Vec<String>,
+    /// Play this script in place of every agent
+    #[arg(long, value_name = "FILE")]
+    pub agent_script: Option<PathBuf>,
+}
+
+/// The program behind `smithers-worker`. Build your own to give it more agents.
+///
+/// ```no_run
+/// # use smithers::agents::ClaudeCode as MyAgent;
+/// fn main() -> std::process::ExitCode {
+///     smithers_temporal::Worker::new().agent(MyAgent).main()
+/// }
+/// ```
+#[must_use]
+pub struct Worker {
+    agents: Vec<Arc<dyn Agent>>,
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self { agents: Vec::new() }.agent(ClaudeCode).agent(CodexCli)
+    }
+}
+
+/// What all of a worker's steps share.
+struct Crew {
+    server: Server,
+    folder: Folder,
+    agents: Vec<Arc<dyn Agent>>,
+    script: Option<Arc<dyn Agent>>,
+    /// Its stop ends every step.
+    supervision: Supervision,
+    slots: Arc<Semaphore>,
+}
+
+impl Worker {
+    /// One that has Claude Code and Codex.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs the steps that ask for an agent of this [name](Agent::name) with `agent`.
+    pub fn agent(mut self, agent: impl Agent) -> Self {
+        self.agents.insert(0, Arc::new(agent));
+        self
+    }
+
+    /// A whole `main`: reads the command line, and serves until it gets a signal.
+    pub fn main(self) -> ExitCode {
+        let flags = WorkerFlags::parse();
+        let serve = async {
+            let (drain, stop) = (Stop::default(), Stop::default());
+            tokio::spawn(relay_signals([drain.clone(), stop.clone()])?);
+            self.serve(flags, drain, stop).await
+        };
+        match tokio::runtime::Runtime::new().map_err(Into::into).and_then(|it| it.block_on(serve)) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                log(format!("error: {error:#}"));
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    /// Takes steps until `drain` is requested, and returns once they have ended. `stop` ends them early.
+    pub async fn serve(self, flags: WorkerFlags, drain: Stop, stop: Stop) -> Result<()> {
+        let mut secrets = Secrets::default();
+        secrets.add_credentials(server::CREDENTIALS, &Env::default());
+        for agent in &self.agents {
+            secrets.add_credentials(agent.credential_variables(), &Env::default());
+        }
+        for value in flags.secret_variable.iter().filter_map(|name| Env::default().get(name)) {
+            secrets.add(&value)?;
+        }
+        let script = flags.agent_script.map(ScriptedAgent::from_file).transpose()?;
+        let folder = Folder::take(flags.dir, &flags.queue).await?;
+        let crew = Arc::new(Crew {
+            server: Server::new(flags.address, folder.worker.clone())?,
+            supervision: Supervision { stop, lock: Some(Arc::clone(&folder.lock)), secrets },
+            folder,
+            agents: self.agents,
+            script: script.map(|script| Arc::new(script) as _),
+            slots: Arc::new(Semaphore::new(flags.slots.into())),
+        });
+
+        let (queue, name) = (&flags.queue, &crew.folder.worker);
+        let own = own_queue(queue, name);
+        // Each step holds a sender, so the channel closes with the last.
+        let (working, mut all_done) = mpsc::channel::<()>(1);
+        let patience = Patience { limit: Duration::MAX, stop: &drain, say: &log };
+        let serve = async {
+            patience.insist(|| crew.server.is_served(queue)).await?;
+            log(format!("worker {name} serves {queue:?} at {}", crew.server.address()));
+            tokio::select! {
+                ended = crew.take_from(queue, true, patience, &working) => ended,
+                // This one is served even when full, or the engine would take the worker for gone.
+                ended = crew.take_from(&own, false, patience, &working) => ended,
+            }
+        };
+        let ended = tokio::select! {
+            biased;
+            () = drain.requested() => Ok(()),
+            ended = serve => ended,
+        };
+        log("taking no more steps, and letting the running ones finish".into());
+        drop(working);
+        all_done.recv().await;
+        ended
+    }
+}
+
+impl Crew {
+    async fn take_from(
+        self: &Arc<Self>,
+        queue: &str,
+        needs_room: bool,
+        patience: Patience<'_>,
+        working: &mpsc::Sender<()>,
+    ) -> Result<()> {
+        loop {
+            if needs_room {
+                drop(self.slots.acquire().await?);
+            }
+            let Some(task) = patience.insist(|| self.server.poll(queue)).await? else { continue };
+            let slot = Arc::clone(&self.slots).try_acquire_owned().ok();
+            let (crew, working) = (Arc::clone(self), working.clone());
+            tokio::spawn(async move {
+                shift::work(&crew, task, slot).await;
+                drop(working);
+            });
+        }
+    }
+}
+
+/// Requests one of `stops` for each signal.
+fn relay_signals(stops: [Stop; 2]) -> Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        for stop in stops {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            stop.request();
+        }
+    })
+}
+
+/// A log that nobody reads any more must not end the steps.
+fn log(line: String) {
+    _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes());
+}
