@@ -97,7 +97,9 @@ async fn execute(
 
     let interrupter = runner.interrupter();
     let workflow = component(About { name: None, scopes_keys: true }, body);
-    let mut run = workers.spawn(runner.run(workflow));
+    // A thread of its own is woken more directly after each commit than a runtime's task is.
+    let (runtime, run) = (workers.handle().clone(), runner.run(workflow));
+    let mut run = workers.spawn_blocking(move || runtime.block_on(run));
     let ended = tokio::select! {
         ended = &mut run => ended,
         signal = signals.first() => {
