@@ -74,6 +74,8 @@ impl Failure {
         if all.len() <= 1 {
             return all.pop();
         }
+        // A resume does not learn of them in the order in which they happened.
+        all.sort_by(|a, b| a.path().cmp(&b.path()));
         let lines: Vec<_> = all.iter().map(|failure| format!("- {failure}")).collect();
         let message = format!("{} branches failed:\n{}", all.len(), lines.join("\n"));
         Some(Self::of_kind(FailureKind::Several(all), message))

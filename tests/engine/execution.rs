@@ -23,6 +23,10 @@ pub fn Crash(fuse: Fuse, once: bool) -> Workflow {
 }
 
 impl Fuse {
+    pub async fn blown(&self) {
+        self.0.opened().await;
+    }
+
     pub async fn blow(&self) {
         if !self.0.is_open() {
             self.0.open();
@@ -54,7 +58,7 @@ impl Execution {
     pub async fn crash(&self, workflow: Flow<'_>) {
         tokio::select! {
             outcome = self.run(workflow) => panic!("the run ended before its crash: {outcome}"),
-            () = self.fuse.0.opened() => {}
+            () = self.fuse.blown() => {}
         }
     }
 }

@@ -393,3 +393,44 @@ async fn a_budget_keeps_its_spend_when_the_run_starts_from_the_top() {
         assert_eq!(script.prompts().len() as u64, calls);
     }
 }
+
+#[tokio::test]
+async fn more_iterations_outlast_a_crash_that_comes_before_the_loop_is_reached() {
+    let execution = Execution::new().await;
+    let (log, fuse) = (execution.log, &execution.fuse);
+    let workflow = |crashes: bool| {
+        workflow! {
+            <Using setup={async || if crashes { fuse.blow().await }} teardown={|| {}}>
+                <Ralph max_iterations=1><Say log={log}>{use_ralph().iteration()}</Say></Ralph>
+            </Using>
+        }
+    };
+    execution.run(workflow(false)).await;
+    let extended = execution.runner().more_iterations(1).run(workflow(true));
+    tokio::select! {
+        _ = extended => panic!("the run ended before its crash"),
+        () = fuse.blown() => {}
+    }
+    execution.run(workflow(false)).await;
+    execution.run(workflow(false)).await;
+    assert_eq!(log.take(), "1, 2");
+}
+
+#[tokio::test]
+async fn failures_are_listed_in_the_same_order_after_a_resume() {
+    let execution = Execution::new().await;
+    let fuse = &execution.fuse;
+    let workflow = || {
+        workflow! {
+            <Parallel keep_going>
+                <><Task run={|| {}} /> <Fail name="b" /></>
+                <Fail name="c" />
+                <><Task run={|| {}} /> <Crash fuse={fuse.clone()} /> <Fail name="a" /></>
+            </Parallel>
+        }
+    };
+    execution.crash(workflow()).await;
+    let outcome = execution.run(workflow()).await;
+    let paths: Vec<_> = outcome.failure().unwrap().all().iter().filter_map(Failure::path).collect();
+    assert_eq!(paths, ["Parallel/Fail(a)", "Parallel/Fail(b)", "Parallel/Fail(c)"]);
+}

@@ -23,6 +23,8 @@ use crate::{
 /// The loop's facts that it has ended normally, with its value, or has hit its limit.
 const COMPLETED: &str = "completed";
 const LIMITED: &str = "limited";
+/// How often the loop had been reopened when it hit its limit.
+const LIMITED_IN: &str = "limited in";
 /// The root's fact that counts the iterations of loops that have ended.
 const ITERATIONS: &str = "iterations";
 
@@ -187,7 +189,8 @@ impl Loop<'_> {
         let node = Arc::clone(&self.step.node);
         let mut record = node.take_records(|row| row.kind == NodeKind::Iteration).pop();
         let was_limited = node.recall_json(LIMITED).is_some();
-        let mut granted = if was_limited { node.session.run.settings.more_iterations } else { 0 };
+        let exhausted_the_run = was_limited && node.recall(LIMITED_IN) < Some(node.reopened);
+        let mut granted = if exhausted_the_run { node.session.granted_iterations() } else { 0 };
         if let Some(record) = &record {
             self.last = Round::of(&record.row);
             self.last_changed_state = !was_limited || granted > 0;
@@ -235,7 +238,8 @@ impl Loop<'_> {
             return self.out_of_work().map(Some);
         }
         if self.last.number >= self.limit() {
-            return Ok(Some(End::Limit(format!("hit its limit of {} iterations", self.limit()))));
+            let (limit, plural) = (self.limit(), if self.limit() == 1 { "" } else { "s" });
+            return Ok(Some(End::Limit(format!("hit its limit of {limit} iteration{plural}"))));
         }
         node.interrupter().check()?;
         if let Some(limit) = self.stall_after {
@@ -313,6 +317,7 @@ impl Loop<'_> {
                 ((), handled) = node.interrupter().or(call).await??;
             }
             node.remember(LIMITED, json!(handled));
+            node.remember(LIMITED_IN, node.reopened.into());
         }
         if handled || self.allow_limit {
             return Ok(Value::Null);

@@ -148,17 +148,16 @@ impl Taken {
 }
 
 fn open_root(session: &Arc<Session>, provider: Option<&Arc<Node>>, start: Start) -> Arc<Node> {
+    let settings = &session.run.settings;
     let mut opening = Opening::new(NodeKind::Root, "", start.root);
     (opening.detail, opening.iteration) = (Some(session.since.to_string().into()), Some(0));
     let root = Node::open(session, provider, opening);
     _ = session.root.set(Arc::downgrade(&root) as Weak<Node>);
     if provider.is_none() {
-        session
-            .run
-            .settings
-            .contexts
-            .iter()
-            .for_each(|value| root.scope.provide(Arc::clone(value)));
+        settings.contexts.iter().for_each(|value| root.scope.provide(Arc::clone(value)));
+    }
+    if settings.more_iterations > 0 {
+        root.remember(&grant(&root), settings.more_iterations.into());
     }
     if let Some(why) = start.distrusted {
         let text = format!(
@@ -168,4 +167,16 @@ fn open_root(session: &Arc<Session>, provider: Option<&Arc<Node>>, start: Start)
         root.notice(text, true);
     }
     root
+}
+
+/// The root's fact that holds `--more-iterations`, since a crash may come before the loop is reached.
+fn grant(root: &Node) -> String {
+    format!("granted {}", root.reopened)
+}
+
+impl Session {
+    /// What the loops that last exhausted the execution have been given.
+    pub fn granted_iterations(&self) -> u32 {
+        self.root().and_then(|root| root.recall(&grant(&root))).unwrap_or(0)
+    }
 }

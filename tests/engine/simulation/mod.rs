@@ -5,7 +5,7 @@
 //! step's gate is named after its path and all that it read, so a crashed run passes the same
 //! gates in the same order only if no step ran again, was skipped, or saw other state.
 //!
-//! `SIMULATION_SEEDS=first..last` picks the trees.
+//! `SIMULATION_SEEDS=first..last` picks the trees, and crashes each in many more ways.
 
 mod conductor;
 mod tree;
@@ -115,7 +115,9 @@ fn assert_writes_are_exact(history: &History, context: &str) {
 
 #[tokio::test]
 async fn a_crash_at_any_commit_changes_nothing() {
-    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..30".into());
+    let seeds = std::env::var("SIMULATION_SEEDS").ok();
+    let is_thorough = seeds.is_some();
+    let seeds = seeds.unwrap_or_else(|| "0..60".into());
     let (first, last) = seeds.split_once("..").expect("seeds are written as first..last");
     let (mut resumes, mut endings) = (0, BTreeSet::new());
     for seed in first.parse().unwrap()..last.parse::<u64>().unwrap() {
@@ -129,12 +131,14 @@ async fn a_crash_at_any_commit_changes_nothing() {
         endings.insert(expected.status.to_string());
 
         for first_crash in 1..=commits {
-            // Up to three crashes in a row, and then the same again with no end to them.
-            for count in [random.usize(1..=3), 10 * commits as usize] {
-                let later = std::iter::repeat_with(|| random.u32(1..4)).take(count - 1);
-                let crashes: Vec<_> = [first_crash].into_iter().chain(later).collect();
-                let context =
-                    format!("seed {seed}, first crash at {first_crash} of {count}, {tree:?}");
+            // Up to three crashes in a row from here, and then a crash after every commit or two.
+            let few = (first_crash, random.usize(0..3), 3);
+            let endless = (random.u32(1..=3), 10 * commits as usize, 2);
+            let plans = if is_thorough || first_crash == 2 { 2 } else { 1 };
+            for (first, more, longest_gap) in [few, endless].into_iter().take(plans) {
+                let later = std::iter::repeat_with(|| random.u32(1..=longest_gap)).take(more);
+                let crashes: Vec<_> = [first].into_iter().chain(later).collect();
+                let context = format!("seed {seed}, round {first_crash}, {more} more, {tree:?}");
                 let steady = Conductor::new(seed, Pace::Steady);
                 let (history, _) = simulation.execute(&tree, steady, &crashes).await;
                 let differing = expected.gates.iter().zip(&history.gates).find(|(a, b)| a != b);

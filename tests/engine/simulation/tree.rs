@@ -243,6 +243,11 @@ fn Part(tree: &Tree, world: World<'_>, at: String) -> Workflow {
             <Writer world={world} at={at("w")} die={d3} />
             <Plain world={world} at={at(&format!("q{unit:?}{length}{listed:?}"))} />
         },
+        14 if d0 < 6 => workflow! {
+            let answer = <Try><Human<serde_json::Value> timeout={Duration::ZERO}>"What now?"</Human></Try>;
+            <Plain world={world} at={at(&format!("p{}", answer.is_ok()))} />
+            <Part tree={left} world={world} at={at("l")} />
+        },
         14 => workflow! {
             let decision = <Approval timeout={Duration::ZERO} allow_denial>"Go on?"</Approval>;
             <Plain world={world} at={at(&format!("p{decision}"))} />
