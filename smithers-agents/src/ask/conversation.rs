@@ -63,7 +63,15 @@ impl NamedConversation {
     }
 
     pub(super) fn load(&self, step: &Step, vendor: &str) -> Option<Thread> {
-        step.recall_shared::<Option<Thread>>(&self.key(vendor)).flatten()
+        let (execution, thread) =
+            step.recall_shared::<(String, Option<Thread>)>(&self.key(vendor))?;
+        if execution == step.execution_id() {
+            return thread;
+        }
+        // The vendor's copy holds what was said after the fork, and still serves the original.
+        _ = self.store(step, vendor, None);
+        step.lasting_notice(format!("the conversation `{}` starts afresh in this fork", self.name));
+        None
     }
 
     pub(super) fn store(
@@ -72,6 +80,6 @@ impl NamedConversation {
         vendor: &str,
         thread: Option<&Thread>,
     ) -> Result<(), Halt> {
-        step.remember_shared(&self.key(vendor), &thread)
+        step.remember_shared(&self.key(vendor), &(step.execution_id(), thread))
     }
 }

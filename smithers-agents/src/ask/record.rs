@@ -10,7 +10,10 @@ use crate::agent::{BoxFuture, Entry, Event, EventSink, Meter, Usage, excess};
 use crate::limits::{MAX_ENTRY_BYTES, MAX_TRANSCRIPT_BYTES};
 use crate::process::Stop;
 
-const COURSE: &str = "course";
+/// A fork does not find the original's, whose conversation has moved on and is not the fork's to add to.
+fn course_fact(step: &Step) -> String {
+    format!("course in {}", step.execution_id())
+}
 
 /// What `on_tool_call` receives.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +39,7 @@ pub(super) struct Logbook<'a> {
 
 impl Logbook<'_> {
     pub fn stored(step: &Step) -> Course {
-        step.recall(COURSE).unwrap_or_default()
+        step.recall(&course_fact(step)).unwrap_or_default()
     }
 
     /// Makes `lane` the current one.
@@ -53,7 +56,7 @@ impl Logbook<'_> {
             let lane = self.course.lane();
             conversation.store(self.step, &lane.vendor, lane.thread.as_ref())?;
         }
-        self.step.remember(COURSE, &self.course).map(|()| value)
+        self.step.remember(&course_fact(self.step), &self.course).map(|()| value)
     }
 }
 

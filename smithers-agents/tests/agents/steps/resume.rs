@@ -181,3 +181,33 @@ async fn a_cancelled_wait_stays_over() {
     assert!(crash(trial.runner(), nap(true), |event| matches!(event, Event::Notice { .. })).await);
     assert!(!crash(trial.runner(), nap(false), is_wait).await);
 }
+
+#[tokio::test]
+async fn a_fork_does_not_continue_the_originals_conversations() {
+    let workflow = || {
+        let chat = create_conversation("chat");
+        workflow! {
+            <Parallel>
+                <Claude>"Slow."</Claude>
+                <><Claude conversation={chat}>"One."</Claude> <Claude name="two" conversation={chat}>"Two."</Claude></>
+            </Parallel>
+        }
+    };
+    let script = || {
+        let slow = Turn::reply("late").for_prompt("Slow.").delay(Duration::from_millis(500));
+        ScriptedAgent::new([slow, Turn::reply("ok").repeat()])
+    };
+    let (mut trial, original, forked) = (Trial::new().await, script(), script());
+    trial.scripted(&original).run(workflow()).await.unwrap();
+    let steps = trial.db.executions().steps("default").await.unwrap();
+    let (two, ..) = steps.iter().find(|(_, path, _)| path.ends_with("(two)")).unwrap();
+    trial.db.executions().fork("default", *two, "fork").await.unwrap();
+    trial.db = trial.db.with_execution("fork");
+    trial.scripted(&forked).run(workflow()).await.unwrap();
+
+    assert!(forked.prompts().contains(&"Two.".to_owned()));
+    let continues =
+        |request: &agent::Request| matches!(request.conversation, Conversation::Continue { .. });
+    assert!(original.requests().iter().any(continues) && !forked.requests().iter().any(continues));
+    assert_eq!(trial.notices("starts afresh in this fork"), 1);
+}
