@@ -1,5 +1,6 @@
 //! The engine through its public API: what runs, in what order, and what a resume runs again.
 
+mod costs;
 mod edits;
 mod execution;
 mod log;

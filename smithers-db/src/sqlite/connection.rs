@@ -248,3 +248,54 @@ fn explain(path: &Path, error: &sqlx::Error) -> Error {
     };
     Error::Storage { path, cause }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sqlite::Scope;
+    use crate::{Batch, Change, Ledger, NodeKind, NodeRow, Stamp, TaskRow, TaskStatus};
+
+    #[test]
+    fn a_steps_batch_is_four_statements_that_travel_together() {
+        let node = |id| NodeRow {
+            id,
+            parent: 0,
+            kind: NodeKind::Step,
+            label: "Task".into(),
+            shape: 0,
+            position: 0,
+            cursor: id,
+            detail: None,
+            reopened: 0,
+            started_at: 0,
+            end: None,
+        };
+        let task = |id| TaskRow {
+            id,
+            node: 1,
+            path: "Task".into(),
+            iteration: 0,
+            component_type: "task".into(),
+            component_name: None,
+            status: TaskStatus::Running,
+            started_at: 0,
+            ended: None,
+            usage: None,
+            error: None,
+        };
+        let stamp = Stamp { id: 7, transaction: 7, trigger: None, moved: false };
+        let batch = Batch {
+            nodes: (1..=4).map(node).collect(),
+            tasks: (5..=6).map(task).collect(),
+            transitions: Ledger::default()
+                .apply("n", Change::Set(1.into()), stamp)
+                .into_iter()
+                .collect(),
+            ..Batch::default()
+        };
+        // There are no tables, so a statement that was sent early would fail.
+        let mut connection = Connection::open(None).unwrap();
+        batch.write(&mut connection, Scope(1), None).unwrap();
+        assert_eq!(connection.script.matches(';').count(), 4);
+    }
+}
