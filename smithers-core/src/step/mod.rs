@@ -1,4 +1,4 @@
-//! What steps and containers are written with. The built-in ones use nothing else.
+//! What steps and containers are written with. Agents, commands and git use nothing else.
 
 mod attempt;
 pub(crate) mod budget;
