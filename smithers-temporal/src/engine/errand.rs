@@ -265,12 +265,18 @@ impl Errand<'_> {
                 Ok(None) => continue,
                 // Its worker may have finished all the same, and the git remote will say.
                 Err(error) => {
-                    job.step.lasting_notice(format!("its worker may still be at work: {error}"));
+                    job.step.lasting_notice(format!("{MAY_BE_AT_WORK}: {error}"));
                     return Ok(End::Unknown(error));
                 }
             };
-            if let Some(page) = last.page.take() {
-                cursor.catch_up(page, depot, patience, job).await?;
+            if let Some(page) = last.page.take()
+                && let Err(error) = cursor.catch_up(page, depot, patience, job).await
+            {
+                // Nobody would watch what it spends from here on.
+                if let Err(error) = patience.insist(|| server.cancel(activity)).await {
+                    job.step.lasting_notice(format!("{MAY_BE_AT_WORK}: {error}"));
+                }
+                return Err(error);
             }
             if let Some(end) = last.end.take() {
                 return Ok(end);
@@ -343,6 +349,7 @@ impl Errand<'_> {
     }
 }
 
+const MAY_BE_AT_WORK: &str = "its worker may still be at work";
 const SCRIPTED: &str = "a worker played a script in place of an agent";
 
 /// The work is over, so trouble with clearing up must not undo it.

@@ -166,3 +166,22 @@ async fn what_cannot_work_fails_with_its_cause() {
         cluster.assert_no_refs_are_left();
     }
 }
+
+#[tokio::test]
+#[ignore = "needs the Temporal server: run .ci/check-temporal"]
+async fn cancelling_ends_the_remote_agent_while_the_engine_cannot_fetch_its_progress() {
+    let cluster = Cluster::new("touch file", 1);
+    let (address, runner) = (cluster.address.clone(), cluster.runner());
+    let interrupter = runner.interrupter();
+    let work = format!("{WORK}; say $(printf %100000s | tr ' ' x); await never");
+    let run = tokio::spawn(
+        runner.run(workflow! { <Away address={address}><Claude>"{work}"</Claude></Away> }),
+    );
+    cluster.worker_of(0).await;
+    cluster.repo.sh("git config protocol.file.allow never");
+    cluster.mark("go");
+    until("that is reported", || cluster.said().contains("not allowed")).await;
+    interrupter.cancel();
+    assert_eq!(run.await.unwrap().unwrap_err().status(), Status::Cancelled);
+    until("the agent ends", || !is_running(&cluster.marks("calls")[0])).await;
+}
