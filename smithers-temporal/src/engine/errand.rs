@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
+use smithers_agents::Secrets;
 use smithers_agents::executor::{AttemptId, Job};
 use smithers_agents::git::Git;
 use smithers_agents::git::transfer::{Applied, Snapshot, WorkTree};
@@ -121,6 +122,10 @@ impl Errand<'_> {
         let git = Git::new(self.dir.unwrap_or(Path::new(".")).into(), supervision);
         let (tree, inside) = WorkTree::open(git).await?;
         let url = self.url(tree.git()).await?;
+        let public = public_url(&url);
+        if job.supervision.secrets.redact(&public) != public {
+            bail!("the git remote's URL holds a secret, which workers would get; use another URL");
+        }
         let depot_of = |record: &Record| Depot {
             git: tree.git().clone(),
             url: url.clone(),
@@ -149,7 +154,7 @@ impl Errand<'_> {
                     let activity = Activity {
                         id: &record.activity,
                         queue: &self.queue(),
-                        ticket: Ticket { url: public_url(&url), parcel: depot.parcel.clone() },
+                        ticket: Ticket { url: public.clone(), parcel: depot.parcel.clone() },
                         lost_after: self.fleet.lost_after,
                         claim_within: self.holder.as_ref().map(|_| self.fleet.lost_after),
                     };
@@ -197,6 +202,9 @@ impl Errand<'_> {
 
     async fn url(&self, git: &Git) -> Result<String> {
         let name = &self.fleet.git;
+        // A token in it may be a marked secret, and the engine's git needs it whole.
+        let mut git = git.clone();
+        git.supervision.secrets = Secrets::default();
         let url = git.run(&["ls-remote", "--get-url", "--", name]).await?;
         if url.contains(':') {
             return Ok(url);

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use smithers_agents::process::{Stop, Supervision};
 use smithers_agents::{Agent, ClaudeCode, CodexCli, Env, ScriptedAgent, Secrets};
@@ -116,8 +116,12 @@ impl Worker {
         for agent in &self.agents {
             secrets.add_credentials(agent.credential_variables(), &Env::default());
         }
-        for value in flags.secret_variable.iter().filter_map(|name| Env::default().get(name)) {
-            secrets.add(&value)?;
+        for name in &flags.secret_variable {
+            // A misspelt name would leave the real secret in all output.
+            let value = Env::default().get(name).with_context(|| {
+                format!("`--secret-variable` names {name}, which is not set; set it, or correct the name")
+            })?;
+            secrets.add(&value).with_context(|| format!("{name} cannot be redacted"))?;
         }
         let script = flags.agent_script.map(ScriptedAgent::from_file).transpose()?;
         let folder = Folder::take(flags.dir, &flags.queue).await?;

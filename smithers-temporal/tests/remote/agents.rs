@@ -5,7 +5,7 @@ use serde_json::json;
 use smithers::agents::agent::{Agent, BoxFuture, EventSink, Outcome, Request};
 use smithers::agents::process::{self, Supervision};
 use smithers::prelude::*;
-use smithers_temporal::{Worker, WorkerFlags};
+use smithers_temporal::{Remote, Worker, WorkerFlags};
 use smithers_testkit::{MockApi, Response, Sandbox};
 
 use crate::cluster::{Away, Cluster, until};
@@ -109,12 +109,12 @@ async fn a_worker_redacts_its_own_credentials_and_keeps_them_from_commands() {
     let run = cluster.runner_with(cluster.agents().secret("the-engines-key").unwrap()).run(workflow! {
         <Away address={address}>
             let agent = <Claude>"say $ANTHROPIC_API_KEY; say the-engines-$(echo key); echo $ANTHROPIC_API_KEY"</Claude>;
-            let command = <Command run="echo $DEPLOY,$ANTHROPIC_API_KEY,$PLAIN" env={[("PLAIN", "sent")]} />;
-            assert_eq!([agent.output.as_str(), &command.output], ["[redacted]", "[redacted],,sent\n"]);
+            let command = <Command run="echo $DEPLOY,$ANTHROPIC_API_KEY,$PLAIN,the-engines-$(echo key)" env={[("PLAIN", "sent")]} />;
+            assert_eq!([agent.output.as_str(), &command.output], ["[redacted]", "[redacted],,sent,[redacted]\n"]);
         </Away>
     });
     run.await.unwrap();
-    assert_eq!(cluster.progress(), ["[redacted]", "[redacted]", "[redacted],,sent\n"]);
+    assert_eq!(cluster.progress(), ["[redacted]", "[redacted]", "[redacted],,sent,[redacted]\n"]);
 }
 
 /// Another vendor, under the given name.
@@ -187,6 +187,43 @@ async fn credentials_are_refused_before_anything_is_sent() {
         run.await.unwrap_err();
         assert_eq!(cluster.said().matches(refusal).count(), 2, "{}", cluster.said());
     }
+}
+
+#[tokio::test]
+async fn a_marked_secret_in_the_remotes_url_is_used_here_and_never_sent() {
+    let cluster = Cluster::without_server("touch file");
+    let host = &cluster.address;
+    // Git rewrites a URL once for each command, so only the whole token leads on to the depot.
+    cluster.repo.sh(&format!(
+        "git config url.http://a-marked-value@{host}/.insteadOf token:
+         git config url.$PWD/../.insteadOf http://a-marked-value@{host}/
+         git init -q --bare ../a-marked-value"
+    ));
+    for (git, cause) in
+        [("token:depot", "the Temporal server"), ("../a-marked-value", "holds a secret")]
+    {
+        let address = cluster.address.clone();
+        let runner = cluster.runner_with(cluster.agents().secret("a-marked-value").unwrap());
+        let run = runner.run(workflow! {
+            <Remote queue="q" git={git} address={address} patience={Duration::ZERO}>
+                <Command run="true" />
+            </Remote>
+        });
+        let error = run.await.unwrap_err().to_string();
+        assert!(error.contains(cause) && !error.contains("a-marked-value"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_worker_refuses_a_secret_variable_that_is_not_set() {
+    let cluster = Cluster::without_server("touch file");
+    let dir = format!("--dir={}", cluster.sandbox.path("worker").display());
+    let flags =
+        ["own", "--queue=q", "--address", &cluster.address, &dir, "--secret-variable=MISSPELT"];
+    let drain = process::Stop::default();
+    drain.request();
+    let served = Worker::new().serve(WorkerFlags::parse_from(flags), drain, Default::default());
+    assert!(served.await.unwrap_err().to_string().contains("MISSPELT"));
 }
 
 #[tokio::test]
