@@ -86,7 +86,7 @@ impl Output {
     /// Says that the first signal was heard.
     pub fn stopping(&self) {
         if self.detail != Detail::Quiet {
-            let text = "ending the running steps; Ctrl-C does not wait";
+            let text = "ending the running steps; press Ctrl-C to exit at once";
             let line = lines::stamped(&self.board.lock(), self.style, Colour::Yellow, "stop", text);
             self.say(&line);
         }
