@@ -150,7 +150,12 @@ async fn main() -> anyhow::Result<()> {
 
     let before = size();
     let check = |output: &str| output.contains("Deleted 999 runs") && size() < before / 4;
-    measure("`prune`: all but the long run", 1, || run("prune --older-than 0s --yes"), check);
+    measure(
+        "`prune`: all but the long run",
+        1,
+        || run("prune --older-than 0s --named --yes"),
+        check,
+    );
     anyhow::ensure!(run("show long").contains(total), "the unfinished run was harmed");
     Ok(())
 }

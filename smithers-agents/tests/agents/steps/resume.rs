@@ -189,12 +189,12 @@ async fn a_fork_does_not_continue_the_originals_conversations() {
         workflow! {
             <Parallel>
                 <Claude>"Slow."</Claude>
-                <><Claude conversation={chat}>"One."</Claude> <Claude name="two" conversation={chat}>"Two."</Claude></>
+                <><Claude conversation={chat}>"One."</Claude> <Claude name="two" conversation={chat}>"Two."</Claude> <Stop /></>
             </Parallel>
         }
     };
     let script = || {
-        let slow = Turn::reply("late").for_prompt("Slow.").delay(Duration::from_millis(500));
+        let slow = Turn::reply("late").for_prompt("Slow.").delay(Duration::from_secs(3600));
         ScriptedAgent::new([slow, Turn::reply("ok").repeat()])
     };
     let (mut trial, original, forked) = (Trial::new().await, script(), script());
