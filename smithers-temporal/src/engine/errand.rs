@@ -136,6 +136,10 @@ impl Errand<'_> {
         let key = |record: &Record| (record.attempt.clone(), record.losses, record.work);
         let mut record = match step.recall::<Record>(RECORD) {
             Some(record) if key(&record) == key(&fresh) => record,
+            // An outage ended the last attempt before its result was seen, and that is paid for.
+            Some(record @ Record { stage: Stage::Started(_), .. }) if record.work == fresh.work => {
+                Record { attempt: fresh.attempt, losses: fresh.losses, ..record }
+            }
             earlier => {
                 if let Some(earlier) = earlier.filter(|it| !matches!(it.stage, Stage::Ended(_))) {
                     patience.insist(|| server.cancel(&earlier.activity)).await?;

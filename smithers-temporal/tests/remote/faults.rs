@@ -185,3 +185,26 @@ async fn cancelling_ends_the_remote_agent_while_the_engine_cannot_fetch_its_prog
     assert_eq!(run.await.unwrap().unwrap_err().status(), Status::Cancelled);
     until("the agent ends", || !is_running(&cluster.marks("calls")[0])).await;
 }
+
+#[tokio::test]
+#[ignore = "needs the Temporal server: run .ci/check-temporal"]
+async fn a_result_that_could_not_be_fetched_is_taken_by_the_resume() {
+    let (cluster, db) = (Cluster::new("touch file", 1), Db::in_memory().await.unwrap());
+    let run = || {
+        let address = cluster.address.clone();
+        cluster.runner().db(db.clone()).run(workflow! {
+            <Remote queue="q" git="depot" address={address} patience={Duration::from_secs(5)}>
+                <Claude>{WORK}</Claude>
+            </Remote>
+        })
+    };
+    let first = tokio::spawn(run());
+    cluster.worker_of(0).await;
+    cluster.repo.sh("git config protocol.file.allow never");
+    cluster.mark("go");
+    assert_eq!(first.await.unwrap().unwrap_err().status(), Status::Failed);
+    cluster.repo.sh("git config --unset protocol.file.allow");
+    run().await.unwrap();
+    assert_eq!(cluster.marks("calls").len(), 1, "{}", cluster.said());
+    cluster.assert_no_refs_are_left();
+}
