@@ -80,6 +80,15 @@ impl<'a> Child<'a> {
         Self { position, work: Work::Each(Items { only_regions, read }) }
     }
 
+    /// The bound makes the closure one that may give its borrows away.
+    pub fn part(children: impl FnOnce() -> Vec<Self>) -> Vec<Self> {
+        children()
+    }
+
+    pub fn join(parts: Vec<Vec<Self>>) -> Vec<Self> {
+        parts.into_iter().flatten().collect()
+    }
+
     pub(super) fn is_region(&self) -> bool {
         !matches!(self.work, Work::Single(_))
     }

@@ -17,6 +17,7 @@ const MAX_TUPLE: usize = 12;
 
 /// Checking one block's borrows takes time that grows with the square of its `await`s.
 const LETS_PER_BLOCK: usize = 16;
+const CHILDREN_PER_BODY: usize = 16;
 
 /// What a node's value is checked against: a `&Keep<T>` or a `&Discard`, or nothing at all.
 pub type Want = Option<Ident>;
@@ -70,6 +71,19 @@ pub fn erase(flow: &TokenStream, want: &Want, span: Span) -> TokenStream {
     }
 }
 
+/// An expression that gives a `Vec` of `children`. A long one is built in parts, as a tree of
+/// closures, since checking one body's borrows takes far more than linear time.
+fn gather(children: &[TokenStream]) -> TokenStream {
+    if children.len() <= CHILDREN_PER_BODY {
+        return quote!(::std::vec![#(#children),*]);
+    }
+    let size = children.len().div_ceil(CHILDREN_PER_BODY).max(CHILDREN_PER_BODY);
+    let parts = children.chunks(size).map(gather);
+    quote!(::smithers::__private::Child::join(
+        ::std::vec![#(::smithers::__private::Child::part(|| #parts)),*]
+    ))
+}
+
 impl Expander<'_> {
     /// A list with a shape of its own.
     pub fn own_list(&mut self, nodes: &[Node], want: Want, gives: Gives) -> TokenStream {
@@ -97,7 +111,8 @@ impl Expander<'_> {
             if !before.is_empty() {
                 let children: Vec<_> =
                     before.iter().map(|node| self.child(node, &None, false)).collect();
-                statements.push(quote!(#list.run(#nothing, ::std::vec![#(#children),*]).await?;));
+                let children = gather(&children);
+                statements.push(quote!(#list.run(#nothing, #children).await?;));
             }
             statements.push(self.binding(binding));
         }
@@ -123,8 +138,8 @@ impl Expander<'_> {
         let children = nodes.iter().zip(&wants).enumerate().map(|(index, (node, want))| {
             self.child(node, want, index + 1 == nodes.len() || gives == Gives::Tuple)
         });
-        let list = local("list");
-        quote!({ #setup #list.run(#given, ::std::vec![#(#children),*]) })
+        let (list, children) = (local("list"), gather(&children.collect::<Vec<_>>()));
+        quote!({ #setup #list.run(#given, #children) })
     }
 
     /// Hands what is wanted of a list to the children that make its value.
