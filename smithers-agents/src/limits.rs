@@ -45,6 +45,8 @@ pub const LOGIN_ATTEMPTS: u64 = 2;
 
 /// How long output is awaited from processes that outlive the one that was started.
 pub const OUTPUT_GRACE: Duration = Duration::from_secs(1);
+/// The time between SIGINT and SIGTERM, for a process that is interrupted first.
+pub const INTERRUPT_GRACE: Duration = Duration::from_secs(5);
 /// The time between SIGTERM and SIGKILL.
 pub const TERM_GRACE: Duration = Duration::from_secs(3);
 /// How long a process may survive SIGKILL before that is reported as an error.

@@ -51,6 +51,12 @@ impl Group {
         Ok((Self { id, founder, watchdog, lifeline }, child))
     }
 
+    /// Sends SIGINT to the whole group, as Ctrl-C would. The command must not have been reaped yet, or the group's id
+    /// could be another's by now.
+    pub fn interrupt(&self) {
+        let _ = kill_process_group(self.id, Signal::INT);
+    }
+
     /// Ends what is left, and tells whether all of it is gone.
     pub async fn end(self, spare_daemons: bool) -> io::Result<bool> {
         let Self { id, mut founder, mut watchdog, mut lifeline } = self;

@@ -63,6 +63,10 @@ pub struct Process {
     pub idle_timeout: Option<Duration>,
     /// Whether descendants that left the process group are ended after a normal exit too.
     pub end_daemons: bool,
+    /// Whether ending it early begins with SIGINT, for a program that has something to report when it is interrupted.
+    /// It then has [`INTERRUPT_GRACE`](crate::limits::INTERRUPT_GRACE) to exit, and what it prints can still be read.
+    /// The [`Ending`] stays the reason for which it was ended.
+    pub interrupt_first: bool,
 }
 
 impl Process {

@@ -19,7 +19,7 @@ use super::capture::Excerpt;
 use super::group::{Group, SYSTEM_PATH};
 use super::{Ending, Process, ProcessError, Stop, Supervision};
 use crate::Secrets;
-use crate::limits::OUTPUT_GRACE;
+use crate::limits::{INTERRUPT_GRACE, OUTPUT_GRACE};
 use crate::secrets::Redactor;
 
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -157,7 +157,8 @@ struct Supervisor {
 
 impl Supervisor {
     async fn run(self, group: Group, mut child: Child) -> Result<Ending, ProcessError> {
-        let Process { program, stdin, timeout: limit, end_daemons, .. } = self.process;
+        let Process { program, stdin, timeout: limit, end_daemons, interrupt_first, .. } =
+            self.process;
         let failed = ProcessError::io(&program);
         let feeding = feed(child.stdin.take(), stdin);
         let ending = tokio::select! {
@@ -168,6 +169,11 @@ impl Supervisor {
             () = elapse(limit) => Ending::TimedOut(limit.unwrap_or_default()),
             ending = feeding => ending,
         };
+        let is_running = !matches!(ending, Ending::Exited(_) | Ending::Signalled(_));
+        if is_running && interrupt_first {
+            group.interrupt();
+            let _ = timeout(INTERRUPT_GRACE, child.wait()).await;
+        }
         let exited = ending.code().is_some();
         if exited {
             let _ = timeout(OUTPUT_GRACE, self.output_closed.requested()).await;

@@ -113,6 +113,30 @@ async fn a_stop_returns_only_when_everything_is_gone() {
 }
 
 #[tokio::test]
+async fn a_process_that_is_interrupted_first_is_heard_out() {
+    let script =
+        "trap 'echo the bill; exit' INT; trap '' TERM; echo ready; while :; do sleep 0.05; done";
+    let supervision = Supervision::default();
+    let process = Process { interrupt_first: true, ..Process::shell(script) };
+    let mut lines = process.lines(&supervision).unwrap();
+    assert_eq!(lines.next().await.as_deref(), Some("ready"));
+    supervision.stop.request();
+    assert_eq!(lines.next().await.as_deref(), Some("the bill"));
+    assert_eq!(lines.finish().await.unwrap().ending, Ending::Stopped);
+}
+
+#[tokio::test]
+async fn a_process_that_ignores_the_interrupt_is_ended_all_the_same() {
+    let script = "trap '' INT; echo $$; exec sleep 600";
+    let process = Process { interrupt_first: true, ..Process::shell(script) };
+    let mut lines = process.lines(&Supervision::default()).unwrap();
+    let pid = lines.next().await.unwrap();
+    lines.end();
+    assert_eq!(lines.finish().await.unwrap().ending, Ending::Dismissed);
+    assert!(!is_running(&pid));
+}
+
+#[tokio::test]
 async fn dropping_the_future_ends_everything_gracefully_first() {
     let sandbox = Sandbox::new();
     let script = format!("({STUBBORN}) & trap 'touch warned; exit' TERM; wait");
