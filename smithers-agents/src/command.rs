@@ -11,10 +11,9 @@ use smithers_core::{Callback, Cause, Failure, Halt, Workflow, component};
 use crate::agent::{BoxFuture, Entry, Event, EventSink};
 use crate::context::{step_dir, supervision};
 use crate::executor::{AttemptId, Job, use_executor};
+use crate::facts;
 use crate::limits::{COMMAND_TIMEOUT, FAILURE_LINES, MAX_FAILURE_BYTES};
 use crate::process::{Captured, Ending, Env, Process};
-
-const ENDED_ATTEMPTS: &str = "attempts";
 
 /// What a [`Command`] runs: text is a line of `sh`, and a list is a program with its arguments.
 #[derive(Clone, Debug, PartialEq)]
@@ -201,11 +200,11 @@ async fn execute(
     let supervision = supervision(step);
     let command = supervision.secrets.redact(&line.to_string());
     attempt.log(Entry::Prompt { text: command.clone() }).await?;
-    let number = step.recall(ENDED_ATTEMPTS).unwrap_or(0) + 1;
+    let number = step.recall(facts::ENDED_ATTEMPTS)?.unwrap_or(0) + 1;
     let (id, events) = (AttemptId::new(step, number), &mut Transcript(attempt));
     let job = Job { id, step, once, supervision: &supervision, events };
     let captured = use_executor().run_command(process, job).await;
-    step.remember(ENDED_ATTEMPTS, &number)?;
+    step.remember(facts::ENDED_ATTEMPTS, &number)?;
 
     let captured = captured.map_err(|why| Halt::fail(supervision.secrets.redact(&why)))?;
     // At a shutdown the command may get its signal at the same moment as the engine.

@@ -22,6 +22,7 @@ mod codex;
 mod command;
 mod context;
 pub mod executor;
+mod facts;
 pub mod git;
 mod id;
 mod json;

@@ -21,6 +21,8 @@ struct Details {
     path: Option<String>,
     location: Option<String>,
     cause: Option<(String, Value)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    setup: bool,
 }
 
 /// What sort of failure it was.
@@ -60,8 +62,22 @@ impl Failure {
         failure
     }
 
+    /// Marks it as a fault of set-up, such as a missing program, which no later step can mend.
+    #[must_use]
+    pub fn into_setup_fault(mut self) -> Self {
+        self.0.setup = true;
+        self
+    }
+
     pub(crate) fn of_kind(kind: FailureKind, message: String) -> Self {
-        Self(Box::new(Details { message, kind, path: None, location: None, cause: None }))
+        Self(Box::new(Details {
+            message,
+            kind,
+            path: None,
+            location: None,
+            cause: None,
+            setup: false,
+        }))
     }
 
     pub(crate) fn panic(message: &str) -> Self {
@@ -120,6 +136,11 @@ impl Failure {
         self.all().iter().all(|failure| matches!(failure.kind(), FailureKind::Limit { .. }))
     }
 
+    /// Whether it is a fault of set-up, or one of its several failures is.
+    pub fn is_setup_fault(&self) -> bool {
+        self.all().iter().any(|failure| failure.0.setup)
+    }
+
     /// Says where the failure happened, unless it already does.
     pub(crate) fn locate(&mut self, place: impl FnOnce() -> (String, Option<String>)) {
         if self.0.path.is_none() {
@@ -165,8 +186,8 @@ impl Halt {
         Self::Failed(Failure::new(message))
     }
 
-    /// For users' code, which deals in errors only.
-    pub(crate) fn into_error(self) -> anyhow::Error {
+    /// For code that deals in errors only. A run that is being stopped stays so.
+    pub fn into_error(self) -> anyhow::Error {
         match self {
             Self::Failed(failure) => failure.into(),
             _ => anyhow::anyhow!("the run was interrupted"),

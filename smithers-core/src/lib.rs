@@ -10,6 +10,7 @@ mod components;
 mod durable;
 mod event;
 mod expansion;
+mod facts;
 mod failure;
 mod flow;
 mod interrupt;
@@ -48,6 +49,7 @@ use flow::Running;
 /// For writing new kinds of step and container. The built-in agents and commands use only this.
 pub mod engine {
     pub use crate::components::Fingerprint;
+    pub use crate::durable::Fact;
     pub use crate::schedule::names_step;
     pub use crate::step::{
         Attempt, ClockPause, CostShare, Question, Step, StepOptions, Wait, Waiting, container, step,

@@ -6,13 +6,14 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use smithers_core::Halt;
-use smithers_core::engine::Step;
+use smithers_core::engine::{Fact, Step};
 use tokio::sync::OwnedMutexGuard;
 
 use super::course::Thread;
+use crate::facts;
 
 /// A conversation that steps continue through their `conversation` prop. See [`create_conversation`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NamedConversation {
     name: String,
     /// The node that created it.
@@ -41,11 +42,11 @@ pub fn create_conversation(name: &str) -> NamedConversation {
 
 /// The conversations that steps are using or waiting for.
 #[derive(Default)]
-struct Floors(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);
+struct Floors(Mutex<HashMap<NamedConversation, Weak<tokio::sync::Mutex<()>>>>);
 
 impl NamedConversation {
-    fn key(&self, vendor: &str) -> String {
-        format!("conversation {} {vendor} {}", self.owner.unwrap_or_default(), self.name)
+    fn fact(&self, vendor: &str) -> Fact<(String, Option<Thread>)> {
+        facts::conversation(self.owner.unwrap_or_default(), vendor, &self.name)
     }
 
     /// Waits until no other step is using it.
@@ -54,7 +55,7 @@ impl NamedConversation {
             let floors = step.run_local::<Floors>();
             let mut floors = floors.0.lock();
             floors.retain(|_, floor| floor.strong_count() > 0);
-            let known = floors.entry(self.key("")).or_default();
+            let known = floors.entry(self.clone()).or_default();
             let floor = known.upgrade().unwrap_or_default();
             *known = Arc::downgrade(&floor);
             floor
@@ -62,16 +63,17 @@ impl NamedConversation {
         step.unless_interrupted(floor.lock_owned()).await
     }
 
-    pub(super) fn load(&self, step: &Step, vendor: &str) -> Option<Thread> {
-        let (execution, thread) =
-            step.recall_shared::<(String, Option<Thread>)>(&self.key(vendor))?;
+    pub(super) fn load(&self, step: &Step, vendor: &str) -> Result<Option<Thread>, Halt> {
+        let Some((execution, thread)) = step.recall_shared(self.fact(vendor))? else {
+            return Ok(None);
+        };
         if execution == step.execution_id() {
-            return thread;
+            return Ok(thread);
         }
         // The vendor's copy holds what was said after the fork, and still serves the original.
-        _ = self.store(step, vendor, None);
+        self.store(step, vendor, None)?;
         step.lasting_notice(format!("the conversation `{}` starts afresh in this fork", self.name));
-        None
+        Ok(None)
     }
 
     pub(super) fn store(
@@ -80,6 +82,6 @@ impl NamedConversation {
         vendor: &str,
         thread: Option<&Thread>,
     ) -> Result<(), Halt> {
-        step.remember_shared(&self.key(vendor), &(step.execution_id(), thread))
+        step.remember_shared(self.fact(vendor), &(step.execution_id().to_owned(), thread.cloned()))
     }
 }

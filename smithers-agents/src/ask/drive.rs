@@ -16,9 +16,8 @@ use super::{AgentResult, ConfiguredAgent, NamedConversation};
 use crate::agent::{Conversation, Entry, Failure, FailureKind, Outcome, Reply, Request, Settings};
 use crate::context::{Agents, supervision};
 use crate::executor::{AttemptId, Executor, Job, use_executor};
+use crate::facts;
 use crate::schema::InvalidAnswer;
-
-const WAITS: &str = "waits";
 
 /// What a step's props ask for.
 pub(super) struct Task<'a> {
@@ -54,15 +53,14 @@ pub(super) async fn run(
     let name = step.name().map(|name| name.to_string());
     let mut request =
         Request { step: name, schema: judge.schema().cloned(), ..Request::new(prompt) };
-    let members = enlist(step, agent, agents.script.as_ref(), &*executor, &mut request)
-        .map_err(|failure| failed(&failure))?;
+    let members = enlist(step, agent, agents.script.as_ref(), &*executor, &mut request)?;
 
     let vendors: Vec<_> = members.iter().map(Member::name).collect();
-    let mut course = Logbook::stored(step).take_up(&vendors, step.generation(), prompt_hash);
+    let mut course = Logbook::stored(step)?.take_up(&vendors, step.generation(), prompt_hash);
     if !executor.outlives_engine() {
         course.on_crash();
     }
-    if let Some(number) = step.recall(WAITS) {
+    if let Some(number) = step.recall(facts::WAITS)? {
         // Its deadline is stored apart, and may no longer apply: the account may be another now.
         step.wait(&wait_name(number), Waiting::lasting("", Default::default())).cancel();
     }
@@ -71,7 +69,7 @@ pub(super) async fn run(
         None => None,
     };
     let mut logbook = Logbook { step, course, conversation: conversation.as_ref() };
-    logbook.turn_to(logbook.course.current);
+    logbook.turn_to(logbook.course.current)?;
     let members = &members;
     let driver = Driver {
         step,
@@ -87,7 +85,7 @@ pub(super) async fn run(
     Box::pin(driver.run(judge)).await
 }
 
-fn failed(failure: &Failure) -> Halt {
+pub(super) fn failed(failure: &Failure) -> Halt {
     Halt::Failed(smithers_core::Failure::caused_by(failure))
 }
 
@@ -101,7 +99,9 @@ impl Driver<'_> {
         let mut slot = None;
         loop {
             let course = &self.logbook.course;
-            match (course.next(now(), |lane| members[lane].limit(step)), slot.take()) {
+            let limits: Vec<_> =
+                members.iter().map(|member| member.limit(step)).collect::<Result<_, _>>()?;
+            match (course.next(now(), |lane| limits[lane]), slot.take()) {
                 // A usage limit may have come up by the time there is a slot, so decide again.
                 (Next::Attempt(_), None) => slot = Some(self.agents.slot(step).await?),
                 (Next::Attempt(lane), Some(_slot)) => self.attempt(lane).await?,
@@ -127,8 +127,8 @@ impl Driver<'_> {
     }
 
     async fn wait(&self, reason: String, until: Millis) -> Result<(), Halt> {
-        let number = self.step.recall(WAITS).unwrap_or(0) + 1;
-        self.step.remember(WAITS, &number)?;
+        let number = self.step.recall(facts::WAITS)?.unwrap_or(0) + 1;
+        self.step.remember(facts::WAITS, &number)?;
         let waiting = Waiting { reason, until: Some(until), question: None };
         self.step.wait(&wait_name(number), waiting).elapse().await
     }
@@ -169,7 +169,7 @@ impl Driver<'_> {
             let (from, to) = (&self.logbook.course.lane().vendor, member.name());
             step.notice(format!("{from} is not available, so {to} takes over"));
         }
-        self.logbook.turn_to(lane);
+        self.logbook.turn_to(lane)?;
         let ways = if self.needs_more { 1 } else { self.agents.max_agents };
         // A script's cost is counted as its turn begins, so nothing need be set aside for it.
         let share = if member.is_scripted { None } else { step.share_cost(ways).await? };

@@ -5,7 +5,7 @@
 mod answer;
 mod configured;
 mod conversation;
-mod course;
+pub(crate) mod course;
 mod drive;
 mod record;
 mod roster;

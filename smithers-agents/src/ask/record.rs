@@ -7,13 +7,9 @@ use smithers_core::{Callback, Halt};
 use super::NamedConversation;
 use super::course::Course;
 use crate::agent::{BoxFuture, Entry, Event, EventSink, Meter, Usage, excess};
+use crate::facts;
 use crate::limits::{MAX_ENTRY_BYTES, MAX_TRANSCRIPT_BYTES};
 use crate::process::Stop;
-
-/// A fork does not find the original's, whose conversation has moved on and is not the fork's to add to.
-fn course_fact(step: &Step) -> String {
-    format!("course in {}", step.execution_id())
-}
 
 /// What `on_tool_call` receives.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,16 +34,17 @@ pub(super) struct Logbook<'a> {
 }
 
 impl Logbook<'_> {
-    pub fn stored(step: &Step) -> Course {
-        step.recall(&course_fact(step)).unwrap_or_default()
+    pub fn stored(step: &Step) -> Result<Course, Halt> {
+        Ok(step.recall(facts::course(step.execution_id()))?.unwrap_or_default())
     }
 
     /// Makes `lane` the current one.
-    pub fn turn_to(&mut self, lane: usize) {
+    pub fn turn_to(&mut self, lane: usize) -> Result<(), Halt> {
         self.course.current = lane;
         if let Some(conversation) = self.conversation {
-            self.course.adopt(conversation.load(self.step, &self.course.lane().vendor));
+            self.course.adopt(conversation.load(self.step, &self.course.lane().vendor)?);
         }
+        Ok(())
     }
 
     pub fn change<T>(&mut self, change: impl FnOnce(&mut Course) -> T) -> Result<T, Halt> {
@@ -56,7 +53,7 @@ impl Logbook<'_> {
             let lane = self.course.lane();
             conversation.store(self.step, &lane.vendor, lane.thread.as_ref())?;
         }
-        self.step.remember(&course_fact(self.step), &self.course).map(|()| value)
+        self.step.remember(facts::course(self.step.execution_id()), &self.course).map(|()| value)
     }
 }
 

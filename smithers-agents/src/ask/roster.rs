@@ -10,13 +10,12 @@ use smithers_core::engine::Step;
 use smithers_db::Millis;
 
 use super::configured::{Alternative, ConfiguredAgent};
+use super::drive::failed;
 use crate::agent::{Account, Failure, FailureKind, Outcome, Request};
 use crate::context::step_dir;
 use crate::executor::Executor;
-use crate::{Agent, ScriptedAgent};
+use crate::{Agent, ScriptedAgent, facts};
 
-const SCRIPT_USES: &str = "script uses";
-const WAS_SCRIPTED: &str = "scripted";
 const SCRIPT_NOTICE: &str = "a script is standing in for the agents, so none is called or billed; \
                              commands and file changes are real";
 
@@ -46,18 +45,19 @@ pub(super) fn enlist(
     script: Option<&ScriptedAgent>,
     executor: &dyn Executor,
     request: &mut Request,
-) -> Result<Vec<Member>, Failure> {
+) -> Result<Vec<Member>, Halt> {
     check_mode(step, script.is_some())?;
     if let Some(script) = script.filter(|_| is_news(step, SCRIPT_NOTICE)) {
         step.lasting_notice(SCRIPT_NOTICE);
-        let uses = script_uses(step).into_iter();
+        let uses = script_uses(step)?.into_iter();
         script.mark_used(uses.flat_map(|(turn, uses)| repeat_n(turn, uses)));
     }
     let enlist = |mut configured: Alternative| {
         let Alternative { vendor, settings, .. } = &mut configured;
         settings.dir = Some(step_dir(settings.dir.as_ref()));
         request.settings = settings.clone();
-        check(&**vendor, request, step.remaining_cost().is_some())?;
+        check(&**vendor, request, step.remaining_cost().is_some())
+            .map_err(|failure| failed(&failure))?;
         let (agent, account): (Arc<dyn Agent>, _) = match script {
             Some(script) => {
                 let id = format!("script:{}", vendor.name());
@@ -85,20 +85,20 @@ fn check(vendor: &dyn Agent, request: &Request, has_cost_budget: bool) -> Result
 }
 
 /// Scripted answers must never pass for real work.
-fn check_mode(step: &Step, is_scripted: bool) -> Result<(), Failure> {
-    if step.recall_shared(WAS_SCRIPTED) != Some(!is_scripted) {
+fn check_mode(step: &Step, is_scripted: bool) -> Result<(), Halt> {
+    if step.recall_shared(facts::WAS_SCRIPTED)? != Some(!is_scripted) {
         return Ok(());
     }
     let (earlier, now) =
         if is_scripted { ("real agents", "a script") } else { ("a script", "real agents") };
-    Err(Failure::settings(format!(
+    Err(failed(&Failure::settings(format!(
         "this execution has answers from {earlier}, so it cannot go on with {now}; \
          run it as before, or start a new one with `--fresh`"
-    )))
+    ))))
 }
 
-fn script_uses(step: &Step) -> BTreeMap<usize, usize> {
-    step.recall_shared(SCRIPT_USES).unwrap_or_default()
+fn script_uses(step: &Step) -> Result<BTreeMap<usize, usize>, Halt> {
+    Ok(step.recall_shared(facts::SCRIPT_USES)?.unwrap_or_default())
 }
 
 impl Member {
@@ -106,28 +106,25 @@ impl Member {
         self.configured.vendor.name()
     }
 
-    fn limit_key(&self) -> String {
-        format!("usage limit {}", self.account.id)
-    }
-
     /// When the last known usage limit of its account ends.
-    pub fn limit(&self, step: &Step) -> Option<Millis> {
-        step.recall_shared(&self.limit_key())
+    pub fn limit(&self, step: &Step) -> Result<Option<Millis>, Halt> {
+        step.recall_shared(facts::usage_limit(&self.account.id))
     }
 
     pub fn note_limit(&self, step: &Step, until: Millis) -> Result<(), Halt> {
-        step.remember_shared(&self.limit_key(), &self.limit(step).map_or(until, |it| it.max(until)))
+        let until = self.limit(step)?.map_or(until, |known| known.max(until));
+        step.remember_shared(facts::usage_limit(&self.account.id), &until)
     }
 
     pub fn note_outcome(&self, step: &Step, outcome: &Outcome) -> Result<(), Halt> {
-        if outcome.result.is_ok() && step.recall_shared::<bool>(WAS_SCRIPTED).is_none() {
-            step.remember_shared(WAS_SCRIPTED, &self.is_scripted)?;
+        if outcome.result.is_ok() && step.recall_shared(facts::WAS_SCRIPTED)?.is_none() {
+            step.remember_shared(facts::WAS_SCRIPTED, &self.is_scripted)?;
         }
         // A script that is one step's own agent keeps its own place.
         if let Some(turn) = outcome.script_turn.filter(|_| self.is_scripted) {
-            let mut uses = script_uses(step);
+            let mut uses = script_uses(step)?;
             *uses.entry(turn).or_default() += 1;
-            step.remember_shared(SCRIPT_USES, &uses)?;
+            step.remember_shared(facts::SCRIPT_USES, &uses)?;
         }
         Ok(())
     }

@@ -9,9 +9,7 @@ use super::conflicts::Conflicts;
 use super::tree::Tree;
 use super::writer::{Change, Writer};
 use super::{open_tree, worktree};
-
-/// The fact that names a commit before any branch has it, so that a resume can look for it.
-pub(super) const PLANNED: &str = "planned";
+use crate::facts;
 
 /// Commits every change in the work tree of its directory, new files included.
 ///
@@ -39,14 +37,14 @@ async fn commit_once(step: &Step, message: &str) -> Result<Option<String>, Halt>
     worktree::break_stale_locks(&tree).await?;
     let writer = Writer::enter(&tree).await?;
     if let (Some(planned), Some(head)) =
-        (step.recall::<String>(PLANNED), tree.resolve("HEAD").await?)
+        (step.recall(facts::PLANNED_COMMIT)?, tree.resolve("HEAD").await?)
         && tree.contains(&head, &planned).await?
     {
         writer.on_tree(writer.end_merge()).await?;
         return Ok(Some(planned));
     }
     let Some(draft) = writer.draft(message).await? else { return Ok(None) };
-    step.remember(PLANNED, &draft.commit)?;
+    step.remember(facts::PLANNED_COMMIT, &draft.commit)?;
     step.sync().await?;
     writer.publish(&draft).await?;
     Ok(Some(draft.commit))

@@ -9,12 +9,13 @@ use smithers_core::{Callback, Failure, Halt, Workflow, component, use_context};
 use super::advance::advance;
 use super::causes::{CheckFailed, listed};
 use super::command::undirected;
-use super::commit::{PLANNED, create_commit, require_identity, require_message};
+use super::commit::{create_commit, require_identity, require_message};
 use super::conflicts::Conflicts;
 use super::files::{file_name, lock};
 use super::tree::{Branch, Tree};
 use super::worktree::{Enclosing, break_stale_locks};
 use super::writer::{Change, Writer};
+use crate::facts;
 use crate::limits::{COMMAND_TIMEOUT, MERGE_ROUNDS};
 use crate::process::{Ending, Process};
 use crate::{supervision, use_dir};
@@ -114,13 +115,13 @@ impl Landing<'_> {
         require_identity(tree).await?;
         self.require_own_branch().await?;
         break_stale_locks(tree).await?;
-        if let Some(planned) = step.recall::<String>(PLANNED)
+        if let Some(planned) = step.recall(facts::PLANNED_COMMIT)?
             && tree.contains(&self.tip().await?, &planned).await?
         {
             self.settle(&planned).await?;
             return Ok(Some(planned));
         }
-        if let Some(commit) = step.recall::<Option<String>>(&self.checkpoint_name()).flatten() {
+        if let Some(commit) = step.recall(facts::merge_checkpoint(step.generation()))?.flatten() {
             self.return_to(&commit, "a merge that was cut short").await?;
             self.checkpoint(None).await?;
         }
@@ -137,7 +138,7 @@ impl Landing<'_> {
                 return Ok(None);
             }
             let squashed = create_commit(tree, &files, &[&tip], &self.message(&tip).await?).await?;
-            step.remember(PLANNED, &squashed)?;
+            step.remember(facts::PLANNED_COMMIT, &squashed)?;
             step.sync().await?;
             if advance(tree, target, &tip, &squashed).await? {
                 self.settle(&squashed).await?;
@@ -171,14 +172,10 @@ impl Landing<'_> {
         Ok(())
     }
 
-    /// After a failure the user may have mended the files, so an earlier checkpoint must not apply.
-    fn checkpoint_name(&self) -> String {
-        format!("checkpoint {}", self.step.generation())
-    }
-
     /// Records the commit that holds all the work while git or the check changes the files.
     async fn checkpoint(&self, commit: Option<&str>) -> Result<(), Halt> {
-        self.step.remember(&self.checkpoint_name(), &commit)?;
+        let fact = facts::merge_checkpoint(self.step.generation());
+        self.step.remember(fact, &commit.map(str::to_owned))?;
         self.step.sync().await
     }
 

@@ -14,7 +14,7 @@ mod merge;
 mod site;
 pub mod transfer;
 mod tree;
-mod worktree;
+pub(crate) mod worktree;
 mod writer;
 
 use smithers_core::engine::Step;

@@ -16,7 +16,7 @@ const HEADS: &str = "refs/heads/";
 
 /// The name of a local branch, which git has accepted and cannot take for an option.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Branch(String);
+pub(crate) struct Branch(String);
 
 impl Branch {
     pub fn name(&self) -> &str {

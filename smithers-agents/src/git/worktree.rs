@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
-use smithers_core::engine::{Step, container};
+use smithers_core::engine::{Fact, Step, container};
 use smithers_core::{
     Children, Halt, Recordable, Recorded, Workflow, component, provide_context, use_context,
 };
@@ -14,11 +14,7 @@ use super::open_tree;
 use super::site::Site;
 use super::tree::{Branch, Tree};
 use super::writer::{Change, break_locks};
-use crate::{provide_dir, use_dir};
-
-/// The fact that the worktree was there for the children, and the fact that they have finished with it.
-const ENTERED: &str = "entered";
-const LEAVING: &str = "leaving";
+use crate::{facts, provide_dir, use_dir};
 
 /// The nearest `<Worktree>`.
 #[derive(Clone)]
@@ -65,13 +61,12 @@ pub fn Worktree<T>(
             )
         })?;
         let base = Base::choose(&step, &home, base).await?;
-        // A fork copies this fact, and so goes on with the same worktrees.
-        let owner = fixed(&step, "git owner", step.execution_id().to_owned())?;
+        let owner = fixed(&step, facts::WORKTREE_OWNER, step.execution_id().to_owned())?;
         let inside = use_dir().canonicalize()?.strip_prefix(&home.dir)?.to_owned();
         let site = Arc::new(Site::take(home, branch).await?);
         let dir =
             if inside.as_os_str().is_empty() { site.path.clone() } else { site.path.join(inside) };
-        if step.recall::<bool>(LEAVING).is_none() {
+        if step.recall(facts::WORKTREE_LEAVING)?.is_none() {
             enter(&step, &site, &owner, &base).await?;
             fs::create_dir_all(&dir)?;
         }
@@ -84,7 +79,7 @@ pub fn Worktree<T>(
 }
 
 #[derive(Serialize, Deserialize)]
-enum Base {
+pub(crate) enum Base {
     Branch(Branch),
     Revision(String),
 }
@@ -94,7 +89,7 @@ impl Base {
         let Some(name) = given else {
             let head = home.head().await?;
             let current = home.branch().await?.map_or(Self::Revision(head), Self::Branch);
-            return fixed(step, &format!("git base in {}", home.dir.display()), current);
+            return fixed(step, facts::default_base(&home.dir), current);
         };
         Ok(match home.branch_named(&name).await? {
             Some(branch) if home.tip(&branch).await?.is_some() => Self::Branch(branch),
@@ -117,11 +112,11 @@ impl Base {
     }
 }
 
-/// The value that the execution first gave this name.
-fn fixed<T: Recordable>(step: &Step, name: &str, value: T) -> Result<T, Halt> {
-    match step.recall_shared(name) {
+/// The value that the execution first gave this fact.
+fn fixed<T: Recordable>(step: &Step, fact: Fact<T>, value: T) -> Result<T, Halt> {
+    match step.recall_shared(fact.clone())? {
         Some(first) => Ok(first),
-        None => step.remember_shared(name, &value).map(|()| value),
+        None => step.remember_shared(fact, &value).map(|()| value),
     }
 }
 
@@ -129,7 +124,7 @@ async fn enter(step: &Step, site: &Site, owner: &str, base: &Base) -> Result<(),
     let Site { branch, path, .. } = site;
     if site.owner()?.as_deref() == Some(owner) {
         break_own_locks(&site.tree().await?, branch).await?;
-    } else if step.recall::<bool>(ENTERED).is_some() {
+    } else if step.recall(facts::WORKTREE_ENTERED)?.is_some() {
         // Going on in a new one would report work as landed that no longer exists.
         return Err(Halt::fail(format!(
             "the worktree of `{branch}` at `{}` is gone, with what finished steps did there; put it \
@@ -140,7 +135,7 @@ async fn enter(step: &Step, site: &Site, owner: &str, base: &Base) -> Result<(),
         step.sync().await?;
         site.create(owner, &base.commit(&site.home).await?).await?;
     }
-    step.remember(ENTERED, &true)
+    step.remember(facts::WORKTREE_ENTERED, &true)
 }
 
 async fn leave<T>(
@@ -154,7 +149,7 @@ async fn leave<T>(
         announce(step, site, Some("its steps did not finish"));
         return result;
     }
-    step.remember(LEAVING, &true)?;
+    step.remember(facts::WORKTREE_LEAVING, &true)?;
     step.sync().await?;
     let why_kept = async {
         match site.owner()? {

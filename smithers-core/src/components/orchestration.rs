@@ -2,19 +2,14 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-
 use crate::engine::container;
 use crate::interrupt::Interruption;
 use crate::reactive::Transaction;
 use crate::schedule::Order;
 use crate::step::budget;
 use crate::{
-    Action, Callback, Children, Failure, Halt, Recorded, StopCondition, Workflow, component,
+    Action, Callback, Children, Failure, Halt, Recorded, StopCondition, Workflow, component, facts,
 };
-
-/// The fact that `on_error` has seen a limit: which one, and how much work had been done.
-const OBSERVED: &str = "observed";
 
 /// Ends the execution as `exhausted` when its children reach a limit. Running agents are stopped,
 /// and `<Try>` cannot catch it. What they have spent carries over a resume.
@@ -54,7 +49,7 @@ pub fn Orchestration<T>(
         let conditions = stop_conditions.into_iter().chain(timeout).collect();
         let halt = match budget::within(conditions, children.run_in(Order::Reactive)).await {
             Ok(value) => {
-                step.act_once("on_complete", on_complete.as_ref()).await?;
+                step.act_once(facts::ON_COMPLETE, on_complete.as_ref()).await?;
                 return Ok(Recorded::from_json(value));
             }
             Err(halt) => halt,
@@ -68,9 +63,9 @@ pub fn Orchestration<T>(
         // A limit leaves the node open, so each resume meets it again until it is raised.
         let limit = matches!(halt, Halt::Interrupted).then(|| {
             let books = node.session.books();
-            json!([failure.message(), books.steps, books.spend.calls])
+            (failure.message().to_owned(), books.steps, books.spend.calls)
         });
-        if limit.is_some() && node.recall_json(OBSERVED) == limit {
+        if limit.is_some() && node.recall(facts::OBSERVED_LIMIT)? == limit {
             return Err(halt);
         }
         let observe = async { Ok(on_error.call_directly(failure).await?) };
@@ -83,7 +78,9 @@ pub fn Orchestration<T>(
                 Err(halt)
             }
             (Ok(_), halt) => {
-                limit.into_iter().for_each(|limit| node.remember(OBSERVED, limit));
+                if let Some(limit) = limit {
+                    node.remember(facts::OBSERVED_LIMIT, &limit);
+                }
                 Err(halt)
             }
             (Err(_), halt) => Err(halt),

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use smithers_db::{NodeKind, NodeRow, json::some};
 
 use crate::durable::Record;
@@ -17,16 +17,8 @@ use crate::reactive::{Reads, Transaction};
 use crate::schedule::{Gate, List, Node, Opening, Order, read};
 use crate::{
     Action, Callback, Children, Condition, Event, Failure, FailureKind, Flow, Halt, Workflow,
-    component, use_context,
+    component, facts, use_context,
 };
-
-/// The loop's facts that it has ended normally, with its value, or has hit its limit.
-const COMPLETED: &str = "completed";
-const LIMITED: &str = "limited";
-/// How often the loop had been reopened when it hit its limit.
-const LIMITED_IN: &str = "limited in";
-/// The root's fact that counts the iterations of loops that have ended.
-const ITERATIONS: &str = "iterations";
 
 /// Repeats its children, a bounded number of times. Each iteration mounts them afresh.
 ///
@@ -125,13 +117,9 @@ impl Round {
     }
 }
 
-/// How many iterations the execution had begun, as far as this row tells.
+/// How many iterations the execution had begun by the one in this row.
 pub(crate) fn iterations_begun(row: &NodeRow) -> u64 {
-    match (row.kind, row.end.as_ref().and_then(|end| end.value.as_ref())) {
-        (NodeKind::Iteration, _) => Round::of(row).total,
-        (NodeKind::Fact, Some(count)) if &*row.label == ITERATIONS => count.parse().unwrap_or(0),
-        _ => 0,
-    }
+    Round::of(row).total
 }
 
 enum End {
@@ -164,7 +152,7 @@ impl Loop<'_> {
             ));
         }
         let node = Arc::clone(&self.step.node);
-        let end = match (node.recall_json(COMPLETED), node.recall(LIMITED)) {
+        let end = match (node.recall(facts::COMPLETED)?, node.recall(facts::LIMITED)?) {
             (Some(value), _) => Ok(End::Normal(value)),
             (None, Some(true)) => return Ok(Value::Null),
             (None, _) => self.repeat().await,
@@ -173,12 +161,12 @@ impl Loop<'_> {
             && let Some(root) = node.session.root()
         {
             let count = node.session.books().iterations;
-            root.remember(ITERATIONS, count.into());
+            root.remember(facts::ITERATIONS, &count);
         }
         match end? {
             End::Normal(value) => {
-                node.remember(COMPLETED, value.clone());
-                self.step.act_once("on_complete", self.on_complete.as_ref()).await?;
+                node.remember_json(&facts::COMPLETED, value.to_string());
+                self.step.act_once(facts::ON_COMPLETE, self.on_complete.as_ref()).await?;
                 Ok(value)
             }
             End::Limit(why) => self.hit_limit(why).await,
@@ -188,9 +176,10 @@ impl Loop<'_> {
     async fn repeat(&mut self) -> Result<End, Halt> {
         let node = Arc::clone(&self.step.node);
         let mut record = node.take_records(|row| row.kind == NodeKind::Iteration).pop();
-        let was_limited = node.recall_json(LIMITED).is_some();
-        let exhausted_the_run = was_limited && node.recall(LIMITED_IN) < Some(node.reopened);
-        let mut granted = if exhausted_the_run { node.session.granted_iterations() } else { 0 };
+        let was_limited = node.has_fact(facts::LIMITED);
+        let exhausted_the_run =
+            was_limited && node.recall(facts::LIMITED_IN)? < Some(node.reopened);
+        let mut granted = if exhausted_the_run { node.session.granted_iterations()? } else { 0 };
         if let Some(record) = &record {
             self.last = Round::of(&record.row);
             self.last_changed_state = !was_limited || granted > 0;
@@ -254,7 +243,7 @@ impl Loop<'_> {
             // The iteration opens before the next `await`, and so marks that this ran.
             self.step.call(on_iteration, self.last.number).await?;
         }
-        node.forget(LIMITED);
+        node.forget(facts::LIMITED);
         let mut books = node.session.books();
         books.iterations += 1;
         self.last.total = books.iterations;
@@ -310,14 +299,14 @@ impl Loop<'_> {
     async fn hit_limit(&self, why: String) -> Result<Value, Halt> {
         let node = &self.step.node;
         let mut handled = false;
-        if node.recall_json(LIMITED).is_none() {
+        if !node.has_fact(facts::LIMITED) {
             if let Some(handler) = &self.on_max_iterations {
                 let call = async { Ok(handler.call_directly().await?) };
                 let call = node.callback_then(call, |writes| self.commit_handler(writes));
                 ((), handled) = node.interrupter().or(call).await??;
             }
-            node.remember(LIMITED, json!(handled));
-            node.remember(LIMITED_IN, node.reopened.into());
+            node.remember(facts::LIMITED, &handled);
+            node.remember(facts::LIMITED_IN, &node.reopened);
         }
         if handled || self.allow_limit {
             return Ok(Value::Null);

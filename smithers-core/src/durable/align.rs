@@ -1,6 +1,7 @@
 //! Matching a list as it was to the list as it is, so that no result goes to a different step.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -8,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use smithers_db::NodeKind;
 
 use super::{Record, Session};
-use crate::Halt;
 use crate::schedule::{Node, Shape};
+use crate::{Halt, facts};
 
 /// One child of a list, as the journal keeps it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Outline {
+pub(crate) struct Outline {
     tag: String,
     name: Option<String>,
     hash: u64,
@@ -24,10 +25,6 @@ pub(super) fn outline(shape: &Shape) -> Vec<Outline> {
     slots
         .map(|s| Outline { tag: s.tag.into(), name: s.name.map(Into::into), hash: s.hash })
         .collect()
-}
-
-pub(super) fn fact_name(shape: i64) -> String {
-    format!("shape {shape}")
 }
 
 /// The keys that occur exactly once, with where.
@@ -122,11 +119,14 @@ impl Session {
             let row = &record.row;
             let mut position = Some(row.position as usize);
             if row.shape != shape.hash {
-                let (old, moved_to) = edits.entry(row.shape).or_insert_with(|| {
-                    let old: Vec<Outline> = self.recall(&fact_name(row.shape)).unwrap_or_default();
-                    let moved_to = align(&old, &outline(shape));
-                    (old, moved_to)
-                });
+                let (old, moved_to) = match edits.entry(row.shape) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(unknown) => {
+                        let old = self.recall(facts::shape(row.shape))?.unwrap_or_default();
+                        let moved_to = align(&old, &outline(shape));
+                        unknown.insert((old, moved_to))
+                    }
+                };
                 position = moved_to.get(row.position as usize).copied().flatten();
                 let edited = position
                     .is_some_and(|p| shape.slots[p].hash != old[row.position as usize].hash);

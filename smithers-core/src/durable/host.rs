@@ -9,7 +9,7 @@ use smithers_db::{Attached, Db, Error, Journal, Live, NodeKind, Status};
 
 use super::inbox::Mailbox;
 use super::pump::Pump;
-use super::resume::{self, CLOSED, Start};
+use super::resume::{self, Start};
 use super::session::Books;
 use super::{Session, live};
 use crate::event::Resumed;
@@ -18,7 +18,7 @@ use crate::outcome::Verdict;
 use crate::run::{Provided, Run};
 use crate::schedule::{Node, Opening};
 use crate::step::budget;
-use crate::{Event, Halt, Outcome, Running};
+use crate::{Event, Halt, Outcome, Running, facts};
 
 /// Runs `workflow` as the root of `db`'s execution. `provider` is the node that asked, if any.
 pub(crate) async fn host(
@@ -39,10 +39,12 @@ pub(crate) async fn host(
     let result = match take_over(run, db).await {
         Ok(taken) => taken.run(provider, workflow, &mut outcome).await,
         Err(error) => {
-            let reason = match error {
-                Error::Busy { .. } | Error::ChildrenAlive { .. } => Interruption::Refused,
-                _ => Interruption::Fault,
-            }(error.to_string());
+            let reason = match error.downcast_ref() {
+                Some(Error::Busy { .. } | Error::ChildrenAlive { .. }) => {
+                    Interruption::Refused(error.to_string())
+                }
+                _ => Interruption::Fault(error.to_string()),
+            };
             outcome.verdict = Verdict::Interrupted(reason.clone());
             Err(run.settings.interrupter.raise(reason))
         }
@@ -58,7 +60,7 @@ struct Taken {
     start: Start,
 }
 
-async fn take_over(run: &Arc<Run>, db: Option<Db>) -> smithers_db::Result<Taken> {
+async fn take_over(run: &Arc<Run>, db: Option<Db>) -> anyhow::Result<Taken> {
     let db = match db {
         Some(db) => db,
         None => Db::in_memory().await?,
@@ -124,13 +126,16 @@ impl Taken {
         let result =
             if ended { Ok(Value::Null) } else { pump.run(Arc::clone(&root).drive(workflow)).await };
 
+        let standing_notices = session.standing_notices().unwrap_or_default();
         let interruption = run.settings.interrupter.reason().cloned();
         outcome.verdict = Verdict::new(result.as_ref().err(), interruption);
         session.abandon_all_tasks();
-        session.standing_notices().into_iter().for_each(|text| root.notice(text, true));
+        for text in standing_notices {
+            root.notice(text, true);
+        }
         let status = previous.filter(|_| outcome.is_refused()).unwrap_or(outcome.status());
         if outcome.status().is_final() {
-            session.remember(CLOSED, root.id.into());
+            session.remember(facts::CLOSED, &root.id);
         }
         let finished = pump.finish(status, outcome.reason()).await;
         let books = session.books();
@@ -157,7 +162,7 @@ fn open_root(session: &Arc<Session>, provider: Option<&Arc<Node>>, start: Start)
         settings.contexts.iter().for_each(|value| root.scope.provide(Arc::clone(value)));
     }
     if settings.more_iterations > 0 {
-        root.remember(&grant(&root), settings.more_iterations.into());
+        root.remember(facts::granted_iterations(root.reopened), &settings.more_iterations);
     }
     if let Some(why) = start.distrusted {
         let text = format!(
@@ -169,14 +174,10 @@ fn open_root(session: &Arc<Session>, provider: Option<&Arc<Node>>, start: Start)
     root
 }
 
-/// The root's fact that holds `--more-iterations`, since a crash may come before the loop is reached.
-fn grant(root: &Node) -> String {
-    format!("granted {}", root.reopened)
-}
-
 impl Session {
     /// What the loops that last exhausted the execution have been given.
-    pub fn granted_iterations(&self) -> u32 {
-        self.root().and_then(|root| root.recall(&grant(&root))).unwrap_or(0)
+    pub fn granted_iterations(&self) -> Result<u32, Halt> {
+        let Some(root) = self.root() else { return Ok(0) };
+        Ok(root.recall(facts::granted_iterations(root.reopened))?.unwrap_or(0))
     }
 }

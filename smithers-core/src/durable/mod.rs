@@ -4,6 +4,7 @@
 //! workflow. So whatever happens with no `await` in between is on disk together or not at all.
 
 mod align;
+mod fact;
 mod host;
 mod idle;
 mod inbox;
@@ -16,8 +17,11 @@ mod resume;
 mod session;
 mod tasks;
 
+pub use fact::Fact;
 pub use persisted::{create_persisted, create_persisted_store};
 
+pub(crate) use align::Outline;
+pub(crate) use fact::Facts;
 pub(crate) use host::host;
 pub(crate) use idle::Idler;
 pub(crate) use record::Record;

@@ -15,7 +15,7 @@ use crate::reactive::{
     raise,
 };
 use crate::schedule::Node;
-use crate::{Recordable, Signal, SignalValue, Store};
+use crate::{Halt, Recordable, Signal, SignalValue, Store};
 
 /// Creates a signal that is stored, with its history, under a key of the execution's state.
 ///
@@ -85,7 +85,10 @@ impl Binding {
     #[track_caller]
     fn create(name: &str, initial: Shared, codec: Codec) -> Handle {
         let node = Node::try_current();
-        let prefix = node.as_ref().map(Node::key_prefix).unwrap_or_default();
+        let prefix = match &node {
+            Some(node) => node.key_prefix().unwrap_or_else(|halt| raise(halt.into_error())),
+            None => String::new(),
+        };
         let binding = Arc::new(Binding {
             key: [&prefix, name].concat().into(),
             initial: Arc::clone(&initial),
@@ -117,7 +120,8 @@ impl Binding {
             );
         }
         let stored = session.books().ledger.get(key).cloned();
-        let resets = self.mounted_at.is_some() && !node.has_mounted_before();
+        let resets =
+            self.mounted_at.is_some() && !node.has_mounted_before().map_err(Halt::into_error)?;
         let initial = || {
             let encoded = (self.codec.encode)(&*self.initial);
             encoded.map(Change::Set).with_context(|| format!("cannot store state key {key:?}"))

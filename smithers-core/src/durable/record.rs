@@ -46,10 +46,6 @@ impl Record {
         serde_json::from_str(self.row.end.as_ref()?.value.as_ref()?).ok()
     }
 
-    pub fn fact(&self) -> Option<(Arc<str>, Value)> {
-        Some((Arc::clone(&self.row.label), self.value()?))
-    }
-
     /// How the node ended, as if it had just now. `None` if it is open.
     pub fn result(&self, parent: &Arc<Node>, wanted: bool) -> Option<Result<Value, Halt>> {
         let end = self.row.end.as_ref()?;

@@ -3,19 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::Value;
 use smithers_db::{Attached, Ending, Journal, NodeKind, NodeRow, Past, Seq, Spend, TOP};
 
-use super::Record;
+use super::{Facts, Record};
+use crate::facts;
 use crate::run::Provided;
 use crate::schedule::Node;
-
-/// A node's fact that its state cannot be restored, and why.
-const DISTRUSTED: &str = "distrusted";
-
-/// The execution's fact that names the last root to have ended for good. The status cannot say
-/// this, as taking the execution over replaces it before the new root is on disk.
-pub(super) const CLOSED: &str = "closed";
 
 /// Records that a resume which finds `node` open has to start from the top.
 pub(crate) fn distrust(node: &Arc<Node>, why: impl FnOnce() -> String) {
@@ -27,15 +20,15 @@ pub(crate) fn distrust(node: &Arc<Node>, why: impl FnOnce() -> String) {
     let root =
         provided.filter(|session| !Arc::ptr_eq(session, &node.session)).and_then(|s| s.root());
     let node = root.as_ref().unwrap_or(node);
-    if node.recall_json(DISTRUSTED).is_none() {
-        node.remember(DISTRUSTED, why().into());
+    if !node.has_fact(facts::UNRESUMABLE) {
+        node.remember(facts::UNRESUMABLE, &why());
     }
 }
 
 /// What a session starts from.
 #[derive(Default)]
 pub(super) struct Start {
-    pub facts: HashMap<Arc<str>, Value>,
+    pub facts: Facts,
     /// Where the unfinished work began, if there is any.
     pub since: Option<Seq>,
     /// The tree to take up again.
@@ -51,16 +44,20 @@ pub(super) struct Start {
     pub iterations: u64,
 }
 
-pub(super) async fn load(attached: &Attached) -> smithers_db::Result<Start> {
+pub(super) async fn load(attached: &Attached) -> anyhow::Result<Start> {
     let (journal, mut start) = (&attached.journal, Start::default());
     let Some(previous) = attached.previous else { return Ok(start) };
-    let top = journal.children(&[TOP]).await?.into_iter().map(leaf);
-    let (mut roots, facts): (Vec<_>, Vec<_>) = top.partition(|top| top.row.kind == NodeKind::Root);
-    start.facts = facts.iter().filter_map(Record::fact).collect();
+    let mut newest_root = None;
+    for row in journal.children(&[TOP]).await? {
+        match row.kind {
+            NodeKind::Root => newest_root = Some(row),
+            _ => start.facts.load(&row),
+        }
+    }
 
-    let closed = start.facts.get(CLOSED).and_then(Value::as_i64);
+    let closed = start.facts.get(&facts::CLOSED)?;
     let unfinished = |root: &NodeRow| !previous.is_final() && Some(root.id) != closed;
-    let Some(root) = roots.pop().map(|root| root.row).filter(unfinished) else { return Ok(start) };
+    let Some(root) = newest_root.filter(unfinished) else { return Ok(start) };
     let since = root.detail.as_ref().and_then(|since| since.parse().ok()).unwrap_or(root.id);
     start.since = Some(since);
     (start.spend, start.steps) =
@@ -81,10 +78,6 @@ pub(super) async fn load(attached: &Attached) -> smithers_db::Result<Start> {
     Ok(start)
 }
 
-fn leaf(row: NodeRow) -> Record {
-    Record { row, children: Vec::new() }
-}
-
 fn has_failed(row: &NodeRow) -> bool {
     row.end.as_ref().is_some_and(|end| end.ending == Ending::Failed)
 }
@@ -97,7 +90,7 @@ impl Start {
         journal: &Journal,
         root: NodeRow,
         cursors: &mut Vec<Seq>,
-    ) -> smithers_db::Result<Record> {
+    ) -> anyhow::Result<Record> {
         let (root_id, clears_failures) = (root.id, has_failed(&root));
         let mut children = HashMap::<Seq, Vec<NodeRow>>::new();
         let mut level = vec![root];
@@ -112,7 +105,7 @@ impl Start {
                     open.push(row.id);
                     cursors.push(row.cursor);
                 }
-                self.note(&row);
+                self.note(&row)?;
                 children.entry(row.parent).or_default().push(row);
             }
             level = if open.is_empty() { Vec::new() } else { journal.children(&open).await? };
@@ -123,16 +116,25 @@ impl Start {
         Ok(roots.pop().filter(|root| root.row.id == root_id).expect("the root was the first level"))
     }
 
-    fn note(&mut self, row: &NodeRow) {
+    fn note(&mut self, row: &NodeRow) -> anyhow::Result<()> {
         match row.kind {
             NodeKind::Wait if row.end.is_none() => self.open_waits.push(row.id),
-            NodeKind::Fact if &*row.label == DISTRUSTED => {
-                let why = leaf(row.clone()).value();
-                self.distrusted = why.as_ref().and_then(Value::as_str).map(str::to_owned);
+            NodeKind::Fact => {
+                let mut fact = Facts::default();
+                fact.load(row);
+                if let Some(why) = fact.get(&facts::UNRESUMABLE)? {
+                    self.distrusted = Some(why);
+                }
+                if let Some(count) = fact.get(&facts::ITERATIONS)? {
+                    self.iterations = self.iterations.max(count);
+                }
+            }
+            NodeKind::Iteration => {
+                self.iterations = self.iterations.max(crate::components::iterations_begun(row));
             }
             _ => {}
         }
-        self.iterations = self.iterations.max(crate::components::iterations_begun(row));
+        Ok(())
     }
 }
 

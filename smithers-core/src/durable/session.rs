@@ -8,6 +8,7 @@ use std::task::{Poll, Waker};
 use futures_util::future::BoxFuture;
 use futures_util::task::AtomicWaker;
 use parking_lot::{Mutex, MutexGuard};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use smithers_db::{
@@ -15,15 +16,16 @@ use smithers_db::{
     json, now,
 };
 
+use super::fact::{FactWrite, UnreadableFact};
 use super::idle::Idlers;
 use super::inbox::Mailbox;
 use super::persisted::Binding;
 use super::tasks::OpenTask;
-use super::{align, record};
-use crate::Halt;
+use super::{Fact, Facts, align, record};
 use crate::interrupt::Interruption;
 use crate::run::{Provided, Run};
 use crate::schedule::{Node, Shape};
+use crate::{Halt, facts};
 
 /// More waiting rows than this make their author wait for the disk.
 const BACKLOG_ROWS: usize = 2048;
@@ -51,7 +53,7 @@ pub(crate) struct Books {
     pub(super) ledger: Ledger,
     pub(super) bindings: HashMap<Arc<str>, Weak<Binding>>,
     /// The facts that outlive a root.
-    pub(super) facts: HashMap<Arc<str>, Value>,
+    pub(super) facts: Facts,
     pub(super) shapes: HashSet<i64>,
     pub(super) tasks: HashMap<Seq, OpenTask>,
     pub(super) mailbox: Mailbox,
@@ -104,13 +106,8 @@ impl Books {
     }
 }
 
-pub(super) fn fact_row(
-    id: Seq,
-    parent: Seq,
-    name: Arc<str>,
-    text: String,
-    worked: bool,
-) -> NodeRow {
+fn fact_row(parent: Seq, write: FactWrite, worked: bool) -> NodeRow {
+    let FactWrite { row: id, name, json: text } = write;
     let at = now();
     NodeRow {
         id,
@@ -187,46 +184,70 @@ impl Session {
         });
     }
 
-    pub fn save_fact(&self, parent: Seq, name: Arc<str>, text: String, worked: bool) {
-        self.write(|books| {
-            let row = fact_row(books.tick(), parent, name, text, worked);
-            books.next.nodes.push(Queued::Fact(Box::new(row)));
-        });
+    pub fn save_fact(&self, parent: Seq, write: FactWrite, worked: bool) {
+        let row = fact_row(parent, write, worked);
+        self.write(|books| books.next.nodes.push(Queued::Fact(Box::new(row))));
     }
 
-    /// Records a fact about the whole execution, which every later pass can recall.
-    pub fn remember(&self, name: &str, value: Value) {
-        self.save_fact(TOP, name.into(), value.to_string(), false);
-        self.books().facts.insert(name.into(), value);
-    }
-
-    pub fn recall<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        json::decode(self.books().facts.get(name)?).ok()
-    }
-
-    pub fn set_standing_notice(&self, topic: &str, text: Option<String>) {
-        let name = self.standing_prefix() + topic;
-        if self.recall::<String>(&name) != text {
-            self.remember(&name, text.into());
+    /// A fact's value as it is stored. One that JSON cannot hold stops the run.
+    pub fn encode_fact<T: Serialize>(&self, fact: &Fact<T>, value: &T) -> Option<String> {
+        match json::encode(value) {
+            Ok(json) => Some(json.to_string()),
+            Err(cause) => {
+                let text = format!("the fact `{}` cannot be stored: {cause}", fact.name());
+                self.run.settings.interrupter.raise(Interruption::Fault(text));
+                None
+            }
         }
     }
 
-    pub fn standing_notices(&self) -> BTreeSet<String> {
-        let (prefix, books) = (self.standing_prefix(), self.books());
-        let standing = books.facts.iter().filter(|(name, _)| name.starts_with(&prefix));
-        standing.filter_map(|(_, text)| Some(text.as_str()?.to_owned())).collect()
+    /// Records a fact about the whole execution, which every later pass can recall.
+    pub fn remember<T: Serialize>(&self, fact: Fact<T>, value: &T) {
+        if let Some(json) = self.encode_fact(&fact, value) {
+            self.remember_json(&fact, json);
+        }
     }
 
-    fn standing_prefix(&self) -> String {
-        format!("notice {}:", self.since)
+    pub fn remember_json<T>(&self, fact: &Fact<T>, json: String) {
+        let new_row = self.tick();
+        let write = self.books().facts.set(fact, json, new_row);
+        if let Some(write) = write {
+            self.save_fact(TOP, write, false);
+        }
+    }
+
+    pub fn recall<T: DeserializeOwned>(&self, fact: Fact<T>) -> Result<Option<T>, Halt> {
+        let recalled = self.books().facts.get(&fact);
+        recalled.map_err(|error| self.refuse_unreadable(&error))
+    }
+
+    /// Taking the fact for absent could repeat work that was paid for.
+    fn refuse_unreadable(&self, error: &UnreadableFact) -> Halt {
+        self.run.settings.interrupter.raise(Interruption::Refused(format!(
+            "cannot resume: {error}. Resume with the build that stored it, or start again with \
+             `--fresh`"
+        )))
+    }
+
+    pub fn set_standing_notice(&self, topic: &str, text: Option<String>) {
+        let fact = facts::standing_notice(self.since, topic);
+        if text.is_some() || self.books().facts.contains(&fact) {
+            self.remember(fact, &text);
+        }
+    }
+
+    pub fn standing_notices(&self) -> Result<BTreeSet<String>, Halt> {
+        let topics = self.books().facts.family(&facts::standing_notice(self.since, ""));
+        let mut notices = BTreeSet::new();
+        for topic in topics {
+            notices.extend(self.recall(topic)?.flatten());
+        }
+        Ok(notices)
     }
 
     pub fn save_shape(&self, shape: &Shape) {
         if self.books().shapes.insert(shape.hash) {
-            let name = align::fact_name(shape.hash);
-            if !self.books().facts.contains_key(name.as_str()) {
-                self.remember(&name, serde_json::json!(align::outline(shape)));
-            }
+            self.remember(facts::shape(shape.hash), &align::outline(shape));
         }
     }
 

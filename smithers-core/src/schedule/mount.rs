@@ -5,15 +5,10 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde_json::Value;
 
 use super::{Node, catching};
 use crate::reactive::Transaction;
-use crate::{Flow, Halt, Running};
-
-/// The fact that a node's body has not yet had its writes committed. A body that ends within the
-/// poll that opened its node needs none: the two share a commit.
-const UNMOUNTED: &str = "unmounted";
+use crate::{Flow, Halt, Running, facts};
 
 /// What `#[component]` knows about a mount.
 pub struct About {
@@ -54,19 +49,19 @@ impl Node {
     }
 
     /// Whether an earlier process committed what this node's body wrote.
-    pub fn has_mounted_before(&self) -> bool {
-        self.remounted && self.recall(UNMOUNTED) != Some(true)
+    pub fn has_mounted_before(self: &Arc<Self>) -> Result<bool, Halt> {
+        Ok(self.remounted && self.recall(facts::UNMOUNTED)? != Some(true))
     }
 
-    pub(super) fn note_unmounted(&self, unmounted: bool) {
-        let noted = self.recall(UNMOUNTED).unwrap_or(false);
-        if noted != unmounted && !self.transparent && !self.has_mounted_before() {
-            self.remember(UNMOUNTED, Value::Bool(unmounted));
+    pub(super) fn note_unmounted(self: &Arc<Self>, unmounted: bool) {
+        let is_news = unmounted || self.has_fact(facts::UNMOUNTED);
+        if is_news && !self.transparent && matches!(self.has_mounted_before(), Ok(false)) {
+            self.remember(facts::UNMOUNTED, &unmounted);
         }
     }
 
     async fn run_body<'a>(self: &Arc<Self>, body: Body<'a>) -> Result<Running<'a>, Halt> {
-        let again = self.has_mounted_before();
+        let again = self.has_mounted_before()?;
         let writes = Transaction::for_mount(again.then_some(self.cursor));
         let mut body = pin!(catching(body));
         let polled = poll_fn(|cx| {

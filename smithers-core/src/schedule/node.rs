@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use smithers_db::{Millis, NodeEnd, NodeKind, NodeRow, Seq, TOP, json, now};
+use smithers_db::{Millis, NodeEnd, NodeKind, NodeRow, Seq, TOP, now};
 use tracing::Span;
 
 use super::Shape;
 use super::lifecycle::Holds;
 use super::shape::Place;
-use crate::durable::{Record, Session};
+use crate::durable::{Fact, Facts, Record, Session};
 use crate::interrupt::Interruption;
 use crate::reactive::{self, Reads, Scope};
 use crate::{Event, Halt, Interrupter};
@@ -72,7 +72,7 @@ pub(crate) struct State {
 /// A node's facts, and the children that an earlier process started.
 #[derive(Default)]
 struct Recalled {
-    facts: HashMap<Arc<str>, Value>,
+    facts: Facts,
     children: Vec<Record>,
     /// The same, once a list has matched them to its own positions.
     placed: HashMap<u32, Record>,
@@ -239,27 +239,50 @@ impl Node {
     }
 
     /// Records a fact, in the same commit as whatever else is happening now.
-    pub fn remember(&self, name: &str, value: Value) {
-        let name: Arc<str> = name.into();
+    pub fn remember<T: Serialize>(&self, fact: Fact<T>, value: &T) {
+        if let Some(json) = self.session.encode_fact(&fact, value) {
+            self.remember_json(&fact, json);
+        }
+    }
+
+    pub fn remember_json<T>(&self, fact: &Fact<T>, json: String) {
+        let new_row = self.session.tick();
         let mut state = self.state();
-        let (text, worked) = (value.to_string(), state.worked);
-        state.recalled.get_or_insert_default().facts.insert(Arc::clone(&name), value);
+        let write = state.recalled.get_or_insert_default().facts.set(fact, json, new_row);
+        let worked = state.worked;
         drop(state);
-        self.session.save_fact(self.id, name, text, worked);
+        if let Some(write) = write {
+            self.session.save_fact(self.id, write, worked);
+        }
     }
 
-    pub fn recall_json(&self, name: &str) -> Option<Value> {
-        self.state().recalled.as_ref()?.facts.get(name).cloned()
+    /// A fact that cannot be read refuses the resume: taking it for absent could repeat paid work.
+    pub fn recall<T: DeserializeOwned>(self: &Arc<Self>, fact: Fact<T>) -> Result<Option<T>, Halt> {
+        let recalled = match &self.state().recalled {
+            Some(recalled) => recalled.facts.get(&fact),
+            None => Ok(None),
+        };
+        recalled.map_err(|error| {
+            let path = self.path();
+            let text = match path.as_str() {
+                "" => format!("cannot resume: {error}. Resume with the build that stored it"),
+                _ => format!(
+                    "cannot resume `{path}`: {error}. Resume with the build that stored it, go on \
+                     from before it with `--from '{path}'`"
+                ),
+            };
+            self.interrupter()
+                .raise(Interruption::Refused(text + ", or start again with `--fresh`"))
+        })
     }
 
-    /// For the engine's own facts, whose types are part of the database's format.
-    pub fn recall<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        json::decode(self.state().recalled.as_ref()?.facts.get(name)?).ok()
+    pub fn has_fact<T>(&self, fact: Fact<T>) -> bool {
+        self.state().recalled.as_ref().is_some_and(|recalled| recalled.facts.contains(&fact))
     }
 
-    pub fn forget(&self, name: &str) {
+    pub fn forget<T>(&self, fact: Fact<T>) {
         if let Some(recalled) = &mut self.state().recalled {
-            recalled.facts.remove(name);
+            recalled.facts.remove(&fact);
         }
     }
 
@@ -308,9 +331,13 @@ impl Recalled {
     /// A record's own row, what lies below it, and whether any of that is known to have worked.
     fn split(record: Record) -> (NodeRow, (Box<Self>, bool)) {
         let worked = record.children.iter().any(Record::worked);
-        let (facts, children): (Vec<_>, _) =
-            record.children.into_iter().partition(|child| child.row.kind == NodeKind::Fact);
-        let facts = facts.iter().filter_map(Record::fact).collect();
-        (record.row, (Box::new(Self { facts, children, placed: HashMap::new() }), worked))
+        let mut recalled = Box::<Self>::default();
+        for child in record.children {
+            match child.row.kind {
+                NodeKind::Fact => recalled.facts.load(&child.row),
+                _ => recalled.children.push(child),
+            }
+        }
+        (record.row, (recalled, worked))
     }
 }

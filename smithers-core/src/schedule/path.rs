@@ -5,9 +5,7 @@ use std::sync::Arc;
 use smithers_db::NodeKind;
 
 use super::Node;
-
-/// The root's fact that names the component whose keys are bare.
-const OUTERMOST: &str = "outermost";
+use crate::{Halt, facts};
 
 /// Whether `query` names the step at `path`: by its whole path, the end of it, or its `name`.
 pub fn names_step(query: &str, path: &str) -> bool {
@@ -56,7 +54,7 @@ impl Node {
     }
 
     /// What goes before the names of the persisted signals created here. Empty if they are bare.
-    pub fn key_prefix(self: &Arc<Self>) -> String {
+    pub fn key_prefix(self: &Arc<Self>) -> Result<String, Halt> {
         let mut segments = Vec::new();
         // The topmost segment's node, if it is a component that is mounted once and runs alone.
         let mut top = None;
@@ -80,14 +78,14 @@ impl Node {
             top = top.filter(|_| tag != "Parallel");
         }
         if let (Some(top), Some(root)) = (top, self.lineage().last()) {
-            let outermost = root.recall(OUTERMOST).unwrap_or_else(|| {
-                root.remember(OUTERMOST, top.into());
+            let outermost = root.recall(facts::OUTERMOST)?.unwrap_or_else(|| {
+                root.remember(facts::OUTERMOST, &top);
                 top
             });
             if outermost == top {
                 segments.pop();
             }
         }
-        segments.iter().rev().flat_map(|segment| [segment, "/"]).collect()
+        Ok(segments.iter().rev().flat_map(|segment| [segment, "/"]).collect())
     }
 }

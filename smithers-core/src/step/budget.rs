@@ -14,10 +14,7 @@ use super::share::Shares;
 use crate::interrupt::Interruption;
 use crate::reactive::{self, Watcher};
 use crate::schedule::Node;
-use crate::{Halt, Running};
-
-const CLOCK: &str = "clock";
-const SEVERITY: &str = "severity";
+use crate::{Halt, Running, facts};
 
 /// A limit that ends the execution as `exhausted`, and stops the agents that are running.
 #[derive(Clone)]
@@ -86,7 +83,7 @@ impl StopCondition {
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Clock {
+pub(crate) struct Clock {
     earlier: Millis,
     running_since: Option<Millis>,
 }
@@ -126,7 +123,7 @@ pub(crate) fn note_report(author: &Arc<Node>, severity: Severity) {
             meter.worst = Some(severity);
             let waker = meter.waker.clone();
             drop(meter);
-            budget.node.remember(SEVERITY, serde_json::json!(severity));
+            budget.node.remember(facts::SEVERITY, &severity);
             waker.into_iter().for_each(Waker::wake);
         }
     }
@@ -173,10 +170,11 @@ impl Budget {
             spend = earlier.map_err(|error| session.fault(&error))?;
         }
         let earlier =
-            node.recall::<Clock>(CLOCK).unwrap_or_default().at(session.last_active.unwrap_or(0));
+            node.recall(facts::CLOCK)?.unwrap_or_default().at(session.last_active.unwrap_or(0));
         let clock = Clock { earlier, running_since: Some(now()) };
-        node.remember(CLOCK, serde_json::json!(clock));
-        let meter = Meter { spend, clock, worst: node.recall(SEVERITY), ..Meter::default() };
+        node.remember(facts::CLOCK, &clock);
+        let meter =
+            Meter { spend, clock, worst: node.recall(facts::SEVERITY)?, ..Meter::default() };
         Ok(Self { node, conditions, meter: Mutex::new(meter), shares: Shares::default() })
     }
 
@@ -261,7 +259,7 @@ impl Budget {
                 Clock { earlier: meter.clock.at(time), running_since: runs.then_some(time) };
             meter.clock = clock;
             drop(meter);
-            self.node.remember(CLOCK, serde_json::json!(clock));
+            self.node.remember(facts::CLOCK, &clock);
         }
     }
 }

@@ -8,9 +8,7 @@ use super::Step;
 use super::once::Decision;
 use crate::flow::encode;
 use crate::schedule::{Node, catching};
-use crate::{Callback, Failure, Flow, Halt, Recordable};
-
-const RESULT: &str = "result";
+use crate::{Callback, Failure, Flow, Halt, Recordable, facts};
 
 /// The props that all steps share.
 pub struct StepOptions<'a, T> {
@@ -78,10 +76,10 @@ async fn run(
     node.state().syncs_end = !options.quick;
     node.mark_worked();
 
-    let failed = || format!("failure {}", node.reopened);
-    let kept = node.remounted.then(|| node.recall_json(RESULT)).flatten();
-    let was_kept = kept.is_some();
-    let result = match (kept, node.remounted.then(|| node.recall(&failed())).flatten()) {
+    let kept_result = node.recall(facts::RESULT)?;
+    let kept_failure =
+        if node.remounted { node.recall(facts::failure(node.reopened))? } else { None };
+    let result = match (kept_result, kept_failure) {
         (Some(value), _) => Ok(value),
         (None, Some(failure)) => Err(Halt::Failed(failure)),
         (None, None) if options.once && step.decide_once()? == Decision::Skip => {
@@ -93,18 +91,16 @@ async fn run(
 
     match (result, options.on_finished, options.on_error) {
         (Ok(value), Some(on_finished), _) => {
-            if !was_kept {
-                node.remember(RESULT, value.clone());
-            }
+            node.remember_json(&facts::RESULT, value.to_string());
             if !options.quick {
                 step.sync().await?;
             }
-            step.call_once("on_finished", &on_finished, value.clone()).await?;
+            step.call_once(facts::ON_FINISHED, &on_finished, value.clone()).await?;
             Ok(value)
         }
         (Err(Halt::Failed(mut failure)), _, Some(on_error)) => {
             node.locate(&mut failure);
-            step.remember(&failed(), &failure)?;
+            step.remember(facts::failure(node.reopened), &failure)?;
             Err(match Box::pin(step.call(&on_error, failure.clone())).await {
                 Ok(()) => Halt::Failed(failure),
                 Err(Halt::Failed(other)) => Halt::Failed(failure.also("`on_error`", &other)),

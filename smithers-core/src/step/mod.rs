@@ -19,6 +19,7 @@ pub use share::CostShare;
 pub use smithers_db::{Question, Waiting};
 pub use wait::Wait;
 
+use crate::durable::Fact;
 use crate::flow::encode;
 use crate::schedule::Node;
 use crate::{Action, Callback, Flow, Halt, Interrupter, Recordable, Recorded};
@@ -102,34 +103,30 @@ impl Step {
     /// Records a fact for [`recall`](Self::recall), in this process or after a resume.
     ///
     /// It commits together with whatever else is done before the next `await`.
-    pub fn remember<T: Serialize + ?Sized>(&self, name: &str, value: &T) -> Result<(), Halt> {
-        self.node.remember(name, encode(value)?);
+    pub fn remember<T: Serialize>(&self, fact: Fact<T>, value: &T) -> Result<(), Halt> {
+        self.node.remember_json(&fact, encode(value)?.to_string());
         Ok(())
     }
 
-    /// The last fact of this name, if there is one and it is a `T`.
-    pub fn recall<T: Recordable>(&self, name: &str) -> Option<T> {
-        self.node.recall(name)
+    /// The last value that was remembered for `fact`. One that is not a `T` refuses the resume.
+    pub fn recall<T: Recordable>(&self, fact: Fact<T>) -> Result<Option<T>, Halt> {
+        self.node.recall(fact)
     }
 
     /// Records a fact that every step of the execution can recall. All are read on each resume.
-    pub fn remember_shared<T: Serialize + ?Sized>(
-        &self,
-        name: &str,
-        value: &T,
-    ) -> Result<(), Halt> {
-        self.node.session.remember(&self.shared_name(name), encode(value)?);
+    pub fn remember_shared<T: Serialize>(&self, fact: Fact<T>, value: &T) -> Result<(), Halt> {
+        self.node.session.remember_json(&self.shared(fact), encode(value)?.to_string());
         Ok(())
     }
 
-    /// The last fact of this name that any step gave [`remember_shared`](Self::remember_shared).
-    pub fn recall_shared<T: Recordable>(&self, name: &str) -> Option<T> {
-        self.node.session.recall(&self.shared_name(name))
+    /// The last value that any step gave [`remember_shared`](Self::remember_shared) for `fact`.
+    pub fn recall_shared<T: Recordable>(&self, fact: Fact<T>) -> Result<Option<T>, Halt> {
+        self.node.session.recall(self.shared(fact))
     }
 
-    /// A new pass over a finished execution starts with none.
-    fn shared_name(&self, name: &str) -> String {
-        format!("{}:{name}", self.node.session.since)
+    /// A new pass over a finished execution starts with no shared facts.
+    fn shared<T>(&self, fact: Fact<T>) -> Fact<T> {
+        fact.with_prefix(&format!("{}:", self.node.session.since))
     }
 
     /// Waits until everything recorded so far is on disk.
@@ -180,20 +177,20 @@ impl Step {
     /// Runs a callback unless it has run under this `mark`, which commits with its writes.
     pub async fn call_once<A>(
         &self,
-        mark: &str,
+        mark: Fact<bool>,
         callback: &Callback<'_, A>,
         argument: A,
     ) -> Result<(), Halt> {
-        if self.node.recall_json(mark).is_none() {
+        if self.node.recall(mark.clone())?.is_none() {
             self.call(callback, argument).await?;
-            self.node.remember(mark, true.into());
+            self.node.remember(mark, &true);
         }
         Ok(())
     }
 
     pub(crate) async fn act_once(
         &self,
-        mark: &str,
+        mark: Fact<bool>,
         action: Option<&Action<'_>>,
     ) -> Result<(), Halt> {
         match action {

@@ -1,9 +1,9 @@
 //! Steps that must never run twice without the user's word.
 
 use super::Step;
-use crate::Halt;
 use crate::interrupt::Interruption;
 use crate::schedule::names_step;
+use crate::{Halt, facts};
 
 #[derive(PartialEq)]
 pub(super) enum Decision {
@@ -12,6 +12,12 @@ pub(super) enum Decision {
 }
 
 impl Step {
+    /// Says that the failure which this step is about to give leaves open whether its work had its
+    /// effect, as after a kill or a timeout. If the step is `once`, a resume asks before it reruns.
+    pub fn outcome_unknown(&self) {
+        self.node.remember(facts::OUTCOME_UNKNOWN, &true);
+    }
+
     /// Whether the user named this step, which an earlier process had started, with `--skip`.
     pub(super) fn is_asked_to_skip(&self) -> bool {
         let skip = &self.node.session.run.settings.skip;
@@ -33,13 +39,14 @@ impl Step {
         let node = &self.node;
         let settings = &node.session.run.settings;
         let root = node.session.root().map(|root| root.id);
-        let (own_mark, shared_mark) =
-            (format!("started {}", node.reopened), format!("once {}", node.identity()));
+        let own_mark = facts::once_started(node.reopened);
+        let shared_mark = facts::once_started_under(&node.identity());
         // A run that had to start from the top has new nodes, and only the path to go by.
         let in_earlier_pass =
-            self.recall_shared(&shared_mark).is_some_and(|pass| Some(pass) != root);
+            self.recall_shared(shared_mark.clone())?.is_some_and(|pass| pass != root);
+        let outcome_unknown = self.recall(facts::OUTCOME_UNKNOWN)? == Some(true);
 
-        if in_earlier_pass || self.recall::<bool>(&own_mark).is_some() {
+        if in_earlier_pass || outcome_unknown || self.recall(own_mark.clone())?.is_some() {
             let path = self.path();
             let is_named = |steps: &[String]| steps.iter().any(|step| names_step(step, &path));
             let refuse = |text| Err(settings.interrupter.raise(Interruption::Refused(text)));
@@ -60,8 +67,11 @@ impl Step {
                 }
             }
         }
-        self.remember(&own_mark, &true)?;
-        self.remember_shared(&shared_mark, &root)?;
+        if outcome_unknown {
+            self.remember(facts::OUTCOME_UNKNOWN, &false)?;
+        }
+        self.remember(own_mark, &true)?;
+        self.remember_shared(shared_mark, &root)?;
         Ok(Decision::Run)
     }
 }

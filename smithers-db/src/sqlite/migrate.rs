@@ -5,7 +5,7 @@ use super::{Connection, Mode, args};
 use crate::{Error, Result};
 
 /// Script `n` turns format `n` into format `n + 1`, and records that. Released ones never change.
-const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format_2.sql")];
 
 /// Brings the database to the current format. One that is refused is not written to.
 pub(super) fn migrate(connection: &mut Connection, mode: Mode) -> Result<()> {

@@ -79,12 +79,12 @@ async fn a_newer_format_is_refused_untouched() {
     let folder = Folder::new();
     folder.open().await.close().await.unwrap();
     let mut raw = folder.raw().await;
-    sqlx::raw_sql("UPDATE smithers_format SET version = 2").execute(&mut raw).await.unwrap();
+    sqlx::raw_sql("UPDATE smithers_format SET version = 99").execute(&mut raw).await.unwrap();
     raw.close().await.unwrap();
     let before = fs::read(folder.file()).unwrap();
 
     let error = Db::open(folder.file()).await.unwrap_err();
-    assert!(matches!(error, Error::NewerFormat { found: 2, supported: 1, .. }), "{error}");
+    assert!(matches!(error, Error::NewerFormat { found: 99, supported: 2, .. }), "{error}");
     assert!(fs::read(folder.file()).unwrap() == before);
 }
 

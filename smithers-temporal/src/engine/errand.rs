@@ -9,19 +9,18 @@ use smithers_agents::executor::{AttemptId, Job};
 use smithers_agents::git::Git;
 use smithers_agents::git::transfer::{Applied, Snapshot, WorkTree};
 use smithers_agents::process::{Stop, Supervision};
+use smithers_core::Halt;
 use smithers_core::engine::Step;
 use tokio::time::Instant;
 
-use super::Fleet;
 use super::credentials::public_url;
 use super::relay::Cursor;
+use super::{Fleet, facts};
 use crate::depot::{Depot, Shelf};
 use crate::limits::{FIRST_PATIENCE, MAX_LABEL_BYTES, UNCLAIMED_NOTICE, UNCLAIMED_REMINDER};
 use crate::message::{Ending, Order, Report, Ticket, Work, own_queue, random_name};
 use crate::patience::Patience;
 use crate::server::{Activity, End, Sighting};
-
-const RECORD: &str = "remote";
 
 /// Where a conversation lives. It follows the vendor's id, so it is stored wherever that is.
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,7 +60,7 @@ pub(super) enum Verdict {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+pub(super) struct Record {
     attempt: AttemptId,
     losses: u32,
     /// Tells a command that was edited before a resume from the one that is running.
@@ -81,20 +80,16 @@ enum Stage {
 }
 
 /// How many workers this attempt had lost before a resume.
-pub(super) fn losses(job: &Job<'_>) -> u32 {
-    let record = job.step.recall::<Record>(RECORD).filter(|record| record.attempt == job.id);
-    record.map_or(0, |record| record.losses)
-}
-
-pub(super) fn store(step: &Step, name: &str, fact: &impl Serialize) -> Result<()> {
-    step.remember(name, fact).map_err(|_| anyhow!("`{name}` could not be recorded"))
+pub(super) fn losses(job: &Job<'_>) -> Result<u32, Halt> {
+    let record = job.step.recall(facts::RECORD)?.filter(|record| record.attempt == job.id);
+    Ok(record.map_or(0, |record| record.losses))
 }
 
 impl Record {
     async fn advance(&mut self, stage: Stage, step: &Step) -> Result<()> {
         self.stage = stage;
-        store(step, RECORD, self)?;
-        step.sync().await.map_err(|_| anyhow!("the journal could not be written"))
+        step.remember(facts::RECORD, self).map_err(Halt::into_error)?;
+        step.sync().await.map_err(Halt::into_error)
     }
 }
 
@@ -134,7 +129,7 @@ impl Errand<'_> {
 
         let fresh = self.new_record(job)?;
         let key = |record: &Record| (record.attempt.clone(), record.losses, record.work);
-        let mut record = match step.recall::<Record>(RECORD) {
+        let mut record = match step.recall(facts::RECORD).map_err(Halt::into_error)? {
             Some(record) if key(&record) == key(&fresh) => record,
             // An outage ended the last attempt before its result was seen, and that is paid for.
             Some(record @ Record { stage: Stage::Started(_), .. }) if record.work == fresh.work => {
@@ -260,7 +255,7 @@ impl Errand<'_> {
         job: &mut Job<'_>,
     ) -> Result<End> {
         let server = &self.fleet.server;
-        let mut cursor = Cursor::load(job, &depot.parcel);
+        let mut cursor = Cursor::load(job, &depot.parcel)?;
         let (mut last, mut is_cancelled) = (Sighting::default(), false);
         let mut remind_at = Instant::now() + UNCLAIMED_NOTICE;
         loop {
@@ -335,12 +330,12 @@ impl Errand<'_> {
             };
         };
         let Report { ending, snapshot, last_page, worker, was_scripted } = report;
-        Cursor::load(job, &depot.parcel).catch_up(last_page, depot, patience, job).await?;
+        Cursor::load(job, &depot.parcel)?.catch_up(last_page, depot, patience, job).await?;
         let step = job.step;
         if was_scripted {
             step.standing_notice(SCRIPTED, Some(SCRIPTED.into()));
         }
-        let applied = tree.apply(base, &snapshot, step, &format!("apply {}", depot.parcel)).await;
+        let applied = tree.apply(base, &snapshot, step, &depot.parcel).await;
         let fault = match applied {
             Ok(Applied::Whole) => None,
             Ok(Applied::Uncommitted(head)) => {

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod errand;
+mod facts;
 mod relay;
 
 use std::sync::Arc;
@@ -121,15 +122,16 @@ impl Fleet {
         };
         // A conversation that got anywhere is left with no holder, as the files that it changed are lost.
         match relay::spent(job.step, &job.id) {
-            Some(spend) => Outcome { spend, conversation_id: None, ..refuse(kind, why) },
-            None => refuse(kind, why),
+            Ok(Some(spend)) => Outcome { spend, conversation_id: None, ..refuse(kind, why) },
+            // A fact that cannot be read has stopped the run already.
+            Ok(None) | Err(_) => refuse(kind, why),
         }
     }
 
     async fn command(&self, process: &Process, mut job: Job<'_>) -> Result<Captured, String> {
         let work = Work::Command(Box::new(Process { dir: None, ..process.clone() }));
         credentials::check(&work, &job.supervision.secrets)?;
-        let mut losses = errand::losses(&job);
+        let mut losses = errand::losses(&job).map_err(|halt| halt.into_error().to_string())?;
         loop {
             let dir = process.dir.as_deref();
             let errand = Errand { fleet: self, work: &work, dir, holder: None, losses };

@@ -4,14 +4,13 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use smithers_agents::agent::{Event, Meter};
 use smithers_agents::executor::{AttemptId, Job};
+use smithers_core::Halt;
 use smithers_core::engine::Step;
 
-use super::errand::store;
+use super::facts;
 use crate::depot::{Depot, Shelf};
 use crate::message::Page;
 use crate::patience::Patience;
-
-const CURSOR: &str = "remote cursor";
 
 /// The next event to pass on.
 #[derive(Serialize, Deserialize)]
@@ -24,15 +23,17 @@ pub(super) struct Cursor {
 }
 
 /// The latest spend that this attempt's worker reported.
-pub(super) fn spent(step: &Step, attempt: &AttemptId) -> Option<Meter> {
-    step.recall::<Cursor>(CURSOR).filter(|cursor| cursor.attempt == *attempt)?.spend
+pub(super) fn spent(step: &Step, attempt: &AttemptId) -> Result<Option<Meter>, Halt> {
+    let cursor = step.recall(facts::CURSOR)?.filter(|cursor| cursor.attempt == *attempt);
+    Ok(cursor.and_then(|cursor| cursor.spend))
 }
 
 impl Cursor {
-    pub fn load(job: &Job<'_>, parcel: &str) -> Self {
-        let stored = job.step.recall::<Self>(CURSOR).filter(|cursor| cursor.parcel == parcel);
+    pub fn load(job: &Job<'_>, parcel: &str) -> Result<Self> {
+        let stored = job.step.recall(facts::CURSOR).map_err(Halt::into_error)?;
+        let stored = stored.filter(|cursor| cursor.parcel == parcel);
         let (attempt, parcel) = (job.id.clone(), parcel.to_owned());
-        stored.unwrap_or(Self { attempt, parcel, page: 0, index: 0, spend: None })
+        Ok(stored.unwrap_or(Self { attempt, parcel, page: 0, index: 0, spend: None }))
     }
 
     /// Passes on what is new, up to the end of `latest`.
@@ -63,7 +64,7 @@ impl Cursor {
             }
             self.index += 1;
             // The step records the event before it first waits, so the two commit together.
-            store(job.step, CURSOR, self)?;
+            job.step.remember(facts::CURSOR, self).map_err(Halt::into_error)?;
             job.events.send(event).await;
         }
         Ok(())

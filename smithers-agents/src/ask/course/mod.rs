@@ -13,14 +13,14 @@ use crate::limits::{BACKOFF_FACTOR, MAX_BACKOFF, MAX_USAGE_LIMITS};
 
 /// A conversation that can be continued.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Thread {
+pub(crate) struct Thread {
     pub id: String,
     pub tally: Tally,
 }
 
 /// What the next attempt tells the agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) enum Say {
+pub(crate) enum Say {
     #[default]
     Task,
     CarryOn,
@@ -29,7 +29,7 @@ pub(super) enum Say {
 
 /// The step's dealings with one alternative.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Lane {
+pub(crate) struct Lane {
     pub vendor: String,
     pub thread: Option<Thread>,
     pub say: Say,
@@ -42,7 +42,7 @@ pub(super) struct Lane {
 
 /// An attempt whose outcome is not known yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Flight {
+pub(crate) struct Flight {
     pub conversation: Conversation,
     /// Its spend so far, which is already counted.
     pub usage: Usage,
@@ -50,7 +50,7 @@ pub(super) struct Flight {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Course {
+pub(crate) struct Course {
     generation: u32,
     prompt_hash: u64,
     lanes: Vec<Lane>,
@@ -68,7 +68,7 @@ pub(super) struct Course {
 
 /// What a decision needs from outside.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(crate) struct Terms {
     pub retries: u32,
     pub repairs: u32,
     /// Whether other steps use the conversation too.
@@ -80,7 +80,7 @@ pub(super) struct Terms {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Next<'a> {
+pub(crate) enum Next<'a> {
     Judge(&'a Reply),
     Attempt(usize),
     BackOff(Millis),
@@ -90,7 +90,7 @@ pub(super) enum Next<'a> {
 
 /// What an outcome means beyond this step's own course.
 #[derive(Debug, PartialEq)]
-pub(super) enum Consequence {
+pub(crate) enum Consequence {
     None,
     Interrupted,
     Exhausted(String),

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use smithers_core::Halt;
 use smithers_core::engine::Step;
 
 use super::{Head, Index, Snapshot, WorkTree, wrap};
+use crate::facts;
 use crate::git::advance::{Update, terminated};
 use crate::git::causes::listed;
 use crate::git::writer::{Change, Writer};
@@ -24,7 +26,7 @@ pub enum Applied {
 
 /// How far an application has come.
 #[derive(Serialize, Deserialize)]
-enum Stage {
+pub(crate) enum Stage {
     /// The files are being changed from one tree to the other.
     Writing {
         from: String,
@@ -36,24 +38,26 @@ enum Stage {
 impl WorkTree {
     /// Makes the changes from `base` to `changed`, keeping whatever else has changed here since `base`.
     ///
-    /// It records its progress in `step` under `name`. Called again, it finishes that and repeats nothing.
+    /// It records its progress in `step` under the id of the `transfer`. Called again, it finishes that and repeats nothing.
     pub async fn apply(
         &self,
         base: &Snapshot,
         changed: &Snapshot,
         step: &Step,
-        name: &str,
+        transfer: &str,
     ) -> Result<Applied> {
         changed.check()?;
         if base == changed {
             return Ok(Applied::Whole);
         }
         let record = async |stage: &Stage| {
-            let stored = async { step.remember(name, stage).and(step.sync().await) };
-            stored.await.map_err(|_| anyhow!("the journal could not be written"))
+            let stored =
+                async { step.remember(facts::applying(transfer), stage).and(step.sync().await) };
+            stored.await.map_err(Halt::into_error)
         };
         let writer = Writer::enter(&self.0).await?;
-        let (from, to) = match step.recall(name) {
+        let stage = step.recall(facts::applying(transfer)).map_err(Halt::into_error)?;
+        let (from, to) = match stage {
             Some(Stage::Done(applied)) => return Ok(applied),
             Some(Stage::Writing { from, to }) => {
                 self.finish_files(&from, &to).await?;

@@ -2,7 +2,7 @@
 //!
 //! This is for an [`Executor`](crate::executor::Executor) that runs steps elsewhere. Moving the objects is up to it.
 
-mod apply;
+pub(crate) mod apply;
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -1,0 +1,98 @@
+//! Every fact that the engine stores. Their names and the JSON of their types are part of the
+//! database's format.
+
+use serde_json::Value;
+use smithers_db::{Seq, Severity};
+
+use crate::Failure;
+use crate::durable::{Fact, Outline};
+use crate::step::budget::Clock;
+
+// Facts of the execution, which outlive a root.
+
+/// The last root to have ended for good. The execution's status cannot say this, since a new
+/// process replaces the status before its root is on disk.
+pub const CLOSED: Fact<Seq> = Fact::new("closed");
+
+/// The children of the list with this hash, so that a resume can match them after an edit.
+pub fn shape(hash: i64) -> Fact<Vec<Outline>> {
+    Fact::named(format!("shape {hash}"))
+}
+
+/// What the summary says about `topic`, for the work that began at `since`.
+pub fn standing_notice(since: Seq, topic: &str) -> Fact<Option<String>> {
+    Fact::named(format!("notice {since}:{topic}"))
+}
+
+/// The root under which the `once` step at this path last started.
+pub fn once_started_under(path: &str) -> Fact<Option<Seq>> {
+    Fact::named(format!("once {path}"))
+}
+
+// Facts of the root.
+
+/// The component whose persisted signals have bare keys.
+pub const OUTERMOST: Fact<Seq> = Fact::new("outermost");
+
+/// How many iterations had begun when the last outermost loop ended.
+pub const ITERATIONS: Fact<u64> = Fact::new("iterations");
+
+/// The extra iterations that this resume was given. A crash may come before the loop is reached.
+pub fn granted_iterations(generation: u32) -> Fact<u32> {
+    Fact::named(format!("granted {generation}"))
+}
+
+// Facts of a component.
+
+/// Why the node's state cannot be restored.
+pub const UNRESUMABLE: Fact<String> = Fact::new("distrusted");
+
+/// Whether the body's writes are yet to be committed. A body that ends within the poll that
+/// opened its node needs none, as the two share a commit.
+pub const UNMOUNTED: Fact<bool> = Fact::new("unmounted");
+
+// Facts of a step.
+
+/// The result, kept until `on_finished` has had it.
+pub const RESULT: Fact<Value> = Fact::new("result");
+
+/// That `on_finished` has run.
+pub const ON_FINISHED: Fact<bool> = Fact::new("on_finished");
+
+/// The failure, kept until `on_error` has had it.
+pub fn failure(generation: u32) -> Fact<Failure> {
+    Fact::named(format!("failure {generation}"))
+}
+
+/// That a `once` step has started.
+pub fn once_started(generation: u32) -> Fact<bool> {
+    Fact::named(format!("started {generation}"))
+}
+
+/// Whether a `once` step failed in a way that does not tell if it had its effect.
+pub const OUTCOME_UNKNOWN: Fact<bool> = Fact::new("outcome unknown");
+
+// Facts of a loop.
+
+/// The value with which the loop ended normally.
+pub const COMPLETED: Fact<Value> = Fact::new("completed");
+
+/// That the loop hit its limit, and whether `on_max_iterations` dealt with that.
+pub const LIMITED: Fact<bool> = Fact::new("limited");
+
+/// The loop's generation when it hit its limit.
+pub const LIMITED_IN: Fact<u32> = Fact::new("limited in");
+
+/// That `on_complete` has run. An `<Orchestration>` has one too.
+pub const ON_COMPLETE: Fact<bool> = Fact::new("on_complete");
+
+// Facts of a budget.
+
+/// The running time.
+pub const CLOCK: Fact<Clock> = Fact::new("clock");
+
+/// The severity of the worst report.
+pub const SEVERITY: Fact<Severity> = Fact::new("severity");
+
+/// The limit that `on_error` has seen: its message, and the steps and agent calls by then.
+pub const OBSERVED_LIMIT: Fact<(String, u64, u64)> = Fact::new("observed");

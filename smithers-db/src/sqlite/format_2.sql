@@ -1,0 +1,1 @@
+UPDATE smithers_format SET version = 2;
