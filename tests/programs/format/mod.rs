@@ -3,6 +3,10 @@
 //! `format-1.db` is `workflows/format.rs` with a scripted agent, stopped by SIGTERM in its second
 //! iteration, after `a2` was built and while `b2` was running.
 
+mod fixture;
+mod migration;
+mod open_steps;
+
 use serde_json::{Value, json};
 use smithers::db::{Entry, Page, Status, TaskStatus};
 use smithers_testkit::Sandbox;
@@ -13,7 +17,7 @@ use crate::program::*;
 async fn format_1_opens_whole_and_resumes() {
     let sandbox = Sandbox::new();
     let file = sandbox.write("project/.smithers/smithers.db", "");
-    std::fs::write(file, include_bytes!("../fixtures/format-1.db")).unwrap();
+    std::fs::write(file, include_bytes!("../../fixtures/format-1.db")).unwrap();
 
     let execution = executions(&sandbox).await.remove(0);
     assert_eq!(execution.status, Status::Interrupted);
