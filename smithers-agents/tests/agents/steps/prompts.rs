@@ -39,3 +39,39 @@ async fn an_unknown_name_or_a_missing_file_is_named_before_any_call() {
     assert!(error.contains("review.md") && error.contains("No such file"), "{error}");
     assert!(rendered(Some("\n"), "").await.unwrap_err().contains("the prompt is empty"));
 }
+
+const WITH_BRACES: [&str; 2] = [
+    "Count with ${#files[@]}.\nThis line matters.\nEnd with ${name#}.",
+    "# Rules {#rules}\nNothing closes it.",
+];
+
+#[tokio::test]
+async fn a_file_with_no_values_is_sent_as_it_is() {
+    for text in
+        WITH_BRACES.into_iter().chain(["Keep ${{ secrets.NAME }} and {% if %} as they are."])
+    {
+        let file = Sandbox::new();
+        let (script, path) = (ScriptedAgent::new([Turn::reply("Done.")]), file.write("a.md", text));
+        script.play(workflow! { <Claude><Prompt file={path} /></Claude> }).await.unwrap();
+        assert_eq!(script.prompts(), [text]);
+    }
+}
+
+#[tokio::test]
+async fn a_template_has_no_comments() {
+    for text in WITH_BRACES {
+        let template = format!("{text}\n{{% if round %}}{{{{ code }}}}{{% endif %}}");
+        assert_eq!(rendered(Some(&template), "x").await.unwrap(), format!("{text}\nx"));
+    }
+}
+
+#[tokio::test]
+async fn a_missing_or_bad_file_is_a_fault_of_set_up() {
+    let sandbox = Sandbox::new();
+    let utf16 = sandbox.write("utf16.md", "H\0i\0");
+    for file in [sandbox.path("missing.md"), sandbox.write("bad.md", "{{ cdoe }}"), utf16] {
+        let script = ScriptedAgent::new([Turn::reply("Done.")]);
+        let ended = script.play(workflow! { <Claude><Prompt file={file} code=1 /></Claude> }).await;
+        assert!(ended.unwrap_err().failure().unwrap().is_setup_fault());
+    }
+}
