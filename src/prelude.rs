@@ -8,7 +8,7 @@ pub use smithers_agents::{
     AgentFailure, AgentFailureKind, AgentResult, Agents, Ask, Claude, Codex, Command,
     CommandFailure, CommandResult, ConfiguredAgent, Env, NamedConversation, ScriptedAgent,
     ToolCall, Turn, claude, codex, create_conversation, mark_secret, mark_secret_variable,
-    provide_dir, use_dir,
+    provide_dir, use_dir, withhold_variable,
 };
 pub use smithers_core::{
     Action, Approval, Callback, Children, Condition, Decision, Failure, FailureKind, Human, Memo,

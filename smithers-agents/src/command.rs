@@ -9,8 +9,8 @@ use smithers_core::engine::{Attempt, Step, StepOptions, step};
 use smithers_core::{Callback, Cause, Failure, Halt, Workflow, component};
 
 use crate::agent::{BoxFuture, Entry, Event, EventSink};
-use crate::context::{step_dir, supervision};
-use crate::executor::{AttemptId, Job, use_executor};
+use crate::context::{step_dir, supervision, supervision_with_env};
+use crate::executor::{AttemptId, Job, notice_redaction, use_executor};
 use crate::facts;
 use crate::limits::{COMMAND_TIMEOUT, FAILURE_LINES, MAX_FAILURE_BYTES};
 use crate::process::{Captured, Ending, Env, Process};
@@ -67,6 +67,22 @@ impl CommandLine {
             Self::Shell(line) => (!line.trim().is_empty()).then(|| Process::shell(line)),
             Self::Argv(words) => words.split_first().map(|(name, args)| Process::new(name, args)),
         }
+    }
+
+    /// Whether the shell ended because a program that this line names is not on the `PATH`.
+    ///
+    /// One that is missing further down, in a script or a test, may be a mistake that an agent can mend.
+    fn lacks_program(&self, result: &CommandResult) -> bool {
+        const NOT_FOUND: i32 = 127;
+        let (Self::Shell(line), Some(NOT_FOUND)) = (self, result.exit_code) else { return false };
+        // As in `/bin/sh: 1: cargo: not found`.
+        let complaint = result.tail(1);
+        let mut parts = complaint.rsplit(": ");
+        let (Some(problem), Some(program)) = (parts.next(), parts.next()) else { return false };
+        let mut words = line.split(|c: char| c.is_whitespace() || "&|;()".contains(c));
+        problem.ends_with("not found")
+            && !program.contains('/')
+            && words.any(|word| word == program)
     }
 }
 
@@ -172,7 +188,7 @@ pub fn Command(
     timeout: Duration,
     /// Gives a result, instead of failing, when it exits with an error, times out or is killed.
     allow_failure: bool,
-    /// After a crash in the middle of it, resume asks for `--retry` or `--skip`.
+    /// After a crash in the middle of it, a kill or a timeout, resume asks for `--retry` or `--skip`.
     once: bool,
     /// Receives the result.
     on_finished: Option<Callback<CommandResult>>,
@@ -180,7 +196,7 @@ pub fn Command(
     on_error: Option<Callback<Failure>>,
 ) -> Workflow<CommandResult> {
     step(StepOptions { on_finished, on_error, once, quick: false }, async move |step| {
-        let empty = || Halt::fail("the command is empty; give `run` something to run");
+        let empty = || setup_fault("the command is empty; give `run` something to run");
         let (dir, timeout) = (Some(step_dir(dir.as_ref())), Some(timeout));
         let process = Process { dir, env, timeout, ..run.process().ok_or_else(empty)? };
         let attempt = step.attempt("command").await?;
@@ -197,7 +213,7 @@ async fn execute(
     allow_failure: bool,
     once: bool,
 ) -> Result<CommandResult, Halt> {
-    let supervision = supervision(step);
+    let supervision = supervision_with_env(step, &supervision(step), &process.env, &[]);
     let command = supervision.secrets.redact(&line.to_string());
     attempt.log(Entry::Prompt { text: command.clone() }).await?;
     let number = step.recall(facts::ENDED_ATTEMPTS)?.unwrap_or(0) + 1;
@@ -206,16 +222,32 @@ async fn execute(
     let captured = use_executor().run_command(process, job).await;
     step.remember(facts::ENDED_ATTEMPTS, &number)?;
 
-    let captured = captured.map_err(|why| Halt::fail(supervision.secrets.redact(&why)))?;
+    let captured = captured.map_err(setup_fault)?;
+    // Shells pass on a signal as 128 plus its number.
+    let was_cut_short = !matches!(captured.ending, Ending::Exited(0..=128));
     // At a shutdown the command may get its signal at the same moment as the engine.
-    if supervision.stop.is_requested() && !matches!(captured.ending, Ending::Exited(0..=128)) {
+    if was_cut_short && supervision.stop.is_requested() {
         return Err(Halt::Interrupted);
+    }
+    if was_cut_short && once {
+        step.outcome_unknown();
+        // With `allow_failure` or a `<Try>` the run goes on, and no resume will ask.
+        step.lasting_notice(
+            "it is marked `once` and did not finish, so it may have had its effect",
+        );
     }
     let result = CommandResult::from(captured);
     if result.success() || allow_failure {
+        notice_redaction(step, &result.output);
         return Ok(result);
     }
-    Err(Halt::Failed(Failure::caused_by(&CommandFailure { command, result })))
+    let is_setup_fault = line.lacks_program(&result);
+    let failure = Failure::caused_by(&CommandFailure { command, result });
+    Err(Halt::Failed(if is_setup_fault { failure.into_setup_fault() } else { failure }))
+}
+
+fn setup_fault(message: impl Into<String>) -> Halt {
+    Halt::Failed(Failure::new(message).into_setup_fault())
 }
 
 struct Transcript<'a>(&'a Attempt);

@@ -1,7 +1,7 @@
 //! Every fact that agents, commands and git store. Their names and the JSON of their types are part
 //! of the database's format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use smithers_core::engine::Fact;
@@ -18,6 +18,9 @@ pub const WAS_SCRIPTED: Fact<bool> = Fact::new("scripted");
 
 /// How often each turn of the script has been played.
 pub const SCRIPT_USES: Fact<BTreeMap<usize, usize>> = Fact::new("script uses");
+
+/// The variables in which the custom agents that it has used keep their credentials.
+pub const WITHHELD_VARIABLES: Fact<BTreeSet<String>> = Fact::new("withheld variables");
 
 /// When the last known usage limit of an account ends.
 pub fn usage_limit(account: &str) -> Fact<Millis> {

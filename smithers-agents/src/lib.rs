@@ -42,7 +42,7 @@ pub use self::claude::ClaudeCode;
 pub use self::codex::CodexCli;
 pub use self::command::{Command, CommandFailure, CommandLine, CommandResult};
 pub use self::context::{
-    Agents, mark_secret, mark_secret_variable, provide_dir, supervision, use_dir,
+    Agents, mark_secret, mark_secret_variable, provide_dir, supervision, use_dir, withhold_variable,
 };
 pub use self::process::Env;
 pub use self::script::{ScriptedAgent, Turn};

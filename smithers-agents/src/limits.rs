@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+pub use smithers_secrets::MIN_SECRET_BYTES;
+
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
@@ -58,8 +60,6 @@ pub const MAX_LINE_BYTES: usize = 64 * MIB;
 pub const MAX_OUTPUT_BYTES: usize = MIB;
 /// How much of an agent's standard error is kept for error messages.
 pub const MAX_STDERR_BYTES: usize = 4 * KIB;
-/// The shortest secret. Redacting shorter ones would mangle ordinary output.
-pub const MIN_SECRET_BYTES: usize = 8;
 
 /// How long one git command may take.
 pub const GIT_TIMEOUT: Duration = Duration::from_secs(30 * 60);

@@ -6,6 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smithers_db::json;
+use smithers_secrets::Redactor;
+
+use crate::secrets::Redact;
 
 /// Why a step or a container failed. It is recorded, so it is the same after a resume.
 ///
@@ -166,6 +169,22 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+impl Redact for Failure {
+    fn redact(&mut self, redactor: &Redactor) {
+        let Details { message, kind, path, cause, .. } = &mut *self.0;
+        redactor.redact(message);
+        path.redact(redactor);
+        if let Some((_, value)) = cause {
+            redactor.redact_json(value);
+        }
+        if let FailureKind::Several(failures) = kind {
+            for failure in failures {
+                failure.redact(redactor);
+            }
+        }
+    }
+}
 
 /// Why a node gave no value. Any error converts into one with `?`.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use serde_json::Value;
 use smithers_db::json;
 
 use crate::Halt;
-use crate::schedule::{List, Order};
+use crate::schedule::{List, Node, Order};
 
 /// What every node is at run time. Values travel as the JSON that the journal holds, so a resumed
 /// run sees exactly what a live one saw, and the scheduler is compiled once for all types.
@@ -129,7 +129,14 @@ impl<'a, T> Children<'a, T> {
 
     /// Runs the children in order, from the future of a [`container`](crate::engine::container).
     pub async fn run(self) -> Result<Recorded<T>, Halt> {
-        self.run_in(Order::Reactive).await.map(Recorded::from_json)
+        match self.run_in(Order::Reactive).await {
+            Ok(value) => Ok(Recorded::from_json(value)),
+            // A condition that fails has no node of its own to redact that.
+            Err(Halt::Failed(failure)) => {
+                Err(Halt::Failed(Node::current().secrets().redacted(failure)))
+            }
+            Err(halt) => Err(halt),
+        }
     }
 
     pub(crate) fn run_in(&self, order: Order) -> Running<'a> {

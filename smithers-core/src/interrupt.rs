@@ -4,9 +4,11 @@ use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::{Either, select};
+use smithers_secrets::Redactor;
 use tokio::sync::Notify;
 
 use crate::Halt;
+use crate::secrets::Redact;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Interruption {
@@ -22,6 +24,17 @@ pub(crate) enum Interruption {
     Refused(String),
     #[error("{0}")]
     Fault(String),
+}
+
+impl Redact for Interruption {
+    fn redact(&mut self, redactor: &Redactor) {
+        match self {
+            Self::Stop(text) | Self::Budget(text) | Self::Refused(text) | Self::Fault(text) => {
+                redactor.redact(text);
+            }
+            Self::Signal(_) | Self::Cancelled => {}
+        }
+    }
 }
 
 /// Stops a run from outside. Agents and commands are given time to end.

@@ -19,6 +19,7 @@ mod outcome;
 mod reactive;
 mod run;
 mod schedule;
+mod secrets;
 mod step;
 
 pub use smithers_macros::{Store, component, workflow};
@@ -51,6 +52,7 @@ pub mod engine {
     pub use crate::components::Fingerprint;
     pub use crate::durable::Fact;
     pub use crate::schedule::names_step;
+    pub use crate::secrets::RunSecrets;
     pub use crate::step::{
         Attempt, ClockPause, CostShare, Question, Step, StepOptions, Wait, Waiting, container, step,
     };

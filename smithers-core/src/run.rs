@@ -8,6 +8,7 @@ use smithers_db::{Db, Launch};
 
 use crate::durable::{self, Session};
 use crate::reactive::Scope;
+use crate::secrets::RunSecrets;
 use crate::{Event, Flow, Interrupter, Outcome, RunError, StopCondition};
 
 /// Runs a workflow to its end, in memory unless it has a `<SmithersProvider>`.
@@ -53,6 +54,7 @@ pub(crate) struct Settings {
     pub retry: Vec<String>,
     pub skip: Vec<String>,
     pub interrupter: Interrupter,
+    pub secrets: RunSecrets,
     observers: Vec<Observer>,
 }
 
@@ -113,6 +115,11 @@ impl Runner {
     /// A handle that stops this run from outside.
     pub fn interrupter(&self) -> Interrupter {
         self.settings.interrupter.clone()
+    }
+
+    /// A handle on the secrets that this run redacts.
+    pub fn secrets(&self) -> RunSecrets {
+        self.settings.secrets.clone()
     }
 
     /// Runs the workflow. Dropping the future is as safe as killing the process.

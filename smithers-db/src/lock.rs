@@ -70,6 +70,8 @@ impl<'a> Locks<'a> {
     }
 
     /// Takes the lock that watchdogs inherit, once those of the last owner have let go.
+    ///
+    /// The file keeps its content, in which the last owner has listed its processes.
     pub async fn outlive_children(&self) -> Result<File> {
         let path = self.owner.with_extension("children");
         let failed = |error| Error::io(&path, &error);

@@ -5,6 +5,7 @@ mod flags;
 mod fork;
 mod invocation;
 mod output;
+mod panics;
 mod signals;
 
 use std::pin::Pin;
@@ -57,6 +58,7 @@ fn run(invocation: &Invocation, body: Body) -> u8 {
 /// This thread only watches, so it hears signals even while the workflow blocks its own.
 fn supervise(invocation: &Invocation, body: Body, output: &Output) -> Result<Outcome> {
     let runner = invocation.flags.runner()?.launch(invocation.launch.clone());
+    panics::redact_messages(runner.secrets());
     let watcher = Builder::new_current_thread().enable_all().build().context("cannot start")?;
     let workers = Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
     let workers = workers.context("cannot start")?;

@@ -147,3 +147,16 @@ fn the_authors_lines_come_through_the_live_view_whole() {
         assert_eq!(text.matches(&format!("{}\r\n", word.repeat(100))).count(), 300);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_command_that_wants_the_terminal_finds_none_and_goes_on() {
+    for script in ["stty sane </dev/tty", "read -r password </dev/tty"] {
+        let sandbox = with_middle(&format!("({script}) || echo no terminal >>log"));
+        let terminal = Terminal::new();
+        let mut session = Command::new("setsid");
+        session.args(["--ctty", "--wait"]).arg(executable("test-cases")).arg("steps");
+        run(&mut terminal.attach(confined(&sandbox, session))).expect(0);
+        assert_eq!(log(&sandbox), ["first", "middle", "no terminal", "last plain"]);
+    }
+}

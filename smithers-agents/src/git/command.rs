@@ -65,7 +65,7 @@ impl Git {
         Self { dir, env, supervision }
     }
 
-    /// Runs a command, however it ends.
+    /// Runs a command, however it ends. Its standard output is not redacted, as it is there to be parsed.
     pub async fn attempt(&self, args: &[&str], stdin: &str) -> Result<Captured> {
         let settings = SETTINGS.iter().flat_map(|&setting| ["-c", setting]);
         let process = Process {
@@ -75,7 +75,11 @@ impl Git {
             timeout: Some(GIT_TIMEOUT),
             ..Process::new("git", settings.chain(args.iter().copied()))
         };
-        let run = process.capture_apart(GIT_MAX_OUTPUT_BYTES, &self.supervision).await?;
+        let secrets = &self.supervision.secrets;
+        let verbatim =
+            Supervision { secrets: secrets.without_redaction(), ..self.supervision.clone() };
+        let mut run = process.capture_apart(GIT_MAX_OUTPUT_BYTES, &verbatim).await?;
+        run.stderr = secrets.redact(&run.stderr);
         if run.omitted_bytes > 0 {
             bail!("`git {}` printed more than {} MiB", args[0], GIT_MAX_OUTPUT_BYTES >> 20);
         }

@@ -154,10 +154,11 @@ pub(super) fn require_message(message: &str) -> Result<()> {
 pub(super) async fn require_identity(tree: &Tree) -> Result<()> {
     for role in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
         if !tree.attempt(&["var", role], "").await?.ending.success() {
-            bail!(
+            let failure = Failure::new(
                 "git does not know whom to name in a commit; set `git config user.name` and \
-                 `git config user.email`, then resume"
+                 `git config user.email`, then resume",
             );
+            return Err(failure.into_setup_fault().into());
         }
     }
     Ok(())

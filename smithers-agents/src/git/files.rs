@@ -64,7 +64,9 @@ impl Drop for Held {
 
 fn open_lock(path: &Path) -> Result<File> {
     create_folder_of(path)
-        .and_then(|_| File::options().create(true).append(true).open(path))
+        .and_then(|_| {
+            File::options().read(true).write(true).create(true).truncate(false).open(path)
+        })
         .with_context(|| format!("could not open `{}`", path.display()))
 }
 

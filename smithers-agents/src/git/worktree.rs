@@ -1,6 +1,7 @@
 //! A branch and a directory of their own for the steps below.
 
 use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -54,28 +55,42 @@ pub fn Worktree<T>(
     children: Children<T>,
 ) -> Workflow<T> {
     container(async move |step| {
-        let home = open_tree(&step).await?;
-        let branch = home.branch_named(&branch).await?.ok_or_else(|| {
-            anyhow!(
-                "{branch:?} cannot name a branch; see `git help check-ref-format` for the rules"
-            )
-        })?;
-        let base = Base::choose(&step, &home, base).await?;
-        let owner = fixed(&step, facts::WORKTREE_OWNER, step.execution_id().to_owned())?;
-        let inside = use_dir().canonicalize()?.strip_prefix(&home.dir)?.to_owned();
-        let site = Arc::new(Site::take(home, branch).await?);
-        let dir =
-            if inside.as_os_str().is_empty() { site.path.clone() } else { site.path.join(inside) };
-        if step.recall(facts::WORKTREE_LEAVING)?.is_none() {
-            enter(&step, &site, &owner, &base).await?;
-            fs::create_dir_all(&dir)?;
-        }
-        let target = base.into_branch();
+        let Prepared { site, owner, target, dir } = match prepare(&step, &branch, base).await {
+            Err(Halt::Failed(failure)) => return Err(Halt::Failed(failure.into_setup_fault())),
+            prepared => prepared?,
+        };
         provide_dir(dir);
         provide_context(Enclosing { site: Arc::clone(&site), target: target.clone() });
         let result = children.run().await;
         leave(&step, &site, &owner, target.as_ref(), result).await
     })
+}
+
+/// A worktree that is ready for the children.
+struct Prepared {
+    site: Arc<Site>,
+    owner: String,
+    target: Option<Branch>,
+    /// The place in it that matches the directory from which it was entered.
+    dir: PathBuf,
+}
+
+async fn prepare(step: &Step, branch: &str, base: Option<String>) -> Result<Prepared, Halt> {
+    let home = open_tree(step).await?;
+    let branch = home.branch_named(branch).await?.ok_or_else(|| {
+        anyhow!("{branch:?} cannot name a branch; see `git help check-ref-format` for the rules")
+    })?;
+    let base = Base::choose(step, &home, base).await?;
+    let owner = fixed(step, facts::WORKTREE_OWNER, step.execution_id().to_owned())?;
+    let inside = use_dir().canonicalize()?.strip_prefix(&home.dir)?.to_owned();
+    let site = Arc::new(Site::take(home, branch).await?);
+    let dir =
+        if inside.as_os_str().is_empty() { site.path.clone() } else { site.path.join(inside) };
+    if step.recall(facts::WORKTREE_LEAVING)?.is_none() {
+        enter(step, &site, &owner, &base).await?;
+        fs::create_dir_all(&dir)?;
+    }
+    Ok(Prepared { site, owner, target: base.into_branch(), dir })
 }
 
 #[derive(Serialize, Deserialize)]

@@ -64,6 +64,7 @@ impl Writer {
         let mut tree = tree.clone();
         // With the watchdogs holding it, the turn outlasts any git that a killed writer started.
         tree.git.supervision.lock = Some(Arc::new(lock(&tree.shared_file("writer.lock")).await?));
+        tree.git.supervision.end_leftovers().await?;
         let writer = Self { note: Note::at(tree.shared_file("change.json")), tree };
         if let Some(change) = writer.note.read()? {
             let began = writer.note.path.metadata()?.modified()?;

@@ -21,7 +21,7 @@ pub struct Exit {
 }
 
 impl Process {
-    /// Starts the process. It is held up while its lines are not being read. Needs a Tokio runtime.
+    /// Starts the process, as soon as there is room for it. It is held up while its lines are not being read. Needs a Tokio runtime.
     pub fn lines(self, supervision: &Supervision) -> Result<Lines, ProcessError> {
         let running = Running::start(self, supervision, Some(MAX_STDERR_BYTES))?;
         Ok(Lines { running, splitter: Splitter::default(), overflowed: false })

@@ -1,8 +1,11 @@
 //! Supervision of one child process, for commands, agents and git. Unix only.
 //!
-//! The child runs in a process group of its own, under a watchdog that was started before it. However the run ends
-//! (an exit, a timeout, a [`Stop`], a dropped future, or the death of this process, even by SIGKILL), what is left of
-//! the group gets SIGTERM and, after [`TERM_GRACE`](crate::limits::TERM_GRACE), SIGKILL. Calls return only when it is gone.
+//! The child runs in a process group of its own, with no controlling terminal, under a watchdog that was started before
+//! it. However the run ends (an exit, a timeout, a [`Stop`], a dropped future, or the death of this process, even by
+//! SIGKILL), what is left of the group gets SIGTERM and, after [`TERM_GRACE`](crate::limits::TERM_GRACE), SIGKILL. Calls
+//! return only when it is gone.
+//!
+//! A process waits to start while others use the file descriptors that it needs. Its timeouts count from its start.
 //!
 //! Agent CLIs run their tools in other sessions. On Linux those are found by a variable that they inherit, and ended
 //! with the group. A daemon that a process leaves behind *when it exits by itself* is spared, unless
@@ -18,11 +21,16 @@
 //! ```
 
 mod capture;
+mod command;
 mod env;
 mod group;
+mod leftovers;
 mod lines;
+mod pipe;
 mod running;
+mod slots;
 mod stop;
+mod supervisor;
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -95,6 +103,9 @@ pub struct Supervision {
     pub stop: Stop,
     /// A locked file. The watchdog holds a duplicate until the process is gone, so whoever takes the lock after a
     /// crash knows that nothing is still running. Release it by dropping: [`File::unlock`] would unlock every duplicate.
+    ///
+    /// The running processes are listed in it, so open it to read and write, and not to append. On Linux, any that an
+    /// earlier program listed there and left running are ended before a new one starts.
     pub lock: Option<Arc<File>>,
     /// What to redact and to withhold. The default is [`Secrets::from_env`].
     pub secrets: Secrets,
@@ -103,6 +114,16 @@ pub struct Supervision {
 impl Default for Supervision {
     fn default() -> Self {
         Self { stop: Stop::default(), lock: None, secrets: Secrets::from_env() }
+    }
+}
+
+impl Supervision {
+    /// Ends the processes that an earlier holder of the [`lock`](Self::lock) left running. Every start does this first.
+    pub(crate) async fn end_leftovers(&self) -> io::Result<()> {
+        match &self.lock {
+            Some(lock) => leftovers::end_leftovers(lock).await,
+            None => Ok(()),
+        }
     }
 }
 

@@ -1,16 +1,19 @@
 # Smithers watchdog: ends a process group when its standard input closes.
 trap '' HUP INT TERM
-group=$1 mark=$2 term_grace=$3 kill_wait=$4
+mark=$1 term_grace=$2 kill_wait=$3 group=
 
 # Standard output is the engine's lock, which must be held but never written to.
 exec 9>&1 >/dev/null
 
-while read -r order; do
-    [ "$order" = spare-daemons ] && mark=
+while read -r order argument; do
+    case $order in
+    group) group=$argument ;;
+    spare-daemons) mark= ;;
+    esac
 done
 
 group_lives() {
-    kill -0 "-$group" || return
+    [ "$group" ] && kill -0 "-$group" || return
     # A zombie still answers, and in a container nothing may ever reap it.
     [ ! -e /proc/self/stat ] || grep -qsE "^[0-9]+ \(.*\) [^Z] [0-9]+ $group " /proc/[0-9]*/stat
 }
@@ -40,7 +43,7 @@ watch() {
     sleep "$1" 9>&- &
     timer=$! pause=0.005
     while kill -0 "$timer"; do
-        kill "-$2" "-$group" $strays
+        kill "-$2" ${group:+-$group} $strays
         sleep "$pause"
         pause=0.05
         exit_if_gone
@@ -48,8 +51,8 @@ watch() {
 }
 
 exit_if_gone
-kill -TERM "-$group" $strays
-kill -CONT "-$group" $strays
+kill -TERM ${group:+-$group} $strays
+kill -CONT ${group:+-$group} $strays
 watch "$term_grace" 0
 watch "$kill_wait" KILL
 exit 1

@@ -90,11 +90,11 @@ async fn secrets_are_redacted_across_writes_and_credentials_withheld() {
     let mut supervision = Supervision::default();
     supervision.secrets.add("open-sesame").unwrap();
     // Cargo sets this for every test, so it can stand in for an inherited key.
-    supervision.secrets.add_credentials(&["CARGO_PKG_NAME"], &Env::default());
+    supervision.secrets.add_credentials(&["CARGO_PKG_LICENSE"], &Env::default());
     let process =
-        Process::shell(r#"printf open-; sleep 0.1; printf "sesame <$CARGO_PKG_NAME> open""#);
+        Process::shell(r#"printf open-; sleep 0.1; printf "sesame <$CARGO_PKG_LICENSE> open""#);
     assert_eq!(process.clone().capture(&supervision).await.unwrap().output, "[redacted] <> open");
-    let trusted = Process { credentials: vec!["CARGO_PKG_NAME".into()], ..process };
+    let trusted = Process { credentials: vec!["CARGO_PKG_LICENSE".into()], ..process };
     assert_eq!(trusted.capture(&supervision).await.unwrap().output, "[redacted] <[redacted]> open");
 }
 
@@ -189,7 +189,7 @@ async fn a_process_that_closes_its_output_still_runs_and_times_out() {
 #[tokio::test]
 async fn after_sigkill_the_lock_is_held_until_everything_is_gone() {
     if let Ok(dir) = std::env::var("ENGINE_DIR") {
-        let lock = File::create(format!("{dir}/lock")).unwrap();
+        let lock = File::create_new(format!("{dir}/lock")).unwrap();
         lock.lock().unwrap();
         let supervision = Supervision { lock: Some(Arc::new(lock)), ..Supervision::default() };
         let run = Process { dir: Some(dir.into()), ..Process::shell(STUBBORN) }
@@ -217,7 +217,7 @@ async fn after_sigkill_the_lock_is_held_until_everything_is_gone() {
 #[tokio::test]
 async fn a_child_inherits_neither_the_lock_nor_the_lifeline() {
     let sandbox = Sandbox::new();
-    let lock = Some(Arc::new(File::create(sandbox.path("lock")).unwrap()));
+    let lock = Some(Arc::new(File::create_new(sandbox.path("lock")).unwrap()));
     let run = Process::shell("ls /proc/$$/fd; true")
         .capture(&Supervision { lock, ..Supervision::default() })
         .await
@@ -225,4 +225,20 @@ async fn a_child_inherits_neither_the_lock_nor_the_lifeline() {
     let direct =
         std::process::Command::new("sh").args(["-c", "ls /proc/$$/fd; true"]).output().unwrap();
     assert_eq!(run.output.as_bytes(), direct.stdout);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn processes_listed_in_a_copy_of_a_lock_file_are_left_to_the_original() {
+    let sandbox = Sandbox::new();
+    let under = |lock: File| Supervision { lock: Some(Arc::new(lock)), ..Supervision::default() };
+    let original = under(File::create_new(sandbox.path("lock")).unwrap());
+    let mut lines = Process::shell("echo $$; exec sleep 600").lines(&original).unwrap();
+    let pid = lines.next().await.unwrap();
+    assert!(sandbox.read("lock").unwrap().contains(&pid));
+
+    std::fs::copy(sandbox.path("lock"), sandbox.path("copy")).unwrap();
+    let copy = under(File::options().read(true).write(true).open(sandbox.path("copy")).unwrap());
+    Process::shell("true").capture(&copy).await.unwrap();
+    assert!(is_running(&pid));
 }

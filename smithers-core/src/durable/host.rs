@@ -127,7 +127,8 @@ impl Taken {
             if ended { Ok(Value::Null) } else { pump.run(Arc::clone(&root).drive(workflow)).await };
 
         let standing_notices = session.standing_notices().unwrap_or_default();
-        let interruption = run.settings.interrupter.reason().cloned();
+        let interruption =
+            run.settings.secrets.redacted(run.settings.interrupter.reason().cloned());
         outcome.verdict = Verdict::new(result.as_ref().err(), interruption);
         session.abandon_all_tasks();
         for text in standing_notices {

@@ -54,8 +54,9 @@ impl Live for Routed {
     }
 
     fn start_task(&self, component_type: &str, name: Option<&str>) -> TaskId {
-        let node = self.0.author();
-        TaskId::new(node.map_or(0, |node| self.0.register_task(&node, component_type, name)))
+        let Some(node) = self.0.author() else { return TaskId::new(0) };
+        let name = node.secrets().redacted(name.map(str::to_owned));
+        TaskId::new(self.0.register_task(&node, component_type, name.as_deref()))
     }
 
     fn end_task(&self, id: TaskId, status: TaskStatus) -> bool {
@@ -64,6 +65,7 @@ impl Live for Routed {
 
     fn add_report(&self, report: NewReport) -> Seq {
         let id = self.0.tick();
+        let report = self.0.run.settings.secrets.redacted(report);
         // A report touches no signal, so its commit runs no effect that could fail.
         _ = in_transaction(|transaction| {
             transaction.defer(Reported(Arc::clone(&self.0), id, report));

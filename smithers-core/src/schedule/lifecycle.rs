@@ -10,6 +10,7 @@ use smithers_db::{NodeKind, Seq};
 
 use super::Node;
 use crate::reactive::{self, Background, Created, Owner, Reads, Scope, Transaction};
+use crate::secrets::Redact;
 use crate::{Failure, Halt, Running, durable};
 
 /// Deeper than any real workflow, and shallow enough for a thread's stack.
@@ -124,6 +125,7 @@ impl Node {
             let keeps_value = self.wanted || kind == NodeKind::Step;
             let worked = self.state().worked;
             if let Some(end) = self.session.end_of(self.id, &result, keeps_value, worked) {
+                self.notice_stored_secret(end.value.as_deref());
                 self.state().end = Some(end);
                 self.save();
             }
@@ -131,8 +133,18 @@ impl Node {
         result
     }
 
+    fn notice_stored_secret(self: &Arc<Self>, stored: Option<&str>) {
+        if stored.is_some_and(|value| self.secrets().redactor().finds(value)) {
+            let text = "its value holds a secret, which is stored as it is because a resume reads it \
+                        back; read the secret where it is used, or pass it in a file";
+            self.notice(text.into(), true);
+        }
+    }
+
+    /// Readies a failure to be stored and shown: says where it happened, and redacts it.
     pub fn locate(self: &Arc<Self>, failure: &mut Failure) {
         failure.locate(|| (self.path(), self.location()));
+        failure.redact(&self.secrets().redactor());
     }
 
     /// Runs `work` as a callback: alone, unseen until it returns, and then all at once.

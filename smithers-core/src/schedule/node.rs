@@ -16,6 +16,7 @@ use super::shape::Place;
 use crate::durable::{Fact, Facts, Record, Session};
 use crate::interrupt::Interruption;
 use crate::reactive::{self, Reads, Scope};
+use crate::secrets::RunSecrets;
 use crate::{Event, Halt, Interrupter};
 
 pub(crate) struct Node {
@@ -205,6 +206,10 @@ impl Node {
         &self.session.run.settings.interrupter
     }
 
+    pub fn secrets(&self) -> &RunSecrets {
+        &self.session.run.settings.secrets
+    }
+
     pub fn mark_worked(&self) {
         for node in std::iter::successors(Some(self), |node| node.parent.as_deref()) {
             node.state().worked = true;
@@ -315,6 +320,7 @@ impl Node {
     }
 
     pub fn notice(self: &Arc<Self>, text: String, lasting: bool) {
+        let text = self.secrets().redacted(text);
         self.session.run.emit(|| Event::Notice { path: self.path(), text, lasting });
     }
 

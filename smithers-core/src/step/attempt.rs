@@ -63,6 +63,7 @@ impl Attempt {
     /// Adds to the transcript. It waits only if the disk has fallen behind.
     pub async fn log(&self, entry: Entry) -> Result<(), Halt> {
         let (session, task) = (&self.node.session, self.id);
+        let entry = self.node.secrets().redacted(entry);
         let path = || Arc::clone(&self.path);
         session.run.emit(|| Event::StepProgress { task, path: path(), entry: entry.clone() });
         session.add_entry(task, entry);
@@ -100,6 +101,7 @@ impl Drop for Attempt {
         let (session, task) = (&self.node.session, self.id);
         let error =
             self.error.take().map(|why| if why.is_empty() { "interrupted".into() } else { why });
+        let error = self.node.secrets().redacted(error);
         let status = if error.is_some() { TaskStatus::Failed } else { TaskStatus::Completed };
         self.budgets.iter().for_each(|budget| budget.attempt_ended());
         if let Some(duration_ms) = session.end_task(task, status, error.clone()) {

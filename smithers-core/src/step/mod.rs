@@ -22,6 +22,7 @@ pub use wait::Wait;
 use crate::durable::Fact;
 use crate::flow::encode;
 use crate::schedule::Node;
+use crate::secrets::RunSecrets;
 use crate::{Action, Callback, Flow, Halt, Interrupter, Recordable, Recorded};
 
 /// The running element, as its own code sees it.
@@ -161,7 +162,12 @@ impl Step {
 
     /// Sets or withdraws what the summary says about `topic`, in this process and after each resume.
     pub fn standing_notice(&self, topic: &str, text: Option<String>) {
-        self.node.session.set_standing_notice(topic, text);
+        self.node.session.set_standing_notice(topic, self.node.secrets().redacted(text));
+    }
+
+    /// The run's secrets, which it redacts from failures, notices, questions, reports and transcripts.
+    pub fn secrets(&self) -> &RunSecrets {
+        self.node.secrets()
     }
 
     /// A locked file for watchdog processes to inherit. A resume waits until all have closed it.

@@ -56,6 +56,7 @@ impl Step {
         let until =
             stored.and_then(|stored| serde_json::from_str::<Waiting>(stored).ok()).map(|w| w.until);
         let waiting = Waiting { until: until.unwrap_or(waiting.until), ..waiting };
+        let waiting = self.node.secrets().redacted(waiting);
 
         let ended = Arc::new(Ended::default());
         if let Some(value) = record.as_ref().and_then(|record| record.value()) {

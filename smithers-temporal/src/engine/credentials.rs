@@ -1,13 +1,10 @@
 //! Keeping the engine's credentials on the engine's machine.
 
 use smithers_agents::Secrets;
+use smithers_agents::secrets::names_a_credential;
 use temporalio_client::Url;
 
 use crate::message::Work;
-
-/// How the names of variables that hold credentials end.
-const TELLING_NAMES: &[&str] =
-    &["TOKEN", "SECRET", "PASSWORD", "API_KEY", "ACCESS_KEY", "PRIVATE_KEY", "SECRET_KEY"];
 
 /// Refuses work that holds a credential. Dropping it instead could bill another account.
 pub(super) fn check(work: &Work, secrets: &Secrets) -> Result<(), String> {
@@ -16,8 +13,7 @@ pub(super) fn check(work: &Work, secrets: &Secrets) -> Result<(), String> {
         Work::Command(process) => &process.env,
     };
     let is_credential = |name: &&str| {
-        TELLING_NAMES.iter().any(|end| name.to_ascii_uppercase().ends_with(end))
-            || secrets.withheld_variables().any(|withheld| withheld == *name)
+        names_a_credential(name) || secrets.withheld_variables().any(|withheld| withheld == *name)
     };
     if let Some(name) = env.names().find(is_credential) {
         return Err(format!(

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
-use smithers_agents::Secrets;
 use smithers_agents::executor::{AttemptId, Job};
 use smithers_agents::git::Git;
 use smithers_agents::git::transfer::{Applied, Snapshot, WorkTree};
@@ -201,9 +200,6 @@ impl Errand<'_> {
 
     async fn url(&self, git: &Git) -> Result<String> {
         let name = &self.fleet.git;
-        // A token in it may be a marked secret, and the engine's git needs it whole.
-        let mut git = git.clone();
-        git.supervision.secrets = Secrets::default();
         let url = git.run(&["ls-remote", "--get-url", "--", name]).await?;
         if url.contains(':') {
             return Ok(url);

@@ -138,24 +138,27 @@ impl Fleet {
             let verdict = errand.run(&mut job).await;
             let is_stopped = job.supervision.stop.is_requested();
             let why = match verdict {
-                Verdict::Done { unapplied: Some(why), .. } => return Err(why),
+                Verdict::Done { unapplied: Some(why), .. } => return Err(may_have_run(&job, why)),
                 Verdict::Done { ending: Ending::Command(result), .. } => match result {
                     Ok(run) if run.ending == process::Ending::Stopped && !is_stopped => {
                         STOPPED_THERE.into()
                     }
                     result => return result,
                 },
-                Verdict::Done { .. } | Verdict::Unclaimed => return Err(WRONG_KIND.into()),
+                Verdict::Done { .. } | Verdict::Unclaimed => {
+                    return Err(may_have_run(&job, WRONG_KIND.into()));
+                }
                 _ if is_stopped => {
                     let (ending, output, stderr) =
                         (process::Ending::Stopped, String::new(), String::new());
                     return Ok(Captured { ending, output, stderr, omitted_bytes: 0 });
                 }
-                Verdict::Failed(why) => return Err(why),
+                Verdict::Failed(why) => return Err(may_have_run(&job, why)),
                 Verdict::Lost(why) => why,
             };
             if job.once {
-                return Err(format!("{why}; the command is marked `once`, so it is not run again"));
+                let why = format!("{why}; the command is marked `once`, so it is not run again");
+                return Err(may_have_run(&job, why));
             }
             if losses == COMMAND_RETRIES {
                 return Err(format!("{why}; no worker finished it in {} tries", losses + 1));
@@ -164,6 +167,12 @@ impl Fleet {
             losses += 1;
         }
     }
+}
+
+/// Passes on the reason for a failure that leaves open whether the command has had its effect.
+fn may_have_run(job: &Job<'_>, why: String) -> String {
+    job.step.outcome_unknown();
+    why
 }
 
 const STOPPED_THERE: &str = "it was stopped on its worker";

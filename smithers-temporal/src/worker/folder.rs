@@ -34,7 +34,10 @@ impl Folder {
         if !identity.exists() && fs::read_dir(&path)?.flatten().any(is_foreign) {
             bail!("`{}` holds files that are not a worker's; name an empty folder", path.display());
         }
-        let lock = File::create(path.join("lock")).with_context(unusable)?;
+        let mut options = File::options();
+        // It lists the processes that the last worker may have left running.
+        options.read(true).write(true).create(true).truncate(false);
+        let lock = options.open(path.join("lock")).with_context(unusable)?;
         let began = Instant::now();
         while lock.try_lock().is_err() {
             if began.elapsed() > FOLDER_WAIT {

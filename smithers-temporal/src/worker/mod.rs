@@ -111,7 +111,7 @@ impl Worker {
 
     /// Takes steps until `drain` is requested, and returns once they have ended. `stop` ends them early.
     pub async fn serve(self, flags: WorkerFlags, drain: Stop, stop: Stop) -> Result<()> {
-        let mut secrets = Secrets::default();
+        let mut secrets = Secrets::from_env();
         secrets.add_credentials(server::CREDENTIALS, &Env::default());
         for agent in &self.agents {
             secrets.add_credentials(agent.credential_variables(), &Env::default());

@@ -179,7 +179,7 @@ async fn credentials_are_refused_before_anything_is_sent() {
         let run = cluster.runner_with(cluster.agents().secret("a-marked-value").unwrap()).run(
             workflow! {
                 <Away address={address}>
-                    <Try><Command run="true" env={[(name, value)]} /></Try>
+                    <Try only={|_| true}><Command run="true" env={[(name, value)]} /></Try>
                     <Claude env={[(name, value)]}>"Work."</Claude>
                 </Away>
             },

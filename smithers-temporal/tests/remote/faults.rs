@@ -46,8 +46,12 @@ async fn the_step_of_a_killed_worker_is_retried_on_another_and_applied_once() {
 async fn a_once_command_is_not_repeated_and_a_worker_that_comes_back_changes_nothing() {
     let mut cluster = Cluster::new("touch file", 2);
     let address = cluster.address.clone();
-    let run = workflow! { <Away address={address} lost_after=8><Command run={WORK} once /></Away> };
-    let run = tokio::spawn(cluster.runner().run(run));
+    let db = Db::in_memory().await.unwrap();
+    let workflow = || {
+        let address = address.clone();
+        workflow! { <Away address={address} lost_after=8><Command run={WORK} once /></Away> }
+    };
+    let run = tokio::spawn(cluster.runner().db(db.clone()).run(workflow()));
     let worker = cluster.worker_of(0).await;
     let worker = &mut cluster.workers[worker];
     worker.process.as_mut().unwrap().signal(Signal::STOP);
@@ -58,6 +62,7 @@ async fn a_once_command_is_not_repeated_and_a_worker_that_comes_back_changes_not
     process.finish().expect(0);
     assert_eq!((cluster.repo.sh("cat file"), cluster.marks("workers").len()), (String::new(), 1));
     cluster.assert_no_refs_are_left();
+    assert!(cluster.runner().db(db.clone()).run(workflow()).await.unwrap_err().is_refused());
 }
 
 #[tokio::test]

@@ -46,6 +46,13 @@ fn cases(
                     <Command run={format!("echo {n} >>log; yes {n} | head -c 100000")} />
                 }
             }
+            "fan-out" => {
+                <Parallel>
+                    for n in 0..200 {
+                        <Command run={format!("sh middle.sh {n}")} />
+                    }
+                </Parallel>
+            }
             "blocked" => {
                 <Task run={async || {
                     std::fs::write("log", "blocked\n")?;

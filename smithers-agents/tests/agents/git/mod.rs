@@ -2,6 +2,8 @@
 
 mod kills;
 mod merge;
+mod secrets;
+mod set_up;
 mod worktree;
 
 use std::path::{Path, PathBuf};

@@ -131,35 +131,64 @@ async fn marked_secrets_reach_no_result_transcript_or_message() {
 }
 
 #[tokio::test]
-async fn a_third_party_s_key_is_not_inherited() {
-    use smithers_agents::agent::{BoxFuture, EventSink, Outcome, Request};
-    // Cargo sets it for tests, which cannot safely set a variable themselves.
-    const KEY: &str = "CARGO_PKG_LICENSE";
-    struct Vendor;
-    impl Agent for Vendor {
-        fn name(&self) -> &str {
-            "vendor"
+async fn a_once_command_that_was_killed_or_timed_out_asks_before_it_runs_again() {
+    for ending in ["kill -KILL $$", "sh -c 'kill -TERM $$'; exit", "sleep 600"] {
+        let trial = Trial::new().await;
+        let line = format!("test -e go && exit; {ending}");
+        let workflow = |seconds| {
+            let (line, timeout) = (line.clone(), Duration::from_secs(seconds));
+            workflow! { <Command name="publish" run={line} timeout={timeout} once /> }
+        };
+        let seconds = if ending == "sleep 600" { 1 } else { 600 };
+        assert_eq!(trial.runner().run(workflow(seconds)).await.unwrap_err().exit_code(), 1);
+        trial.sandbox.write("project/go", "");
+        for _ in 0..2 {
+            let refusal = trial.runner().run(workflow(600)).await.unwrap_err();
+            assert!(refusal.is_refused() && refusal.to_string().contains("--retry"), "{refusal}");
         }
-        fn reports_cost(&self) -> bool {
-            false
-        }
-        fn credential_variables(&self) -> &[&str] {
-            &[KEY]
-        }
-        fn check(&self, request: &Request) -> Result<(), AgentFailure> {
-            request.check()
-        }
-        fn run<'a>(
-            &'a self,
-            _: &'a Request,
-            _: &'a process::Supervision,
-            _: &'a mut dyn EventSink,
-        ) -> BoxFuture<'a, Outcome> {
-            unreachable!("it is never asked")
-        }
+        trial.runner().retry("publish").run(workflow(600)).await.unwrap();
     }
-    let has_key = || run(workflow! { <Command run={["printenv", KEY]} /> });
-    has_key().await.unwrap();
-    let _agent = ConfiguredAgent::new(Vendor);
-    has_key().await.unwrap_err();
+}
+
+#[tokio::test]
+async fn a_once_command_that_exited_with_an_error_runs_again_unasked() {
+    let trial = Trial::new().await;
+    let workflow = || workflow! { <Command run="test -e go || exit 128" once /> };
+    trial.runner().run(workflow()).await.unwrap_err();
+    trial.sandbox.write("project/go", "");
+    trial.runner().run(workflow()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_killed_once_command_that_the_workflow_deals_with_has_a_notice_and_never_runs_again() {
+    let trial = Trial::new().await;
+    let line = "echo x >>runs; kill -KILL $$";
+    let workflow = || {
+        workflow! {
+            <Command run={line} once allow_failure />
+            <Try><Command run={line} once /></Try>
+            <Command run="test -e go" />
+        }
+    };
+    trial.runner().run(workflow()).await.unwrap_err();
+    trial.sandbox.write("project/go", "");
+    trial.runner().run(workflow()).await.unwrap();
+    assert_eq!(trial.sandbox.read("project/runs").unwrap(), "x\nx\n");
+    assert_eq!(trial.notices("may have had its effect"), 2);
+}
+
+#[tokio::test]
+async fn a_missing_program_or_directory_is_a_fault_of_set_up_and_a_failing_program_is_not() {
+    let is_setup_fault = async |line: CommandLine, dir: &'static str| {
+        let trial = Trial::new().await;
+        trial.sandbox.write("project/check.sh", "no-such-function");
+        let ended = trial.runner().run(workflow! { <Command run={line} dir={dir} /> }).await;
+        ended.unwrap_err().failure().unwrap().is_setup_fault()
+    };
+    assert!(is_setup_fault(["no-such-program"].into(), ".").await);
+    assert!(is_setup_fault("true && no-such-program test".into(), ".").await);
+    assert!(is_setup_fault("true".into(), "no-such-folder").await);
+    assert!(is_setup_fault("".into(), ".").await);
+    assert!(!is_setup_fault("exit 127".into(), ".").await);
+    assert!(!is_setup_fault("sh check.sh".into(), ".").await);
 }

@@ -7,6 +7,7 @@ mod failures;
 mod prompts;
 mod real;
 mod resume;
+mod secrets;
 mod spend;
 
 use std::sync::Arc;

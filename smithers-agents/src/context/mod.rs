@@ -1,19 +1,23 @@
 //! What steps take from the run and from the components above them.
 
-use std::collections::BTreeSet;
+mod secrets;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use smithers_core::engine::Step;
 use smithers_core::{Halt, Runner, provide_context, use_context};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub use self::secrets::{mark_secret, mark_secret_variable, supervision, withhold_variable};
+pub(crate) use self::secrets::{
+    note_command, remember_credentials, supervision_with_env, withhold_credentials,
+};
 use crate::limits::{BACKOFF, MAX_AGENTS, SCRIPTED_BACKOFF};
-use crate::process::{Env, Stop, Supervision};
+use crate::process::Env;
 use crate::secrets::SecretTooShort;
-use crate::{Agent, ScriptedAgent, Secrets};
+use crate::{ScriptedAgent, Secrets};
 
 /// The settings of a run's agents and commands, for [`runner`](Self::runner). Clones share one limit on agents.
 ///
@@ -72,7 +76,7 @@ impl Agents {
         Self { dir: Some(dir.into()), ..self }
     }
 
-    /// Redacts `value` from all that agents and commands print.
+    /// Redacts `value`, as [`mark_secret`] does.
     pub fn secret(mut self, value: &str) -> Result<Self, SecretTooShort> {
         self.secrets.add(value).map(|()| self)
     }
@@ -82,9 +86,17 @@ impl Agents {
         Env::default().get(name).iter().try_fold(self, |agents, value| agents.secret(value))
     }
 
+    /// Redacts this variable's value and keeps it from processes, as [`withhold_variable`] does.
+    pub fn withhold_variable(mut self, name: &str) -> Self {
+        self.secrets.add_credentials(&[name], &Env::default());
+        self
+    }
+
     /// A runner that provides these settings, and shows the git work tree to `stall_after`.
     pub fn runner(self) -> Runner {
-        Runner::new().provide(self).provide(crate::git::fingerprint())
+        let runner = Runner::new();
+        runner.secrets().add(self.secrets.redactor());
+        runner.provide(self).provide(crate::git::fingerprint())
     }
 
     pub(crate) fn of(step: &Step) -> Self {
@@ -128,47 +140,4 @@ pub fn provide_dir(dir: impl Into<PathBuf>) {
 /// The directory of a step with this `dir` prop.
 pub(crate) fn step_dir(prop: Option<&PathBuf>) -> PathBuf {
     prop.map_or_else(use_dir, |dir| use_dir().join(dir))
-}
-
-#[derive(Clone, Default)]
-struct Marked(Secrets);
-
-/// Redacts `value` from all that agents and commands print, in this component and below.
-#[track_caller]
-pub fn mark_secret(value: &str) -> Result<(), SecretTooShort> {
-    let mut marked = use_context::<Marked>().unwrap_or_default();
-    marked.0.add(value)?;
-    provide_context(marked);
-    Ok(())
-}
-
-/// [`mark_secret`] for the value of a variable, if it is set. Processes still inherit it.
-#[track_caller]
-pub fn mark_secret_variable(name: &str) -> Result<(), SecretTooShort> {
-    match Env::default().get(name) {
-        Some(value) => mark_secret(&value),
-        None => Ok(()),
-    }
-}
-
-/// The environment belongs to the process, and so does the knowledge of which variables hold keys.
-static CREDENTIALS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-
-pub(crate) fn withhold_credentials(agent: &dyn Agent) {
-    CREDENTIALS.lock().extend(agent.credential_variables().iter().map(|&name| name.to_owned()));
-}
-
-/// What a process that `step` starts runs under: it stops with the run, a resume waits for it, and secrets are kept.
-///
-/// Call it from the step's own future, as it reads context. A process that ends as
-/// [`Stopped`](crate::process::Ending::Stopped) should make the step return [`Halt::Interrupted`].
-pub fn supervision(step: &Step) -> Supervision {
-    let mut secrets = Agents::of(step).secrets;
-    if let Some(Marked(marked)) = use_context() {
-        secrets.extend(&marked);
-    }
-    for variable in CREDENTIALS.lock().iter() {
-        secrets.add_credentials(&[variable], &Env::default());
-    }
-    Supervision { stop: Stop::with(step.interrupter()), lock: step.children_lock(), secrets }
 }

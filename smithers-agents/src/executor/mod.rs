@@ -3,15 +3,19 @@
 //! Steps decide what to run, and record it. An [`Executor`] runs it: [`Local`], unless a component above has called
 //! [`provide_executor`].
 
+mod redacting;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smithers_core::engine::Step;
 use smithers_core::{provide_context, use_context};
 
+use self::redacting::Redacting;
+pub(crate) use self::redacting::notice_redaction;
 use crate::Agent;
 use crate::agent::{Account, BoxFuture, Entry, Event, EventSink, Outcome, Request, Settings};
-use crate::process::{Captured, Process, Supervision};
+use crate::process::{Captured, Process, ProcessError, Supervision};
 
 /// Names one attempt within its database. An attempt whose outcome was recorded never shares it with a later one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -54,7 +58,8 @@ pub trait Executor: Send + Sync + 'static {
         job: Job<'a>,
     ) -> BoxFuture<'a, Outcome>;
 
-    /// Runs a command, sending its output as [`Entry::Output`]. An error says why it could not be run.
+    /// Runs a command, sending its output as [`Entry::Output`]. An error says why it could not be run, and is a fault
+    /// of set-up. Call [`Step::outcome_unknown`] first if the command may have started all the same.
     fn run_command<'a>(
         &'a self,
         process: &'a Process,
@@ -94,7 +99,13 @@ impl Executor for Local {
         process: &'a Process,
         job: Job<'a>,
     ) -> BoxFuture<'a, Result<Captured, String>> {
-        Box::pin(capture_command(process, job.supervision, job.events))
+        Box::pin(async move {
+            let captured = capture(process, job.supervision, job.events).await;
+            if let Err(ProcessError::Survived(_)) = captured {
+                job.step.outcome_unknown();
+            }
+            captured.map_err(|error| error.to_string())
+        })
     }
 }
 
@@ -104,14 +115,21 @@ pub async fn capture_command(
     supervision: &Supervision,
     events: &mut dyn EventSink,
 ) -> Result<Captured, String> {
-    let started = process.clone().start_capture(supervision);
-    let mut capture = started.map_err(|error| error.to_string())?;
+    capture(process, supervision, events).await.map_err(|error| error.to_string())
+}
+
+async fn capture(
+    process: &Process,
+    supervision: &Supervision,
+    events: &mut dyn EventSink,
+) -> Result<Captured, ProcessError> {
+    let mut capture = process.clone().start_capture(supervision)?;
     let mut sent = 0;
     while let Some(text) = capture.next_lines().await {
         sent += text.len();
         events.send(Event::Entry(Entry::Output { text })).await;
     }
-    let captured = capture.finish().await.map_err(|error| error.to_string())?;
+    let captured = capture.finish().await?;
     if let Some(rest) = captured.output.get(sent..).filter(|rest| !rest.is_empty()) {
         events.send(Event::Entry(Entry::Output { text: rest.to_owned() })).await;
     }
@@ -125,5 +143,6 @@ pub fn provide_executor(executor: Arc<dyn Executor>) {
 }
 
 pub(crate) fn use_executor() -> Arc<dyn Executor> {
-    use_context::<Arc<dyn Executor>>().unwrap_or_else(|| Arc::new(Local))
+    let provided = use_context::<Arc<dyn Executor>>();
+    Arc::new(Redacting(provided.unwrap_or_else(|| Arc::new(Local))))
 }
