@@ -3,7 +3,9 @@
 //! The index cannot say: an agent may leave a resolved file unstaged, or commit one with its markers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::Result;
@@ -81,7 +83,7 @@ impl Conflicts {
     /// Lines that only look like markers, such as a heading's underline, were there before.
     async fn has_markers(&self, tree: &Tree, file: &str) -> Result<bool> {
         let now =
-            markers(&String::from_utf8_lossy(&fs::read(tree.dir.join(file)).unwrap_or_default()));
+            markers(&String::from_utf8_lossy(&fs::read(on_disk(tree, file)).unwrap_or_default()));
         let mut before = [0; 4];
         for side in self.sides.iter().filter(|_| now != [0; 4]) {
             let blob = tree.attempt(&["cat-file", "blob", &format!("{side}:{file}")], "").await?;
@@ -95,7 +97,23 @@ impl Conflicts {
 }
 
 fn written_at(tree: &Tree, file: &str) -> Option<SystemTime> {
-    tree.dir.join(file).symlink_metadata().ok()?.modified().ok()
+    on_disk(tree, file).symlink_metadata().ok()?.modified().ok()
+}
+
+/// The path of a file that git named. Bytes that are not UTF-8 were replaced in that name, so those parts are looked up.
+fn on_disk(tree: &Tree, file: &str) -> PathBuf {
+    let mut path = tree.dir.clone();
+    for part in file.split('/') {
+        let mut name = OsString::from(part);
+        if part.contains(char::REPLACEMENT_CHARACTER)
+            && let Ok(entries) = fs::read_dir(&path)
+        {
+            let mut names = entries.flatten().map(|entry| entry.file_name());
+            name = names.find(|found| found.to_string_lossy() == part).unwrap_or(name);
+        }
+        path.push(name);
+    }
+    path
 }
 
 /// How many lines are markers, for each of `=`, `<`, `|` and `>`.
