@@ -155,7 +155,8 @@ fn a_command_that_wants_the_terminal_finds_none_and_goes_on() {
         let sandbox = with_middle(&format!("({script}) || echo no terminal >>log"));
         let terminal = Terminal::new();
         let mut session = Command::new("setsid");
-        session.args(["--ctty", "--wait"]).arg(executable("test-cases")).arg("steps");
+        session.args(["--ctty", "--wait", "sh", "-c", r#"stty </dev/tty && exec "$0" steps"#]);
+        session.arg(executable("test-cases"));
         run(&mut terminal.attach(confined(&sandbox, session))).expect(0);
         assert_eq!(log(&sandbox), ["first", "middle", "no terminal", "last plain"]);
     }
