@@ -83,13 +83,24 @@ pub fn questions(run: &Inspection) -> impl Iterator<Item = (&OpenWait, &Question
     run.waits.iter().filter_map(|wait| Some((wait, wait.waiting.question.as_ref()?)))
 }
 
-/// What matters most about a run besides its status: a question, why it ended, or another wait.
+/// Such as `2 failures caught`, if any were.
+pub fn caught(run: &Inspection) -> Option<String> {
+    (run.caught > 0).then(|| format!("{} caught", count(run.caught, "failure")))
+}
+
+/// What matters most about a run besides its status.
 pub fn headline(run: &Inspection, clock: Clock) -> String {
+    // The count comes first, as a long reason is cut at its end.
+    let parts: Vec<_> = caught(run).into_iter().chain(situation(run, clock)).collect();
+    parts.join("; ")
+}
+
+/// A question, why the run ended, or another wait.
+fn situation(run: &Inspection, clock: Clock) -> Option<String> {
     let describe = |wait: &OpenWait| display::waiting(&wait.waiting, clock.now().as_millisecond());
     let asked = questions(run).map(|(wait, _)| wait).find(|wait| wait.queued_answer.is_none());
     (asked.map(describe).or_else(|| run.execution.reason.as_deref().map(labels::brief_reason)))
         .or_else(|| run.waits.first().filter(|_| run.is_live()).map(describe))
-        .unwrap_or_default()
 }
 
 pub fn to_json(run: &Inspection) -> Value {
@@ -106,6 +117,7 @@ pub fn to_json(run: &Inspection) -> Value {
         "last_active": run.last_active,
         "forked_from": execution.forked_from,
         "steps": run.steps,
+        "caught": run.caught,
         "iteration": run.iteration,
         "spend": run.spend,
         "waits": run.waits,

@@ -80,6 +80,15 @@ pub enum Event {
         /// As in [`Event::WaitStarted`].
         request: Seq,
     },
+    /// A `<Try>` has caught a failure.
+    Caught {
+        /// The `<Try>`.
+        path: String,
+        /// The node that failed.
+        origin: String,
+        /// What went wrong.
+        message: String,
+    },
     /// Something that the user should know.
     Notice {
         /// The node that it is about; empty for the whole run.

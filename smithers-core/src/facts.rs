@@ -4,9 +4,9 @@
 use serde_json::Value;
 use smithers_db::{Seq, Severity};
 
-use crate::Failure;
 use crate::durable::{Fact, Outline};
 use crate::step::budget::Clock;
+use crate::{Failure, LoopEnd};
 
 // Facts of the execution, which outlive a root.
 
@@ -27,6 +27,13 @@ pub fn standing_notice(since: Seq, topic: &str) -> Fact<Option<String>> {
 /// The root under which the `once` step at this path last started.
 pub fn once_started_under(path: &str) -> Fact<Option<Seq>> {
     Fact::named(format!("once {path}"))
+}
+
+/// Why the outermost loop with this id ended, in the work that began at `since`. With no id, it is
+/// the start of all their names.
+pub fn loop_end(since: Seq, node: Option<Seq>) -> Fact<Option<LoopEnd>> {
+    let node = node.map(|id| id.to_string()).unwrap_or_default();
+    Fact::named(format!("loop end {since}:{node}"))
 }
 
 // Facts of the root.
@@ -77,6 +84,9 @@ pub const OUTCOME_UNKNOWN: Fact<bool> = Fact::new("outcome unknown");
 /// The value with which the loop ended normally.
 pub const COMPLETED: Fact<Value> = Fact::new("completed");
 
+/// That a component below the loop has turned out to hold a `<Break>`.
+pub const HAS_BREAK: Fact<bool> = Fact::new("has break");
+
 /// That the loop hit its limit, and whether `on_max_iterations` dealt with that.
 pub const LIMITED: Fact<bool> = Fact::new("limited");
 
@@ -85,6 +95,8 @@ pub const LIMITED_IN: Fact<u32> = Fact::new("limited in");
 
 /// That `on_complete` has run. An `<Orchestration>` has one too.
 pub const ON_COMPLETE: Fact<bool> = Fact::new("on_complete");
+
+// A `<Try>` has `smithers_db::CAUGHT_FAILURES`, which is named there because the database counts it.
 
 // Facts of a budget.
 

@@ -10,6 +10,7 @@ use serde_json::Value;
 use smithers_db::json;
 
 use crate::Halt;
+use crate::components::note_break;
 use crate::schedule::{List, Node, Order};
 
 /// What every node is at run time. Values travel as the JSON that the journal holds, so a resumed
@@ -90,7 +91,16 @@ pub struct Children<'a, T = Ignored> {
 #[derive(Clone)]
 pub(crate) struct Body<'a> {
     mount: Arc<dyn Mount + 'a>,
-    pub only_regions: bool,
+    pub traits: BodyTraits,
+}
+
+/// What the macro can tell a loop about its body.
+#[derive(Clone, Copy, Default)]
+pub struct BodyTraits {
+    /// Whether it is only regions, and they hold more than `<Break>`s and `<Continue>`s.
+    pub is_state_machine: bool,
+    /// Whether a `<Break>` that is written in it belongs to the loop around it.
+    pub has_break: bool,
 }
 
 /// Unlike `Fn(List) -> Running<'a>`, this lets `'a` shrink, so children can be passed further down.
@@ -113,8 +123,8 @@ impl<'a, F: Fn(List) -> Running<'a> + Send + Sync> Mount for Lending<'a, F> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(only_regions: bool, mount: impl Fn(List) -> Running<'a> + Send + Sync + 'a) -> Self {
-        Self { mount: Arc::new(Lending(mount, PhantomData)), only_regions }
+    pub fn new(traits: BodyTraits, mount: impl Fn(List) -> Running<'a> + Send + Sync + 'a) -> Self {
+        Self { mount: Arc::new(Lending(mount, PhantomData)), traits }
     }
 
     pub fn mount(&self, list: List) -> Running<'a> {
@@ -140,6 +150,9 @@ impl<'a, T> Children<'a, T> {
     }
 
     pub(crate) fn run_in(&self, order: Order) -> Running<'a> {
+        if self.body.traits.has_break {
+            note_break();
+        }
         self.body.mount(List::new(order))
     }
 }

@@ -36,7 +36,7 @@ pub use failure::{Cause, Failure, FailureKind, Halt};
 pub use flow::{Children, Flow, Ignored, Recordable, Recorded, Workflow};
 pub use interrupt::Interrupter;
 pub use key::Key;
-pub use outcome::{Outcome, RunError};
+pub use outcome::{LoopEnd, Outcome, RunError};
 pub use reactive::{
     Effect, Memo, Mounted, ReadSignal, Signal, SignalValue, Store, StoreMap, WriteSignal, batch,
     create_effect, create_memo, create_signal, create_store, on_cleanup, on_mount, provide_context,

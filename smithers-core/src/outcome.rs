@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use smithers_db::{Spend, Status};
 
 use crate::interrupt::Interruption;
@@ -20,10 +21,24 @@ pub struct Outcome {
     pub iterations: u64,
     /// Steps and tasks completed.
     pub steps: u64,
+    /// Failures that a `<Try>` caught.
+    pub caught: u64,
+    /// Why each loop that is in no other loop ended. One that a failure ended is not listed.
+    pub loops: Vec<LoopEnd>,
     /// Tokens, cost and agent calls.
     pub spend: Spend,
     /// How long this process ran it.
     pub duration: Duration,
+}
+
+/// Why a `<Ralph>` ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LoopEnd {
+    /// The loop.
+    pub path: String,
+    /// Completes "the loop …", as in `hit its limit of 5 iterations`.
+    pub reason: String,
 }
 
 impl Outcome {

@@ -44,11 +44,11 @@ pub use error::{Error, Result};
 pub use executions::{Execution, Executions, Launch, Status, new_execution_id};
 pub use inbox::{Inbox, Message, Receipt};
 pub use journal::{
-    Attached, Batch, Ending, Journal, Live, Millis, NodeEnd, NodeKind, NodeRow, Seq, TOP, TaskRow,
-    TranscriptRow,
+    Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, Millis, NodeEnd, NodeKind, NodeRow,
+    Seq, TOP, TaskRow, TranscriptRow,
 };
-pub use locate::locate;
-pub use lock::stable_hash;
+pub use locate::{git_dir_of, locate};
+pub use lock::{branch_record, stable_hash};
 pub use page::Page;
 pub use reports::{NewReport, Report, Severity, Vcs};
 pub use state::{

@@ -22,9 +22,15 @@ pub fn locate(dir: &Path) -> PathBuf {
 
 /// What `git rev-parse --git-common-dir` prints, without the cost of a process.
 fn git_common_dir(dir: &Path) -> Option<PathBuf> {
-    let git = dir.canonicalize().ok()?.ancestors().find_map(git_dir)?;
+    let git = git_dir_of(dir)?;
     let common = fs::read_to_string(git.join("commondir")).unwrap_or_default();
     git.join(common.trim_end()).canonicalize().ok()
+}
+
+/// The git folder of the work tree that `dir` is in.
+#[doc(hidden)]
+pub fn git_dir_of(dir: &Path) -> Option<PathBuf> {
+    dir.canonicalize().ok()?.ancestors().find_map(git_dir)
 }
 
 fn git_dir(root: &Path) -> Option<PathBuf> {

@@ -34,6 +34,12 @@ pub fn stable_hash(text: &str) -> u64 {
     })
 }
 
+/// The file in which a launcher records the branch that an execution's directory is on.
+#[doc(hidden)]
+pub fn branch_record(database: &Path, execution: &str) -> PathBuf {
+    Locks::new(database, execution).owner.with_extension("branch")
+}
+
 impl<'a> Locks<'a> {
     pub fn new(database: &Path, execution: &'a str) -> Self {
         let hash = stable_hash(execution);

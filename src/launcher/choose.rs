@@ -10,12 +10,12 @@ use smithers_core::Event;
 use smithers_core::engine::names_step;
 use smithers_db::{Db, Error, Execution, Launch, Page, Status, new_execution_id};
 
-use super::fork;
 use super::invocation::{Invocation, is_scripted};
+use super::{branch, fork};
 
 /// Longer than a launcher waits for the processes that a killed run left behind.
 const TURN_PATIENCE: Duration = Duration::from_secs(60);
-const TURN_POLL: Duration = Duration::from_millis(5);
+const LOCK_POLL: Duration = Duration::from_millis(5);
 
 /// The execution to run.
 pub struct Choice {
@@ -46,6 +46,15 @@ pub async fn choose(invocation: &Invocation) -> Result<Choice> {
     };
     if let Some(before) = named.as_ref().and_then(|named| named.launch.as_ref()) {
         changes(before, launch).for_each(|change| notify(change, false));
+    }
+
+    // `--fresh` with `--from` still takes over the results of the execution that it forks.
+    let taken_up =
+        named.as_ref().or(latest.as_ref().filter(|_| !flags.fresh || flags.from.is_some()));
+    if let Some(execution) = taken_up.filter(|execution| !execution.status.is_final())
+        && let Some(change) = branch::check(&db, &idle(execution.clone())?.id, invocation).await?
+    {
+        notify(change, false);
     }
 
     let id = match (&flags.from, named) {
@@ -86,18 +95,25 @@ async fn take_turn(database: &Path) -> Result<File> {
     let failed = || format!("cannot lock {}", path.display());
     DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(failed)?;
     let file = File::create(&path).with_context(failed)?;
+    ensure!(
+        lock_within(&file, TURN_PATIENCE).await.with_context(failed)?,
+        "another workflow that is starting has held {} for a minute; if it is suspended, \
+         continue it or end it",
+        path.display()
+    );
+    Ok(file)
+}
+
+/// Locks `file`, and says whether that was possible within `timeout`.
+pub async fn lock_within(file: &File, timeout: Duration) -> std::io::Result<bool> {
     let began = Instant::now();
     loop {
         match file.try_lock() {
-            Err(TryLockError::WouldBlock) => ensure!(
-                began.elapsed() < TURN_PATIENCE,
-                "another workflow that is starting has held {} for a minute; if it is suspended, \
-                 continue it or end it",
-                path.display()
-            ),
-            locked => return locked.map(|()| file).with_context(failed),
+            Ok(()) => return Ok(true),
+            Err(TryLockError::WouldBlock) if began.elapsed() >= timeout => return Ok(false),
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
+            Err(TryLockError::Error(error)) => return Err(error),
         }
-        tokio::time::sleep(TURN_POLL).await;
     }
 }
 

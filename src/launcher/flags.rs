@@ -54,10 +54,14 @@ pub struct Flags {
     #[arg(conflicts_with_all = [":resume", ":more-iterations", ":retry", ":skip"])]
     pub fresh: bool,
 
-    /// Resume this execution, even with changed parameters
+    /// Resume this execution, even with changed parameters or on another branch
     #[arg(id = ":resume", long = "resume", value_name = "ID")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub resume: Option<String>,
+
+    /// With --resume, refuse if the directory is on another branch than the run left it on
+    #[arg(id = ":same-branch", long = "same-branch", requires = ":resume")]
+    pub same_branch: bool,
 
     /// Give an exhausted loop this many more iterations
     #[arg(id = ":more-iterations", long = "more-iterations", value_name = "N")]
@@ -86,6 +90,7 @@ impl Flags {
             ("--skip", !self.skip.is_empty()),
             ("--fresh", self.fresh),
             ("--resume", self.resume.is_some()),
+            ("--same-branch", self.same_branch),
             ("--from", self.from.is_some()),
         ];
         flags.into_iter().filter_map(|(flag, given)| given.then_some(flag)).collect()

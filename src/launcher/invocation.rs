@@ -15,6 +15,9 @@ use super::flags::Flags;
 /// Begins the parameters of a scripted run, so that a real run never takes its results for its own.
 const SCRIPTED: &str = "(scripted)";
 
+/// The flags for one start alone that take no value.
+const SWITCHES: &[&str] = &["--fresh", "--same-branch"];
+
 /// How this process was started.
 pub struct Invocation {
     pub flags: Flags,
@@ -118,7 +121,7 @@ fn without(flags: &[&str], mut words: impl Iterator<Item = OsString>) -> Vec<OsS
         let text = word.to_string_lossy();
         match text.split_once('=') {
             Some((flag, _)) if flags.contains(&flag) => {}
-            None if text == "--fresh" && flags.contains(&"--fresh") => {}
+            None if SWITCHES.contains(&&*text) && flags.contains(&&*text) => {}
             None if flags.contains(&&*text) => _ = words.next(),
             None if text == "--" => kept.extend([word].into_iter().chain(words.by_ref())),
             _ => kept.push(word),

@@ -1,5 +1,6 @@
 //! What `#[smithers::main]` runs: read the command line, choose an execution, run it and report.
 
+mod branch;
 mod choose;
 mod flags;
 mod fork;
@@ -17,6 +18,7 @@ use smithers_core::__private::{About, Running, component};
 use smithers_core::{Event, Halt, Outcome, Runner};
 use tokio::runtime::{Builder, Runtime};
 
+use self::branch::Recorder;
 use self::choose::Choice;
 use self::invocation::Invocation;
 use self::output::Output;
@@ -66,7 +68,11 @@ fn supervise(invocation: &Invocation, body: Body, output: &Output) -> Result<Out
         signals::survive_file_size_limit()?;
         let choice = choose::choose(invocation).await?;
         let db = choice.db.clone();
+        let recorder = Recorder::start(&db, &invocation.launch.dir)?;
         let outcome = execute(runner, choice, body, &workers, output).await;
+        if let Some(recorder) = recorder {
+            recorder.stop().await;
+        }
         // Everything is durable already; this only folds the log into the file.
         _ = db.close().await;
         outcome

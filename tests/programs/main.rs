@@ -1,6 +1,8 @@
 //! Whole programs, run as users run them: the examples, and the workflows in `workflows/`.
 
+mod branches;
 mod crashes;
+mod endings;
 mod faults;
 mod fix_tests;
 mod format;

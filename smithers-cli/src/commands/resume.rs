@@ -7,10 +7,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use smithers_db::{Execution, Status};
+use smithers_db::{Execution, Status, branch_record};
 
 use super::Console;
 use crate::runs;
+
+const SAME_BRANCH: &str = "--same-branch";
 
 #[derive(Args)]
 pub struct Resume {
@@ -42,6 +44,12 @@ impl Resume {
         })?;
         let (program, dir) = (launch.exe.display(), launch.dir.display());
         ensure!(launch.dir.is_dir(), "run {id} worked in {dir}, which is gone; put it back");
+        // `--resume` alone would accept another branch. Only a program that has recorded its
+        // branch knows the flag.
+        if db.path().is_some_and(|path| branch_record(path, &id).exists()) {
+            self.flags.retain(|flag| flag != SAME_BRANCH);
+            self.flags.insert(0, SAME_BRANCH.into());
+        }
         db.close().await?;
         // The database may have been moved or copied since the arguments were stored.
         if let Some(path) = &console.path {

@@ -100,6 +100,7 @@ fn summary(out: &mut Out, run: &Inspection, clock: Clock) -> io::Result<()> {
     out.line(DIM, &times)?;
 
     let mut totals = vec![runs::elapsed(run, clock), count(run.steps, "step")];
+    totals.extend(runs::caught(run));
     if run.iteration > 0 {
         totals.push(format!("iteration {}", run.iteration));
     }

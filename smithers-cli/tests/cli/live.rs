@@ -139,3 +139,23 @@ async fn following_prints_each_entry_once_and_ends_with_the_run() {
     assert!(followed.ends_with("  shipping\n"), "{followed}");
     assert_eq!(followed, sandbox.line("logs"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn ls_and_show_count_caught_failures() {
+    let sandbox = Sandbox::new();
+    let workflow = || workflow! { for _n in 0..2 { <Try><Fail /></Try> } {()} };
+    assert_eq!(sandbox.start("r1", workflow).await.await.unwrap().status(), Status::Completed);
+    for line in ["ls", "show"] {
+        assert!(sandbox.line(line).contains(" 2 failures caught"), "{}", sandbox.line(line));
+    }
+    assert_eq!(sandbox.json("ls --json")[0]["caught"], 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn ls_and_show_name_the_registered_task_that_a_run_waits_for() {
+    let sandbox = Sandbox::new();
+    let _run = sandbox.start("r1", || workflow! { use_ralph().register_task(); }).await;
+    let reason = "waiting for a registered task to be ended: custom";
+    eventually("the wait shows", || sandbox.line("show").contains(reason));
+    assert!(sandbox.line("ls").contains(reason));
+}

@@ -21,6 +21,16 @@ async fn resume_runs_the_stored_command_with_new_flags() {
 }
 
 #[tokio::test]
+async fn resume_keeps_the_guard_of_a_run_that_recorded_its_branch() {
+    let sandbox = night().await;
+    let record = smithers_db::branch_record(&sandbox.path(), "killed");
+    fs::write(record, "refs/heads/main\n").unwrap();
+    for line in ["resume", "resume --same-branch"] {
+        assert_eq!(sandbox.line(line), "--same-branch --resume killed --max-cost 5 --check make\n");
+    }
+}
+
+#[tokio::test]
 async fn resume_uses_a_database_that_is_named_after_other_flags() {
     let sandbox = night().await;
     fs::rename(sandbox.dir.path().join(".smithers"), sandbox.dir.path().join("moved")).unwrap();

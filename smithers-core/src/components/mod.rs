@@ -16,7 +16,7 @@ pub use lists::{Parallel, Phase, Sequence};
 pub use orchestration::Orchestration;
 pub use people::{Approval, Decision, Human};
 pub use provider::{SmithersProvider, use_db};
-pub use ralph::{Fingerprint, Ralph};
+pub use ralph::{Fingerprint, Ralph, note_break};
 pub use ralph_handle::{RalphHandle, use_ralph};
 pub use recovery::{Try, Using};
 pub use task::Task;

@@ -4,12 +4,15 @@ use serde_json::json;
 
 use crate::engine::container;
 use crate::flow::encode;
+use crate::reactive::catch;
 use crate::schedule::{Order, catching};
-use crate::{Action, Children, Failure, Halt, Recorded, Workflow, component};
+use crate::{Action, Children, Event, Failure, FailureKind, Halt, Recorded, Workflow, component};
 
 /// Catches a failure or a loop's limit below it. Its value is a `Result`.
 ///
-/// Budgets, `<Stop>`, `<Break>` and interruptions pass through.
+/// Each failure that it catches is logged and counted. Budgets, `<Stop>`, `<Break>` and
+/// interruptions pass through, and so does a [fault of set-up](Failure::is_setup_fault) that `only`
+/// does not ask for.
 ///
 /// ```
 /// # extern crate smithers_core as smithers;
@@ -28,21 +31,65 @@ use crate::{Action, Children, Failure, Halt, Recorded, Workflow, component};
 pub fn Try<T>(
     /// Catches only the failures for which this holds. A caught failure is final, but one that goes
     /// on up gets another chance when the execution is resumed.
+    ///
+    /// One that merely leaves out limits or panics, such as `|f| !f.is_limit()`, does not ask for
+    /// faults of set-up. To tell that, it is also called with made-up failures.
     only: Option<fn(&Failure) -> bool>,
     children: Children<T>,
 ) -> Workflow<Result<T, Failure>> {
     container(async move |step| {
         Ok(Recorded::from_json(match children.run_in(Order::Reactive).await {
             Ok(value) => json!({ "Ok": value }),
-            Err(Halt::Failed(mut failure)) if only.is_none_or(|catches| catches(&failure)) => {
+            Err(Halt::Failed(mut failure)) if is_caught(&failure, only) => {
                 step.node.locate(&mut failure);
                 // A loop that retries must not take a failure for having nothing to do.
                 step.node.mark_worked();
-                json!({ "Err": encode(&failure)? })
+                let value = json!({ "Err": encode(&failure)? });
+                let session = &step.node.session;
+                session.count_caught(&step.node, failure.all().len() as u64);
+                for caught in failure.all() {
+                    session.run.emit(|| Event::Caught {
+                        path: step.path(),
+                        origin: caught.path().unwrap_or_default().to_owned(),
+                        message: caught.message().to_owned(),
+                    });
+                }
+                value
             }
             Err(halt) => return Err(halt),
         }))
     })
+}
+
+type Filter = fn(&Failure) -> bool;
+
+fn is_caught(failure: &Failure, only: Option<Filter>) -> bool {
+    let Some(only) = only else { return !failure.is_setup_fault() };
+    let mut faults = failure.all().iter().filter(|part| part.is_setup_fault());
+    only(failure) && faults.all(|fault| asks_for(only, fault))
+}
+
+/// Whether `only` means to catch this fault of set-up, rather than failing to leave it out.
+///
+/// It does if it tells the fault from an ordinary error in the same place, or if it takes faults
+/// of set-up whatever their kind.
+fn asks_for(only: Filter, fault: &Failure) -> bool {
+    let made_up = |kind| {
+        let mut failure = Failure::of_kind(kind, String::new());
+        let location = fault.location().map(str::to_owned);
+        failure.locate(|| (fault.path().unwrap_or_default().to_owned(), location));
+        failure
+    };
+    // A filter that expects a cause may panic on a failure that has none.
+    let accepts = |failure: Failure| catch(|| only(&failure)).unwrap_or(false);
+    if !only(fault) {
+        return false;
+    }
+    if !accepts(made_up(FailureKind::Error)) {
+        return true;
+    }
+    let other_kinds = [FailureKind::Limit { iterations: 1 }, FailureKind::Panic];
+    other_kinds.into_iter().all(|kind| accepts(made_up(kind).into_setup_fault()))
 }
 
 /// Keeps a service up while its children run.

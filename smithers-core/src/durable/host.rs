@@ -33,6 +33,8 @@ pub(crate) async fn host(
         execution_id: db.as_ref().map_or("default", Db::execution_id).to_owned(),
         iterations: 0,
         steps: 0,
+        caught: 0,
+        loops: Vec::new(),
         spend: Default::default(),
         duration: Default::default(),
     };
@@ -80,6 +82,9 @@ async fn take_over(run: &Arc<Run>, db: Option<Db>) -> anyhow::Result<Taken> {
         iteration: if start.root.is_some() { iteration } else { 0 },
         ..Books::default()
     };
+    if let Some(since) = start.since {
+        books.caught = journal.count_caught(since).await?;
+    }
     books.next.batch.nodes = std::mem::take(&mut start.reopened);
     let session = Arc::new(Session {
         run: Arc::clone(run),
@@ -127,6 +132,7 @@ impl Taken {
             if ended { Ok(Value::Null) } else { pump.run(Arc::clone(&root).drive(workflow)).await };
 
         let standing_notices = session.standing_notices().unwrap_or_default();
+        outcome.loops = session.loop_ends().unwrap_or_default();
         let interruption =
             run.settings.secrets.redacted(run.settings.interrupter.reason().cloned());
         outcome.verdict = Verdict::new(result.as_ref().err(), interruption);
@@ -142,6 +148,7 @@ impl Taken {
         let books = session.books();
         (outcome.iterations, outcome.steps, outcome.spend) =
             (books.iterations, books.steps, books.spend);
+        outcome.caught = books.caught;
         drop(books);
         match finished {
             Ok(()) => result,

@@ -15,6 +15,7 @@ mod pump;
 mod record;
 mod resume;
 mod session;
+mod summary;
 mod tasks;
 
 pub use fact::Fact;

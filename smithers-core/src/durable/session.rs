@@ -61,6 +61,7 @@ pub(crate) struct Books {
     pub(super) spawned: Vec<BoxFuture<'static, ()>>,
     pub spend: Spend,
     pub steps: u64,
+    pub(super) caught: u64,
     pub iterations: u64,
     /// Of the newest task or loop.
     pub iteration: u32,
@@ -106,7 +107,7 @@ impl Books {
     }
 }
 
-fn fact_row(parent: Seq, write: FactWrite, worked: bool) -> NodeRow {
+pub(super) fn fact_row(parent: Seq, write: FactWrite, worked: bool) -> NodeRow {
     let FactWrite { row: id, name, json: text } = write;
     let at = now();
     NodeRow {

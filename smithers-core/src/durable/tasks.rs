@@ -14,6 +14,12 @@ pub(super) struct OpenTask {
     hold: Option<Hold>,
 }
 
+impl OpenTask {
+    fn holds(&self, node: &Arc<Node>) -> bool {
+        self.hold.as_ref().is_some_and(|hold| Arc::ptr_eq(&hold.0, node))
+    }
+}
+
 impl Session {
     pub fn start_task(
         &self,
@@ -96,9 +102,19 @@ impl Session {
         Some(duration)
     }
 
+    /// The name, or else the type, of each task that holds `holder` open, oldest first.
+    pub(super) fn tasks_holding(&self, holder: &Arc<Node>) -> Vec<String> {
+        let books = self.books();
+        let mut tasks: Vec<_> = books.tasks.values().filter(|task| task.holds(holder)).collect();
+        tasks.sort_by_key(|task| task.row.id);
+        let rows = tasks.iter().map(|task| &task.row);
+        rows.map(|row| row.component_name.as_ref().unwrap_or(&row.component_type).to_string())
+            .collect()
+    }
+
     /// Fails the tasks that hold a node which is ending without them.
     pub fn abandon_tasks(&self, holder: &Arc<Node>) {
-        self.abandon(|task| task.hold.as_ref().is_some_and(|hold| Arc::ptr_eq(&hold.0, holder)));
+        self.abandon(|task| task.holds(holder));
     }
 
     pub(super) fn abandon_all_tasks(&self) {

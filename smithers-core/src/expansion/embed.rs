@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::ready;
 
-use crate::flow::{Body, encode};
+use crate::flow::{Body, BodyTraits, encode};
 use crate::reactive::raise;
 use crate::schedule::{About, Order, component};
 use crate::{Children, Flow, Halt, Ignored, Recordable};
@@ -93,7 +93,7 @@ impl<'a, 'w: 'a, U: 'a> Runnable<'a> for Flow<'w, U> {
     type Value = U;
 
     fn children<T>(make: Arc<Later<'a, Self>>) -> Result<Children<'a, T>, Halt> {
-        Ok(Children::new(Body::new(false, move |_| {
+        Ok(Children::new(Body::new(BodyTraits::default(), move |_| {
             let (make, about) = (Arc::clone(&make), About { name: None, scopes_keys: false });
             component::<U>(about, Box::pin(async move { Ok(make(AsIs)?.0 as _) })).0
         })))

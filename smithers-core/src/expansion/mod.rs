@@ -18,7 +18,8 @@ pub use serde_json::Value;
 pub use want::*;
 
 pub use crate::callback::{CallbackOutput, IntoCondition};
-pub use crate::flow::Running;
+pub use crate::components::note_break;
+pub use crate::flow::{BodyTraits, Running};
 pub use crate::reactive::Encode;
 pub use crate::schedule::{
     About, Child, Gate, Gives, List, Own, Pass, Shape, Slot, component, lend,

@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use serde_json::Value;
 use smithers_db::json;
 
-use crate::flow::{Body, encode};
+use crate::flow::{Body, BodyTraits, encode};
 use crate::schedule::{Child, Gives, List, Node, pause};
 use crate::{Children, Flow, Halt, Ignored, Recordable, Running};
 
@@ -22,7 +22,7 @@ pub fn keep<'k, T>() -> &'k Keep<T> {
 }
 
 pub fn no_children<'a, T>() -> Children<'a, T> {
-    Children::new(Body::new(false, |_| Box::pin(async { Ok(Value::Null) })))
+    Children::new(Body::new(BodyTraits::default(), |_| Box::pin(async { Ok(Value::Null) })))
 }
 
 /// Stands for a workflow that did not parse, so that its one error is the only one.
@@ -242,8 +242,8 @@ pub fn workflow<'a, T>(
 pub fn children<'a, T: 'a, W: 'a>(
     _: PhantomData<T>,
     _: &W,
-    only_regions: bool,
+    traits: BodyTraits,
     mount: impl Fn(Expected<T, W>, List) -> Running<'a> + Send + Sync + 'a,
 ) -> Children<'a, T> {
-    Children::new(Body::new(only_regions, move |list| mount(Expected(PhantomData), list)))
+    Children::new(Body::new(traits, move |list| mount(Expected(PhantomData), list)))
 }

@@ -194,7 +194,7 @@ impl Node {
         holds.count > 0 || holds.failure.is_some()
     }
 
-    async fn released(&self) -> Result<(), Halt> {
+    async fn released(self: &Arc<Self>) -> Result<(), Halt> {
         let released = poll_fn(|cx| {
             let holds = &mut self.state().holds;
             holds.waker = Some(cx.waker().clone());
@@ -204,7 +204,11 @@ impl Node {
                 (None, _) => Poll::Pending,
             }
         });
-        self.interrupter().or(released).await?
+        tokio::select! {
+            biased;
+            released = self.interrupter().or(released) => released?,
+            halt = self.show_wait_for_tasks() => Err(halt),
+        }
     }
 }
 

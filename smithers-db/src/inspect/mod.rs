@@ -15,9 +15,10 @@ pub use log::{Log, LogEntry};
 pub use outline::{Branch, Extent, StepDetail};
 pub use waits::OpenWait;
 
+use crate::journal::caught;
 use crate::sqlite::{Connection, Scope, args};
 use crate::time::timestamp;
-use crate::{Db, Error, Execution, Executions, Millis, Result, Spend, Status};
+use crate::{Db, Error, Execution, Executions, Millis, Result, Spend, Status, TOP};
 
 /// An execution's totals at one moment, and the way to its details.
 #[derive(Clone, Debug)]
@@ -30,6 +31,8 @@ pub struct Inspection {
     pub last_active: Timestamp,
     /// The steps and tasks that have completed.
     pub steps: u64,
+    /// The failures that a `<Try>` has caught.
+    pub caught: u64,
     /// The iteration of its newest task or iteration node, or 0.
     pub iteration: u32,
     /// What it has spent.
@@ -78,8 +81,9 @@ impl Executions {
                 false => waits::open(connection, scope)?,
             };
             let spend = attempts::spend(connection, scope)?;
+            let caught = caught::count(connection, scope, TOP)?;
             let last_active = active_at.map_or(execution.started_at, timestamp);
-            Ok(Inspection { db, execution, last_active, steps, iteration, spend, waits })
+            Ok(Inspection { db, execution, last_active, steps, caught, iteration, spend, waits })
         };
         handle.read(inspect).await
     }

@@ -1,6 +1,7 @@
 //! The engine's side: owning an execution, committing to it, and reading it back on resume.
 
 mod attach;
+pub(crate) mod caught;
 mod commit;
 mod live;
 pub(crate) mod nodes;
@@ -12,6 +13,7 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 pub use attach::Attached;
+pub use caught::CAUGHT_FAILURES;
 pub(crate) use commit::{Commit, commit_together};
 pub use live::Live;
 pub(crate) use live::Owners;
@@ -78,6 +80,11 @@ impl Journal {
     /// This is a running total, so commit each task as completed only once.
     pub async fn count_done(&self, since: Seq) -> Result<u64> {
         self.read(move |connection, scope| tasks::table::count_done(connection, scope, since)).await
+    }
+
+    /// How many failures have been caught from the moment `since` on.
+    pub async fn count_caught(&self, since: Seq) -> Result<u64> {
+        self.read(move |connection, scope| caught::count(connection, scope, since)).await
     }
 
     /// The messages that no [`Batch::handled`] has named yet, oldest first.

@@ -5,9 +5,10 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprLit, Ident, Lit};
 
-use super::ast::{Element, Keyword, Kind, Node, Prop, is_prompt, only_regions};
+use super::ast::{Element, Keyword, Kind, Node, Prop, is_prompt};
 use super::code::{generated, local, local_at};
 use super::list::{Expander, Gives, Want, erase};
+use super::loop_body;
 use crate::component::field_of_prop;
 
 /// Whether a `<Break value>` in `nodes` belongs to the `<Ralph>` around them.
@@ -167,9 +168,9 @@ impl Expander<'_> {
         let outer = outer
             .as_ref()
             .map_or_else(|| quote!(&::smithers::__private::Discard), |outer| quote!(&*#outer));
-        let only_regions = only_regions(nodes);
+        let traits = loop_body::traits(nodes);
         quote_spanned! {generated(nodes[0].span)=>
-            ::smithers::__private::children(#phantom, #outer, #only_regions, |#[allow(unused_mut)] mut #expected, #list| {
+            ::smithers::__private::children(#phantom, #outer, #traits, |#[allow(unused_mut)] mut #expected, #list| {
                 let #want = #expected.want();
                 #body
             })

@@ -10,6 +10,7 @@ use syn::{Error, Ident};
 
 use super::ast::{Keyword, Kind, Let, Node};
 use super::code::{Code, generated, local, local_at};
+use super::loop_body::has_break;
 use super::shape::Shape;
 
 /// The most children whose values a `<Parallel>` can give.
@@ -45,6 +46,7 @@ pub fn workflow(nodes: &[Node], errors: &mut Vec<Error>) -> TokenStream {
         Some(want.clone()),
         Gives::LastOrNever,
     );
+    let note_break = has_break(nodes).then(|| quote!(::smithers::__private::note_break();));
     quote! {
         ::smithers::__private::workflow(::core::marker::PhantomData, move |#[allow(unused_mut)] mut #expected| {
             #[allow(unused_imports)]
@@ -55,6 +57,7 @@ pub fn workflow(nodes: &[Node], errors: &mut Vec<Error>) -> TokenStream {
             let #want = #expected.want();
             #[deny(unused_must_use)]
             let #tree = ::std::boxed::Box::pin(async move {
+                #note_break
                 let #list = ::smithers::__private::List::ordinary();
                 #body.await
             });

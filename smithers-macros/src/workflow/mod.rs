@@ -5,6 +5,7 @@ mod code;
 mod element;
 mod habits;
 mod list;
+mod loop_body;
 mod parse;
 mod prompt;
 mod region;

@@ -29,6 +29,8 @@ pub fn outcome(outcome: &Outcome) -> String {
         "execution": execution_id,
         "iterations": iterations,
         "steps": steps,
+        "caught": outcome.caught,
+        "loops": outcome.loops,
         "spend": spend,
         "duration_ms": duration.as_millis() as u64,
     }))

@@ -63,16 +63,21 @@ pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> O
             match error {
                 None => (Colour::Green, "done", step),
                 Some(error) if error == "interrupted" => (Colour::Yellow, "stop", step),
-                Some(error) => {
-                    let cause = error.lines().next().unwrap_or_default().trim_end_matches(':');
-                    (Colour::Red, "fail", format!("{step}: {}", display::line(cause, COLUMNS)))
-                }
+                Some(error) => (Colour::Red, "fail", format!("{step}: {}", first_line(error))),
             }
+        }
+        Event::Caught { origin, message, .. } => {
+            (Colour::Yellow, "catch", about(&name(origin), &first_line(message)))
         }
         Event::Notice { path, text, .. } => (Colour::Yellow, "note", about(&name(path), text)),
         _ => return None,
     };
     Some(stamped(board, style, colour, verb, &text))
+}
+
+fn first_line(error: &str) -> String {
+    let cause = error.lines().next().unwrap_or_default().trim_end_matches(':');
+    display::line(cause, COLUMNS)
 }
 
 /// Later lines of `text` are indented, so that none can pass for a line of the log.
@@ -110,7 +115,7 @@ pub fn totals(iterations: u64, steps: u64, spend: &Spend) -> String {
     format!("{iterations}, {steps}, {tokens} tokens, cost {cost}")
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -1,7 +1,9 @@
 //! The last words of a run.
 
+use std::collections::HashSet;
+
 use smithers_core::{Failure, Outcome};
-use smithers_db::{Millis, Status, display};
+use smithers_db::{Millis, Status, branch_record, display};
 
 use super::board::Board;
 use super::lines::{self, Detail};
@@ -10,6 +12,8 @@ use crate::launcher::invocation::Invocation;
 
 /// How many failures are told in full.
 const FAILURES: usize = 5;
+/// How many loops have their end told.
+const LOOPS: usize = 10;
 
 pub fn status(outcome: &Outcome) -> String {
     if outcome.is_refused() { "refused".into() } else { outcome.status().to_string() }
@@ -33,12 +37,17 @@ pub fn summary(
             Status::Failed => Colour::Red,
             _ => Colour::Yellow,
         };
+        let mut totals = lines::totals(outcome.iterations, outcome.steps, &outcome.spend);
+        if outcome.caught > 0 {
+            let caught = format!("{} caught", lines::counted(outcome.caught, "failure"));
+            totals += &format!("; {}", style.paint(Colour::Yellow, caught));
+        }
         lines.push(format!(
-            "{} after {}: {}",
+            "{} after {}: {totals}",
             style.paint(colour, status(outcome)),
             display::duration(outcome.duration.as_millis() as Millis),
-            lines::totals(outcome.iterations, outcome.steps, &outcome.spend),
         ));
+        lines.extend(loop_ends(outcome));
         match outcome.failure().map(Failure::all) {
             Some(failures) => {
                 let told = failures.iter().take(FAILURES);
@@ -53,6 +62,22 @@ pub fn summary(
         lines.extend(next_step(outcome, invocation));
     }
     lines.into_iter().map(|line| line + "\n").collect()
+}
+
+/// A line for each outermost loop, except one whose limit is told as the run's failure.
+fn loop_ends(outcome: &Outcome) -> Vec<String> {
+    let failures = outcome.failure().map(Failure::all).unwrap_or_default();
+    let failed: HashSet<_> = failures.iter().filter_map(Failure::path).collect();
+    let ends: Vec<_> = outcome.loops.iter().filter(|end| !failed.contains(&*end.path)).collect();
+
+    let mut told = Vec::new();
+    for end in ends.iter().take(LOOPS) {
+        told.push(indented(&lines::about(&end.path, &format!("the loop {}", end.reason))));
+    }
+    if ends.len() > LOOPS {
+        told.push(format!("  … and {} more, which `--json` lists", ends.len() - LOOPS));
+    }
+    told
 }
 
 /// The step and its place in the source, the cause, and the last output that the cause leaves out.
@@ -78,7 +103,12 @@ fn next_step(outcome: &Outcome, invocation: &Invocation) -> Option<String> {
         (Status::Exhausted, None) => ("To go on, raise the limit and resume", &[]),
         _ => ("To resume", &[]),
     };
-    let command = invocation.resume_command(&outcome.execution_id, flags);
+    let mut flags = flags.to_vec();
+    // `--resume` alone would accept whichever branch the user is on by then.
+    if branch_record(&invocation.database, &outcome.execution_id).exists() {
+        flags.insert(0, "--same-branch");
+    }
+    let command = invocation.resume_command(&outcome.execution_id, &flags);
     Some(format!("{advice}:\n  {}", display::safe(&command)))
 }
 

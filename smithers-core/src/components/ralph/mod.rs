@@ -1,18 +1,23 @@
 //! The only component that repeats.
 
+mod breaks;
+mod round;
+
 use std::any::TypeId;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use smithers_db::{NodeKind, NodeRow, json::some};
+use smithers_db::{NodeKind, json::some};
 
+pub use self::breaks::note_break;
+use self::round::Round;
+pub(crate) use self::round::iterations_begun;
 use crate::durable::Record;
 use crate::engine::Step;
 use crate::expansion::Keep;
-use crate::flow::Body;
+use crate::flow::{Body, BodyTraits};
 use crate::reactive::{Reads, Transaction};
 use crate::schedule::{Gate, List, Node, Opening, Order, read};
 use crate::{
@@ -22,11 +27,12 @@ use crate::{
 
 /// Repeats its children, a bounded number of times. Each iteration mounts them afresh.
 ///
-/// It ends normally when `until` holds, on `<Break />`, when a body made only of regions has
-/// nothing to run, or after an iteration that started no step, changed no state, caught no failure
-/// and reached no `<Continue />`. If it hits its limit instead, the execution ends `exhausted`,
-/// unless it has `allow_limit` or `on_max_iterations` changes a signal that `until` or an
-/// enclosing region read.
+/// It ends normally when `until` holds, on `<Break />`, or when a body made only of regions has
+/// nothing to run. Any other body that has no `<Break />` also ends after an iteration that started
+/// no step, changed no state, caught no failure and reached no `<Continue />`.
+///
+/// If it hits its limit instead, the execution ends `exhausted`, unless it has `allow_limit` or
+/// `on_max_iterations` changes a signal that `until` or an enclosing region read.
 ///
 /// Its value is `Some` of what `<Break value={…} />` gave.
 ///
@@ -89,43 +95,10 @@ pub struct Fingerprint(
     pub Arc<dyn Fn() -> BoxFuture<'static, anyhow::Result<String>> + Send + Sync>,
 );
 
-/// What an iteration passes to the next. It is the iteration's detail, since a resume reads back
-/// only the newest one.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Round {
-    #[serde(skip)]
-    number: u32,
-    /// Iterations begun in the whole execution.
-    total: u64,
-    /// Granted beyond `max_iterations`.
-    #[serde(skip_serializing_if = "is_zero")]
-    extra: u32,
-    /// How many iterations before this one changed nothing, and the files as this one found them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stall: Option<(u32, String)>,
-}
-
-fn is_zero(number: &u32) -> bool {
-    *number == 0
-}
-
-impl Round {
-    fn of(row: &NodeRow) -> Self {
-        let detail = row.detail.as_ref().and_then(|detail| serde_json::from_str(detail).ok());
-        Self { number: row.position, ..detail.unwrap_or_default() }
-    }
-}
-
-/// How many iterations the execution had begun by the one in this row.
-pub(crate) fn iterations_begun(row: &NodeRow) -> u64 {
-    Round::of(row).total
-}
-
+/// Each `why` completes "the loop …".
 enum End {
-    Normal(Value),
-    /// Completes "the loop …".
-    Limit(String),
+    Normal { value: Value, why: String },
+    Limit { why: String },
 }
 
 struct Loop<'a> {
@@ -152,25 +125,38 @@ impl Loop<'_> {
             ));
         }
         let node = Arc::clone(&self.step.node);
-        let end = match (node.recall(facts::COMPLETED)?, node.recall(facts::LIMITED)?) {
-            (Some(value), _) => Ok(End::Normal(value)),
-            (None, Some(true)) => return Ok(Value::Null),
-            (None, _) => self.repeat().await,
-        };
-        if !node.lineage().any(|above| above.kind() == NodeKind::Iteration)
-            && let Some(root) = node.session.root()
-        {
+        if let Some(value) = node.recall(facts::COMPLETED)? {
+            return self.complete(value).await;
+        }
+        if node.recall(facts::LIMITED)? == Some(true) {
+            return Ok(Value::Null);
+        }
+        let BodyTraits { is_state_machine, has_break } = self.body.traits;
+        breaks::claim_breaks(&node, !is_state_machine && !has_break);
+
+        let end = self.repeat().await;
+        let is_outermost = !node.lineage().any(|above| above.kind() == NodeKind::Iteration);
+        if is_outermost && let Some(root) = node.session.root() {
             let count = node.session.books().iterations;
             root.remember(facts::ITERATIONS, &count);
         }
-        match end? {
-            End::Normal(value) => {
-                node.remember_json(&facts::COMPLETED, value.to_string());
-                self.step.act_once(facts::ON_COMPLETE, self.on_complete.as_ref()).await?;
-                Ok(value)
-            }
-            End::Limit(why) => self.hit_limit(why).await,
+        let end = end?;
+        if is_outermost {
+            let (End::Normal { why, .. } | End::Limit { why }) = &end;
+            node.session.set_loop_end(&node, Some(why.clone()));
         }
+        match end {
+            End::Normal { value, .. } => {
+                node.remember_json(&facts::COMPLETED, value.to_string());
+                self.complete(value).await
+            }
+            End::Limit { why } => self.hit_limit(why).await,
+        }
+    }
+
+    async fn complete(&self, value: Value) -> Result<Value, Halt> {
+        self.step.act_once(facts::ON_COMPLETE, self.on_complete.as_ref()).await?;
+        Ok(value)
     }
 
     async fn repeat(&mut self) -> Result<End, Halt> {
@@ -195,13 +181,23 @@ impl Loop<'_> {
             let (result, worked) = self.iterate(record.take()).await;
             match result {
                 Err(Halt::Break(value)) => {
-                    return Ok(End::Normal(value.map_or_else(|| self.plain_break.clone(), some)));
+                    let value = value.map_or_else(|| self.plain_break.clone(), some);
+                    let why = format!("reached `<Break>` in iteration {}", self.last.number);
+                    return Ok(End::Normal { value, why });
                 }
-                Ok(_) if !worked && granted == 0 => return self.out_of_work(),
+                Ok(_) if !worked && granted == 0 && !self.waits_for_break() => {
+                    return self.out_of_work();
+                }
                 Ok(_) | Err(Halt::Continue) => {}
                 Err(halt) => return Err(halt),
             }
         }
+    }
+
+    /// Whether the body is plain and has a `<Break>`, which makes that its goal.
+    fn waits_for_break(&self) -> bool {
+        let BodyTraits { is_state_machine, has_break } = self.body.traits;
+        !is_state_machine && (has_break || self.step.node.has_fact(facts::HAS_BREAK))
     }
 
     fn limit(&self) -> u32 {
@@ -214,27 +210,40 @@ impl Loop<'_> {
 
     fn out_of_work(&self) -> Result<End, Halt> {
         Ok(match self.goal().0? {
-            Some(false) => End::Limit("ran out of work while `until` was false".into()),
-            Some(true) | None => End::Normal(Value::Null),
+            Some(true) => self.reached_goal(),
+            Some(false) => End::Limit { why: "ran out of work while `until` was false".into() },
+            None => {
+                let why = format!("ran out of work after {}", iterations(self.last.number));
+                End::Normal { value: Value::Null, why }
+            }
         })
+    }
+
+    fn reached_goal(&self) -> End {
+        let why = format!("met its `until` after {}", iterations(self.last.number));
+        End::Normal { value: Value::Null, why }
     }
 
     /// Ends the loop, or gets the next iteration ready.
     async fn decide(&mut self) -> Result<Option<End>, Halt> {
         let node = Arc::clone(&self.step.node);
         node.session.keep_up().await?;
-        if self.goal().0? == Some(true) || (self.body.only_regions && !self.regions_have_work()?) {
+        if self.goal().0? == Some(true) {
+            return Ok(Some(self.reached_goal()));
+        }
+        if self.body.traits.is_state_machine && !self.regions_have_work()? {
             return self.out_of_work().map(Some);
         }
         if self.last.number >= self.limit() {
-            let (limit, plural) = (self.limit(), if self.limit() == 1 { "" } else { "s" });
-            return Ok(Some(End::Limit(format!("hit its limit of {limit} iteration{plural}"))));
+            let why = format!("hit its limit of {}", iterations(self.limit()));
+            return Ok(Some(End::Limit { why }));
         }
         node.interrupter().check()?;
         if let Some(limit) = self.stall_after {
             let (stalled, files) = Box::pin(self.count_stalled()).await?;
             if stalled >= limit {
-                return Ok(Some(End::Limit(format!("changed nothing in {stalled} iterations"))));
+                let why = format!("changed nothing in {}", iterations(stalled));
+                return Ok(Some(End::Limit { why }));
             }
             self.last.stall = Some((stalled, files));
         }
@@ -243,7 +252,10 @@ impl Loop<'_> {
             // The iteration opens before the next `await`, and so marks that this ran.
             self.step.call(on_iteration, self.last.number).await?;
         }
-        node.forget(facts::LIMITED);
+        if node.has_fact(facts::LIMITED) {
+            node.forget(facts::LIMITED);
+            node.session.set_loop_end(&node, None);
+        }
         let mut books = node.session.books();
         books.iterations += 1;
         self.last.total = books.iterations;
@@ -289,7 +301,7 @@ impl Loop<'_> {
         });
 
         let together = Order::Together { past: round.remounted.then_some(round.cursor) };
-        let order = if self.body.only_regions { together } else { Order::Reactive };
+        let order = if self.body.traits.is_state_machine { together } else { Order::Reactive };
         let result = Arc::clone(&round).drive(self.body.mount(List::new(order))).await;
         let state = round.state();
         self.last_changed_state = state.changed || round.remounted;
@@ -329,4 +341,8 @@ impl Loop<'_> {
         writes.commit()?;
         Ok(steering.changed())
     }
+}
+
+fn iterations(count: u32) -> String {
+    format!("{count} iteration{}", if count == 1 { "" } else { "s" })
 }

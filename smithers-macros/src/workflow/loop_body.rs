@@ -1,0 +1,67 @@
+//! What a list would mean as the body of a `<Ralph>`.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::ast::{Element, Keyword, Kind, Node, only_regions};
+
+/// The built-in containers that are no keywords. None of them is a loop.
+const CONTAINERS: &[&str] = &["Orchestration", "Try", "Using", "Worktree"];
+
+/// An expression that gives the list's `BodyTraits`.
+pub fn traits(nodes: &[Node]) -> TokenStream {
+    let is_state_machine = only_regions(nodes) && !only_exits(nodes);
+    let has_break = has_break(nodes);
+    quote!(::smithers::__private::BodyTraits {
+        is_state_machine: #is_state_machine,
+        has_break: #has_break,
+    })
+}
+
+/// Whether a `<Break>` in `nodes` is sure to belong to the loop around them.
+///
+/// Any other component may put its children in a loop of its own, so they speak for themselves
+/// when they are mounted.
+pub fn has_break(nodes: &[Node]) -> bool {
+    nodes.iter().any(|node| match &node.kind {
+        Kind::Element(_) if node.keyword() == Some(Keyword::Break) => true,
+        Kind::Element(element) if !is_plain_container(element) => false,
+        _ => node.lists().into_iter().any(has_break),
+    })
+}
+
+fn is_plain_container(element: &Element) -> bool {
+    match element.keyword() {
+        Some(keyword) => matches!(keyword, Keyword::Parallel | Keyword::Transparent),
+        None => CONTAINERS.iter().any(|name| element.tag() == name),
+    }
+}
+
+/// Whether `nodes` hold a `<Break>` or a `<Continue>`, and nothing else to run.
+fn only_exits(nodes: &[Node]) -> bool {
+    let mut leaves = Vec::new();
+    collect_leaves(nodes, &mut leaves);
+    !leaves.is_empty() && leaves.into_iter().all(is_exit)
+}
+
+fn collect_leaves<'n>(nodes: &'n [Node], leaves: &mut Vec<&'n Node>) {
+    for node in nodes {
+        let is_transparent =
+            matches!(node.kind, Kind::Fragment(_)) || node.keyword() == Some(Keyword::Transparent);
+        if node.is_region() || is_transparent {
+            for list in node.lists() {
+                collect_leaves(list, leaves);
+            }
+        } else {
+            leaves.push(node);
+        }
+    }
+}
+
+fn is_exit(node: &Node) -> bool {
+    match (&node.kind, node.keyword()) {
+        (_, Some(Keyword::Break)) => true,
+        (Kind::Element(element), Some(Keyword::Exit)) => element.tag() == "Continue",
+        _ => false,
+    }
+}

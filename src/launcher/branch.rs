@@ -1,0 +1,186 @@
+//! Keeping a resume off a branch that the run was not on.
+//!
+//! A step may switch branch and be killed in the same instant, so the engine cannot record where a
+//! run was left. A shell that outlives it does, in a file beside the execution's locks.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use smithers_db::{Db, Ending, NodeKind, NodeRow, Seq, branch_record, display, git_dir_of};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::choose::lock_within;
+use super::invocation::Invocation;
+
+const SCRIPT: &str = include_str!("branch.sh");
+
+/// How often the branch is recorded, for when the recorder dies with the run, as in a power cut.
+const INTERVAL: Duration = Duration::from_secs(1);
+/// A recorder ends as soon as its run has, unless someone has suspended it.
+const RECORDER_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What is checked out, as a line of the recorder's.
+#[derive(PartialEq)]
+struct Head(String);
+
+impl Head {
+    fn last_in(record: &str) -> Option<Self> {
+        record.lines().next_back().map(|line| Self(line.to_owned()))
+    }
+
+    fn branch(&self) -> Option<&str> {
+        self.0.strip_prefix("refs/heads/")
+    }
+}
+
+impl fmt::Display for Head {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.branch() {
+            Some(branch) => write!(f, "the branch `{branch}`"),
+            None => f.write_str("a detached HEAD"),
+        }
+    }
+}
+
+/// Refuses to take `execution` up on another branch than it was left on. Where that is allowed,
+/// it gives what to tell the user.
+pub async fn check(db: &Db, execution: &str, invocation: &Invocation) -> Result<Option<String>> {
+    let Invocation { flags, launch, .. } = invocation;
+    let (Some(database), Some(git_dir)) = (db.path(), git_dir_of(&launch.dir)) else {
+        return Ok(None);
+    };
+    let Some(then) = recorded(&branch_record(database, execution)).await? else { return Ok(None) };
+    let Some(now) = checked_out(&git_dir).await?.filter(|now| *now != then) else {
+        return Ok(None);
+    };
+
+    let change =
+        format!("execution {execution} was left on {then}, and this directory is on {now}");
+    if flags.resume.is_some() && !flags.same_branch {
+        return Ok(Some(change));
+    }
+    if only_worktrees_are_open(&db.executions().steps(execution).await?) {
+        return Ok(Some(format!("{change}; all its open work is in worktrees")));
+    }
+    let go_back = match then.branch() {
+        Some(branch) => format!("Go back with `git switch {}`", display::quote(branch)),
+        None => "Check that commit out again".to_owned(),
+    };
+    let mut decisions = flags.one_offs();
+    decisions.retain(|flag| !["--resume", "--same-branch", "--fresh"].contains(flag));
+    let go_on = match decisions.is_empty() {
+        true => "go on here with".to_owned(),
+        false => format!("go on here by adding your `{}` to", decisions.join("`, `")),
+    };
+    bail!(
+        "{change}, which may lack what its finished steps did. {go_back}, start again with \
+         `--fresh`, or {go_on}:\n  {}",
+        invocation.resume_command(execution, &[])
+    )
+}
+
+async fn recorded(path: &Path) -> Result<Option<Head>> {
+    let failed = || format!("cannot read {}", path.display());
+    let file = match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        file => file.with_context(failed)?,
+    };
+    // The last recorder holds the lock until it has written its last line.
+    lock_within(&file, RECORDER_TIMEOUT).await.with_context(failed)?;
+    let record = fs::read(path).with_context(failed)?;
+    Ok(Head::last_in(&String::from_utf8_lossy(&record)))
+}
+
+async fn checked_out(git_dir: &Path) -> Result<Option<Head>> {
+    let output = script(git_dir).stdin(Stdio::null()).output().await;
+    let output = output.context("cannot start `/bin/sh` to find the branch")?;
+    Ok(Head::last_in(&String::from_utf8_lossy(&output.stdout)))
+}
+
+fn script(git_dir: &Path) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", SCRIPT, "smithers-branch"]).arg(git_dir).env_clear();
+    // Git needs its configuration to trust a repository that someone else owns.
+    for name in ["PATH", "HOME", "XDG_CONFIG_HOME"] {
+        if let Some(value) = std::env::var_os(name) {
+            command.env(name, value);
+        }
+    }
+    command.stderr(Stdio::null()).process_group(0);
+    command
+}
+
+/// Whether there is unfinished work, and all of it lies in `<Worktree>`s.
+fn only_worktrees_are_open(steps: &[(Seq, String, NodeRow)]) -> bool {
+    let newest_root = steps.iter().rposition(|(_, _, node)| node.kind == NodeKind::Root);
+    // Each unfinished node below unfinished ones, and whether it is in a worktree. Parents come first.
+    let mut open = HashMap::new();
+    let mut parents = HashSet::new();
+    for (id, _, node) in &steps[newest_root.unwrap_or(0)..] {
+        if node.end.as_ref().is_some_and(|end| end.ending != Ending::Failed) {
+            continue;
+        }
+        if node.kind == NodeKind::Root {
+            open.insert(*id, false);
+        } else if let Some(&in_worktree) = open.get(&node.parent) {
+            open.insert(*id, in_worktree || is_worktree(node));
+            parents.insert(node.parent);
+        }
+    }
+    !open.is_empty() && open.iter().all(|(id, in_worktree)| *in_worktree || parents.contains(id))
+}
+
+/// A label begins with the phases around the node, and may end in a name or a count.
+fn is_worktree(node: &NodeRow) -> bool {
+    let own_label = node.label.rsplit('/').next().unwrap_or_default();
+    node.kind == NodeKind::Element && own_label.split(['(', '~']).next() == Some("Worktree")
+}
+
+/// Records the branch of a run's directory, until it is stopped or this process ends.
+pub struct Recorder {
+    stop: oneshot::Sender<()>,
+    stopped: JoinHandle<()>,
+}
+
+impl Recorder {
+    /// `None` outside a repository.
+    pub fn start(db: &Db, dir: &Path) -> Result<Option<Self>> {
+        let (Some(database), Some(git_dir)) = (db.path(), git_dir_of(dir)) else { return Ok(None) };
+        let path = branch_record(database, db.execution_id());
+        let failed = || format!("cannot record the branch in {}", path.display());
+        let file = File::options().create(true).append(true).open(&path).with_context(failed)?;
+        // Only a suspended recorder could still hold it, and the run need not wait for that.
+        _ = file.try_lock();
+        let shell = script(&git_dir).stdin(Stdio::piped()).stdout(file).spawn();
+        let (stop, asked_to_stop) = oneshot::channel();
+        let stopped = tokio::spawn(prompt(shell.with_context(failed)?, asked_to_stop));
+        Ok(Some(Self { stop, stopped }))
+    }
+
+    /// Returns once the branch is on record, so that a switch right after the run is noticed.
+    pub async fn stop(self) {
+        _ = self.stop.send(());
+        _ = tokio::time::timeout(RECORDER_TIMEOUT, self.stopped).await;
+    }
+}
+
+/// Has the recorder look again at each interval.
+async fn prompt(mut shell: Child, mut asked_to_stop: oneshot::Receiver<()>) {
+    if let Some(mut input) = shell.stdin.take() {
+        while tokio::time::timeout(INTERVAL, &mut asked_to_stop).await.is_err() {
+            if input.write_all(b"\n").await.is_err() {
+                break;
+            }
+        }
+    }
+    _ = shell.wait().await;
+}

@@ -1,0 +1,142 @@
+//! A loop with a `<Break>` has that as its goal, and the outcome says why each loop ended.
+
+use smithers::Outcome;
+use smithers::prelude::*;
+
+use crate::execution::{Crash, Execution};
+
+fn never() -> bool {
+    false
+}
+
+#[component]
+fn BreakIfReady() -> Workflow {
+    workflow! { if never() { <Break /> } }
+}
+
+#[component]
+fn Wrap(children: Children) -> Workflow {
+    workflow! { let _wrapped = 1; {children} }
+}
+
+#[component]
+fn Poll(children: Children) -> Workflow {
+    workflow! { <Ralph max_iterations=3>{children}</Ralph> {()} }
+}
+
+#[component]
+fn PollAmongOthers(children: Children) -> Workflow {
+    workflow! { <Ralph max_iterations=3> let _polled = 1; {children} </Ralph> {()} }
+}
+
+async fn outcome(workflow: Workflow) -> Outcome {
+    smithers::run(workflow).await.unwrap_or_else(Into::into)
+}
+
+fn ends(outcome: &Outcome) -> Vec<String> {
+    outcome.loops.iter().map(|end| format!("{} {}", end.path, end.reason)).collect()
+}
+
+async fn assert_each_exhausts_after_3_iterations(workflows: impl IntoIterator<Item = Workflow>) {
+    for (index, workflow) in workflows.into_iter().enumerate() {
+        let ended = outcome(workflow).await;
+        assert_eq!((ended.status(), ended.iterations), (Status::Exhausted, 3), "workflow {index}");
+    }
+}
+
+#[tokio::test]
+async fn regions_of_nothing_but_exits_are_a_plain_body_that_exhausts_without_its_break() {
+    assert_each_exhausts_after_3_iterations([
+        workflow! { <Ralph max_iterations=3> if never() { <Break /> } </Ralph> },
+        workflow! { <Ralph max_iterations=3> match never() { true => <Break />, false => {} } </Ralph> },
+        workflow! { <Ralph max_iterations=3> if never() { <Continue /> } if never() { <><Break /></> } </Ralph> },
+        workflow! { <Ralph max_iterations=3> for n in 0..5 { if n > 9 { <Break /> } } </Ralph> },
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn an_iteration_that_does_nothing_counts_toward_the_limit_wherever_the_break_is_nested() {
+    assert_each_exhausts_after_3_iterations([
+        workflow! { <Ralph max_iterations=3> let ready = never(); if ready { <Break /> } </Ralph> },
+        workflow! { <Ralph max_iterations=3 until={never}> let ready = never(); if ready { <Break /> } </Ralph> },
+        workflow! { <Ralph max_iterations=3><Phase name="poll"><Parallel> if never() { <Break /> } </Parallel></Phase></Ralph> },
+        workflow! { <Ralph max_iterations=3> let ready = never(); if ready { <Try><Break /></Try> } </Ralph> },
+        workflow! { <Ralph max_iterations=3><BreakIfReady /></Ralph> },
+        workflow! { <Ralph max_iterations=3><Wrap> if never() { <Break /> } </Wrap></Ralph> },
+        workflow! { <Ralph max_iterations=3>{workflow! { if never() { <Break /> } {()} }}</Ralph> },
+        workflow! { <Poll> if never() { <Break /> } </Poll> },
+        workflow! { <PollAmongOthers> if never() { <Break /> } </PollAmongOthers> },
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn the_break_of_an_inner_loop_is_no_goal_of_the_outer_one() {
+    let workflows: [Workflow; 4] = [
+        workflow! { <Ralph><Ralph><Break /></Ralph></Ralph> },
+        workflow! { <Ralph><Poll><Break /></Poll></Ralph> },
+        workflow! { <Ralph><PollAmongOthers><Break /></PollAmongOthers></Ralph> },
+        workflow! { <Ralph><Ralph><Wrap><Break /></Wrap></Ralph></Ralph> },
+    ];
+    for workflow in workflows {
+        let ended = outcome(workflow).await;
+        assert_eq!(ended.status(), Status::Completed);
+        assert_eq!(ends(&ended), ["Ralph ran out of work after 1 iteration"]);
+    }
+}
+
+#[tokio::test]
+async fn a_break_in_a_component_that_finished_before_a_crash_is_still_the_goal() {
+    let execution = Execution::new().await;
+    let workflow = || {
+        let fuse = execution.fuse.clone();
+        workflow! {
+            <Ralph max_iterations=3>
+                let first = use_ralph().iteration() == 1;
+                if first { <BreakIfReady /> <Crash fuse={fuse} /> }
+            </Ralph>
+        }
+    };
+    execution.crash(workflow()).await;
+    let ended = execution.run(workflow()).await;
+    assert_eq!((ended.status(), ended.iterations), (Status::Exhausted, 3));
+}
+
+#[tokio::test]
+async fn the_outcome_says_why_each_outermost_loop_ended() {
+    let count = create_signal(0);
+    let ended = outcome(workflow! {
+        <Ralph name="break"> if use_ralph().iteration() == 3 { <Break /> } </Ralph>
+        <Ralph name="until" until={|| count.get() == 2}>
+            <Ralph><Break /></Ralph>
+            count.update(|count| *count += 1);
+        </Ralph>
+        <Ralph name="limit" max_iterations=1 allow_limit><Continue /></Ralph>
+        <Ralph name="idle"> if never() { <Continue /> } </Ralph>
+    })
+    .await;
+    let expected = [
+        "Ralph(break) reached `<Break>` in iteration 3",
+        "Ralph(until) met its `until` after 2 iterations",
+        "Ralph(limit) hit its limit of 1 iteration",
+        "Ralph(idle) ran out of work after 1 iteration",
+    ];
+    assert_eq!(ends(&ended), expected);
+}
+
+#[tokio::test]
+async fn a_loop_that_is_given_more_iterations_has_no_longer_ended() {
+    let execution = Execution::new().await;
+    let workflow = || {
+        workflow! {
+            <Ralph max_iterations=1>
+                if use_ralph().iteration() == 2 { <Fail /> }
+                <Continue />
+            </Ralph>
+        }
+    };
+    assert_eq!(ends(&execution.run(workflow()).await), ["Ralph hit its limit of 1 iteration"]);
+    let failed = execution.runner().more_iterations(1).run(workflow()).await.unwrap_err();
+    assert_eq!((failed.status(), failed.loops.len()), (Status::Failed, 0));
+}
