@@ -96,6 +96,16 @@ fn a_run_whose_own_step_switched_branch_resumes_even_if_it_was_killed_in_that_st
     run(&mut case(&sandbox, &["steps"])).expect(0).says("resuming");
 }
 
+#[tokio::test]
+async fn the_branch_is_recorded_while_a_step_runs_in_case_the_recorder_dies_too() {
+    let (sandbox, _repository) = repository(&format!("git switch -qc own; {HOLD}"));
+    let _running = start_until(&sandbox, &mut case(&sandbox, &["steps"]), "middle");
+    let path = branch_record(&locate(&sandbox.dir()), &execution_id(&sandbox).await);
+    wait_until("the switch is recorded", || {
+        std::fs::read_to_string(&path).unwrap().ends_with("refs/heads/own\n")
+    });
+}
+
 #[test]
 fn a_run_whose_own_task_switched_branch_belongs_to_the_new_one() {
     let (sandbox, repository) = repository("test -e go");

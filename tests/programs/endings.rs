@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 use smithers::db::inspect::Inspection;
-use smithers_testkit::Sandbox;
+use smithers_testkit::{Repository, Sandbox};
 
 use crate::program::*;
 
@@ -42,6 +42,40 @@ async fn caught_failures_are_logged_and_counted_across_a_resume_and_a_fork() {
         assert_eq!(events.last().unwrap()["caught"], 2);
         assert_eq!(inspect(&sandbox).await.caught, 2);
     }
+}
+
+/// Runs a case whose only step is in a `<Try>` and cannot start.
+#[track_caller]
+fn fails_with(sandbox: &Sandbox, arguments: &[&str], cause: &str) {
+    let ran = run(&mut endings(sandbox, arguments)).expect(1).says("failed after").says(cause);
+    assert!(!ran.stderr.contains("caught"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_branch_that_is_in_use_fails_through_try_and_a_resume_retries_it() {
+    let sandbox = Sandbox::new();
+    let repository = Repository::new(&sandbox, "echo notes >notes");
+    repository.sh("git branch taken");
+    fails_with(&sandbox, &["branch-in-use"], "the branch `taken` already exists");
+    repository.sh("git branch -D taken");
+    run(&mut endings(&sandbox, &["branch-in-use"])).expect(0).says("resuming").says("1 step,");
+}
+
+#[test]
+fn a_missing_prompt_file_fails_through_try_and_a_resume_retries_it() {
+    let sandbox = Sandbox::new();
+    sandbox.fake("claude", &format!("reply=fine; {CLAUDE_RESULT}"));
+    fails_with(&sandbox, &["prompt-file"], "review.md");
+    sandbox.write("project/review.md", "Review it.");
+    run(&mut endings(&sandbox, &["prompt-file"])).expect(0).says("resuming").says("1 step,");
+}
+
+#[test]
+fn a_missing_program_fails_through_try_and_a_resume_retries_it() {
+    let sandbox = Sandbox::new();
+    fails_with(&sandbox, &["program"], "no-such-linter");
+    sandbox.fake("no-such-linter", "true");
+    run(&mut endings(&sandbox, &["program"])).expect(0).says("resuming").says("1 step,");
 }
 
 #[test]
