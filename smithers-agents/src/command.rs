@@ -195,7 +195,10 @@ pub fn Command(
     /// Observes a failure, which goes on up regardless.
     on_error: Option<Callback<Failure>>,
 ) -> Workflow<CommandResult> {
-    step(StepOptions { on_finished, on_error, once, quick: false }, async move |step| {
+    let inputs = once.then(|| {
+        format!("{run}\n{}\n{}", step_dir(dir.as_ref()).display(), serde_json::json!(env))
+    });
+    step(StepOptions { on_finished, on_error, once, inputs, quick: false }, async move |step| {
         let empty = || setup_fault("the command is empty; give `run` something to run");
         let (dir, timeout) = (Some(step_dir(dir.as_ref())), Some(timeout));
         let process = Process { dir, env, timeout, ..run.process().ok_or_else(empty)? };

@@ -25,6 +25,7 @@ fn node(id: Seq, parent: Seq, kind: NodeKind, label: &str, ends: bool) -> NodeRo
         position: 0,
         cursor: id,
         detail: None,
+        variables: None,
         reopened: 0,
         started_at: now(),
         end: ends.then_some(end),

@@ -4,7 +4,9 @@
 use serde_json::Value;
 use smithers_db::{Seq, Severity};
 
-use crate::durable::{Fact, Outline};
+use crate::durable::{Fact, Outline, StoredSignals};
+use crate::schedule::{ChoiceOutline, Repeats};
+use crate::step::OnceStarts;
 use crate::step::budget::Clock;
 use crate::{Failure, LoopEnd};
 
@@ -19,12 +21,23 @@ pub fn shape(hash: i64) -> Fact<Vec<Outline>> {
     Fact::named(format!("shape {hash}"))
 }
 
+/// The arms of the `if` or `match` whose source has this hash, for the same purpose.
+pub fn choice(source: u64) -> Fact<ChoiceOutline> {
+    Fact::named(format!("choice {source}"))
+}
+
 /// What the summary says about `topic`, for the work that began at `since`.
 pub fn standing_notice(since: Seq, topic: &str) -> Fact<Option<String>> {
     Fact::named(format!("notice {since}:{topic}"))
 }
 
-/// The root under which the `once` step at this path last started.
+/// How often the `once` step at this path, in any iteration, has started with these inputs.
+pub fn once_starts(path: &str, inputs: Option<u64>) -> Fact<OnceStarts> {
+    let inputs = inputs.map_or_else(|| "unknown".to_owned(), |hash| hash.to_string());
+    Fact::named(format!("once starts {inputs} {path}"))
+}
+
+/// The root under which the `once` step at this path last started. Only format 1 wrote it.
 pub fn once_started_under(path: &str) -> Fact<Option<Seq>> {
     Fact::named(format!("once {path}"))
 }
@@ -49,7 +62,18 @@ pub fn granted_iterations(generation: u32) -> Fact<u32> {
     Fact::named(format!("granted {generation}"))
 }
 
+/// The signals of the components above a `<SmithersProvider>`.
+pub const SIGNALS_ABOVE: Fact<StoredSignals> = Fact::new("signals above");
+
 // Facts of a component.
+
+/// What the names of all facts of signals begin with.
+pub const ANY_SIGNALS: Fact<StoredSignals> = Fact::new("signals ");
+
+/// The signals that the node's `mount`th body created, counting from 0.
+pub fn signals(mount: u32) -> Fact<StoredSignals> {
+    Fact::named(format!("signals {mount}"))
+}
 
 /// Why the node's state cannot be restored.
 pub const UNRESUMABLE: Fact<String> = Fact::new("distrusted");
@@ -78,6 +102,11 @@ pub fn once_started(generation: u32) -> Fact<bool> {
 
 /// Whether a `once` step failed in a way that does not tell if it had its effect.
 pub const OUTCOME_UNKNOWN: Fact<bool> = Fact::new("outcome unknown");
+
+// Facts of a `for`.
+
+/// The keys that its iterable has had more than once.
+pub const REPEATS: Fact<Repeats> = Fact::new("repeats");
 
 // Facts of a loop.
 

@@ -209,16 +209,27 @@ impl Halt {
     pub fn into_error(self) -> anyhow::Error {
         match self {
             Self::Failed(failure) => failure.into(),
-            _ => anyhow::anyhow!("the run was interrupted"),
+            Self::Interrupted => RunInterrupted.into(),
+            Self::Break(_) | Self::Continue => anyhow::anyhow!("a loop was left from a callback"),
         }
     }
 }
 
 impl<E: Into<anyhow::Error>> From<E> for Halt {
     fn from(error: E) -> Self {
-        Self::Failed(from_error(&error.into()))
+        let error = error.into();
+        if error.is::<RunInterrupted>() {
+            Self::Interrupted
+        } else {
+            Self::Failed(from_error(&error))
+        }
     }
 }
+
+/// [`Halt::Interrupted`] as an error. It must not come back as a failure, which `<Try>` would catch.
+#[derive(Debug, thiserror::Error)]
+#[error("the run was interrupted")]
+struct RunInterrupted;
 
 /// Keeps a `Failure` that was passed on with `?`, and any context that was added to it.
 fn from_error(error: &anyhow::Error) -> Failure {

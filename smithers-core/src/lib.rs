@@ -30,7 +30,9 @@ pub use components::{
     RalphHandle, Sequence, Sleep, SmithersProvider, Stop, Task, Try, Using, Wait, use_db,
     use_ralph,
 };
-pub use durable::{create_persisted, create_persisted_store};
+pub use durable::{
+    SignalData, create_persisted, create_persisted_store, create_signal, create_store,
+};
 pub use event::{Event, Resumed};
 pub use failure::{Cause, Failure, FailureKind, Halt};
 pub use flow::{Children, Flow, Ignored, Recordable, Recorded, Workflow};
@@ -39,8 +41,8 @@ pub use key::Key;
 pub use outcome::{LoopEnd, Outcome, RunError};
 pub use reactive::{
     Effect, Memo, Mounted, ReadSignal, Signal, SignalValue, Store, StoreMap, WriteSignal, batch,
-    create_effect, create_memo, create_signal, create_store, on_cleanup, on_mount, provide_context,
-    untrack, use_context,
+    create_effect, create_memo, create_transient, on_cleanup, on_mount, provide_context, untrack,
+    use_context,
 };
 pub use run::{Runner, run};
 pub use step::{Progress, StopCondition};

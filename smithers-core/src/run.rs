@@ -51,6 +51,8 @@ pub(crate) struct Settings {
     pub limits: Vec<StopCondition>,
     pub contexts: Vec<Arc<dyn Any + Send + Sync>>,
     pub more_iterations: u32,
+    pub restart: bool,
+    pub accept_changes: bool,
     pub retry: Vec<String>,
     pub skip: Vec<String>,
     pub interrupter: Interrupter,
@@ -109,6 +111,20 @@ impl Runner {
     /// Counts a `once` step that was cut short as done. `step` is its name or its path.
     pub fn skip(mut self, step: impl Into<String>) -> Self {
         self.settings.skip.push(step.into());
+        self
+    }
+
+    /// Agrees to start from the top if the execution cannot go on where it was, which repeats its
+    /// finished steps. One that can go on does.
+    pub fn restart(mut self, agreed: bool) -> Self {
+        self.settings.restart = agreed;
+        self
+    }
+
+    /// Resumes although an edit may have reordered or renamed signals, or a started `for` item has
+    /// another value. Signals keep the values of their places, and items those of their keys.
+    pub fn accept_changes(mut self, accepted: bool) -> Self {
+        self.settings.accept_changes = accepted;
         self
     }
 

@@ -111,13 +111,25 @@ fn insert(connection: &mut Connection, scope: Scope, message: &Message) -> Resul
     id.ok_or_else(|| Error::damaged("inbox"))
 }
 
+/// The messages that wait for a run, without those that cannot be read.
 pub(crate) fn pending(connection: &mut Connection, scope: Scope) -> Result<Vec<(i64, Message)>> {
-    let rows: Vec<(i64, String)> = connection.rows(
-        "SELECT id, message FROM smithers_inbox WHERE execution = ? AND handled_at IS NULL
-         ORDER BY id",
+    let messages = unhandled(connection, scope)?.into_iter();
+    Ok(messages.filter_map(|(id, message)| Some((id, message.ok()?))).collect())
+}
+
+pub(crate) fn unhandled(
+    connection: &mut Connection,
+    scope: Scope,
+) -> Result<Vec<(i64, Result<Message>)>> {
+    let rows: Vec<(i64, Vec<u8>)> = connection.rows(
+        "SELECT id, CAST(message AS BLOB) FROM smithers_inbox
+         WHERE execution = ? AND handled_at IS NULL ORDER BY id",
         args![scope.0],
     )?;
-    rows.into_iter().map(|(id, message)| Ok((id, from_json(&message)?))).collect()
+    Ok(rows
+        .into_iter()
+        .map(|(id, text)| (id, from_json(&String::from_utf8_lossy(&text))))
+        .collect())
 }
 
 pub(crate) fn mark_handled(

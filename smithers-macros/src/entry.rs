@@ -39,8 +39,12 @@ pub fn expand(arguments: TokenStream, function: TokenStream) -> Result<TokenStre
         ::smithers::__private::Tree::into_running(#ident(#(parameters.#names),*) #wait)
     };
     let parameters = syn::Ident::new("parameters", function.sig.output.span());
+    let ItemFn { attrs, vis, sig, block, .. } = &function;
+    let statements = crate::body::statements(block);
+    let body = quote_spanned!(block.span()=> { #statements });
     Ok(quote! {
-        #function
+        #(#attrs)*
+        #vis #sig #body
 
         pub(crate) fn main() -> ::std::process::ExitCode {
             use ::smithers::__private::clap;

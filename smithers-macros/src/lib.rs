@@ -1,5 +1,6 @@
 //! The macros of Smithers workflows. Use them through the `smithers-workflow` package.
 
+mod body;
 mod component;
 mod entry;
 mod store;

@@ -52,6 +52,7 @@ pub struct Flags {
     /// Start a new execution, even if there is one to resume
     #[arg(id = ":fresh", long = "fresh")]
     #[arg(conflicts_with_all = [":resume", ":more-iterations", ":retry", ":skip"])]
+    #[arg(conflicts_with_all = [":restart", ":accept-changes"])]
     pub fresh: bool,
 
     /// Resume this execution, even with changed parameters or on another branch
@@ -76,6 +77,14 @@ pub struct Flags {
     #[arg(id = ":skip", long = "skip", value_name = "STEP")]
     pub skip: Vec<String>,
 
+    /// Start from the top if the execution cannot go on where it was, repeating its finished steps
+    #[arg(id = ":restart", long = "restart")]
+    pub restart: bool,
+
+    /// Resume although a started `for` item has changed, or signals may have changed places
+    #[arg(id = ":accept-changes", long = "accept-changes")]
+    pub accept_changes: bool,
+
     /// Fork the execution just before this step; files are not restored
     #[arg(id = ":from", long = "from", value_name = "STEP")]
     pub from: Option<String>,
@@ -88,6 +97,8 @@ impl Flags {
             ("--more-iterations", self.more_iterations.is_some()),
             ("--retry", !self.retry.is_empty()),
             ("--skip", !self.skip.is_empty()),
+            ("--restart", self.restart),
+            ("--accept-changes", self.accept_changes),
             ("--fresh", self.fresh),
             ("--resume", self.resume.is_some()),
             ("--same-branch", self.same_branch),
@@ -107,6 +118,7 @@ impl Flags {
             self.timeout.map(StopCondition::Time),
         ];
         let runner = budgets.into_iter().flatten().fold(runner, Runner::limit);
+        let runner = runner.restart(self.restart).accept_changes(self.accept_changes);
         let runner = self.retry.iter().fold(runner, Runner::retry);
         let runner = self.skip.iter().fold(runner, Runner::skip);
         Ok(runner.more_iterations(self.more_iterations.unwrap_or(0)))

@@ -74,6 +74,13 @@ fn find<'s>(execution: &str, name: &str, steps: &'s [Step]) -> Result<(Seq, &'s 
         found.extend(last_pass.into_iter().flatten().flat_map(phases));
         found.retain(|(_, path)| names_step(name, path) && seen.insert(*path));
     }
+    if found.is_empty() {
+        let mut seen = HashSet::new();
+        let bound =
+            steps.iter().rev().filter(|(_, path, node)| binds(node, name) && seen.insert(path));
+        found.extend(bound.map(|(id, path, _)| (*id, &**path)));
+        found.reverse();
+    }
     match (found.iter().find(|(_, path)| *path == name), &found[..]) {
         (Some(step), _) | (None, [step]) => Ok(*step),
         (None, []) => bail!(no_such_step(execution, name, steps)),
@@ -82,6 +89,11 @@ fn find<'s>(execution: &str, name: &str, steps: &'s [Step]) -> Result<(Seq, &'s 
             bail!("`{name}` names {} steps of {execution}; give one of:{paths}", found.len())
         }
     }
+}
+
+/// Whether a `let` binds the node's value to `variable`.
+fn binds(node: &NodeRow, variable: &str) -> bool {
+    node.variables.as_ref().is_some_and(|all| all.split(' ').any(|bound| bound == variable))
 }
 
 /// The paths of the phases around a node. They have no rows, and begin its label instead.

@@ -16,7 +16,7 @@ use super::flags::Flags;
 const SCRIPTED: &str = "(scripted)";
 
 /// The flags for one start alone that take no value.
-const SWITCHES: &[&str] = &["--fresh", "--same-branch"];
+const SWITCHES: &[&str] = &["--fresh", "--same-branch", "--restart", "--accept-changes"];
 
 /// How this process was started.
 pub struct Invocation {

@@ -3,29 +3,8 @@
 use smithers::Event;
 use smithers::prelude::*;
 
-use crate::execution::{Crash, Execution};
+use crate::execution::{Crash, Execution, after_edit};
 use crate::log::Say;
-
-/// Crashes the first version, then gives what the second one runs, or why it is refused.
-macro_rules! after_edit {
-    (|$log:ident, $fuse:ident| { $($before:tt)* } => { $($after:tt)* }) => {{
-        let execution = Execution::new().await;
-        let ($log, $fuse) = (execution.log, execution.fuse.clone());
-        execution.crash(workflow! { $($before)* }).await;
-        $log.take();
-        #[allow(unused_variables)]
-        let $fuse = execution.fuse.clone();
-        let outcome = execution.run(workflow! { $($after)* }).await;
-        let ran = $log.take();
-        match outcome.reason() {
-            None => Ok(ran),
-            Some(reason) => {
-                assert_eq!((outcome.exit_code(), ran.as_str()), (2, ""), "{reason}");
-                Err(reason)
-            }
-        }
-    }};
-}
 
 #[tokio::test]
 async fn fixing_a_failed_step_keeps_the_steps_before_it() {
@@ -63,7 +42,7 @@ async fn swapped_steps_keep_their_own_results_and_an_inserted_one_runs() {
         <Crash fuse={fuse} />
         <Say log={log}>"a={a} b={b}"</Say>
     });
-    assert_eq!(ran.unwrap(), "new, a=a b=b");
+    assert_eq!(ran.unwrap().0, "new, a=a b=b");
 }
 
 #[tokio::test]
@@ -74,7 +53,7 @@ async fn names_identify_steps_however_much_they_change() {
         let y = <Say name="y" log={log}>"B"</Say>; <Say name="x" log={log}>"A"</Say> <Crash fuse={fuse} />
         log.push(y);
     });
-    assert_eq!(ran.unwrap(), "b");
+    assert_eq!(ran.unwrap().0, "b");
 }
 
 #[tokio::test]
@@ -86,7 +65,7 @@ async fn phases_and_sequences_are_no_part_of_identity() {
         <Phase name="new"><Sequence><Say log={log}>"b"</Say> <Crash fuse={fuse} /></Sequence></Phase>
         <Say log={log}>"c"</Say>
     });
-    assert_eq!(ran.unwrap(), "c");
+    assert_eq!(ran.unwrap().0, "c");
 }
 
 #[tokio::test]
@@ -104,7 +83,7 @@ async fn an_edit_deep_inside_a_loop_and_a_new_arm_before_the_started_one_are_fol
             }
         </Ralph>
     });
-    assert_eq!(ran.unwrap(), "b");
+    assert_eq!(ran.unwrap().0, "b");
 }
 
 #[tokio::test]
@@ -129,7 +108,7 @@ async fn removing_a_started_step_is_refused_and_removing_an_unstarted_one_is_not
     let ran = after_edit!(|log, fuse| {
         if false { <Fail /> } <Crash fuse={fuse} /> <Say log={log}>"b"</Say>
     } => { <Crash fuse={fuse} /> });
-    assert_eq!(ran.unwrap(), "");
+    assert_eq!(ran.unwrap().0, "");
 }
 
 #[tokio::test]
@@ -191,12 +170,13 @@ async fn the_summary_says_that_an_edited_step_kept_its_old_result() {
 }
 
 #[tokio::test]
-async fn an_edit_to_a_region_that_was_passed_over_is_not_ignored_in_silence() {
+async fn an_edit_to_a_for_that_was_passed_over_is_not_ignored_in_silence() {
     let execution = Execution::new().await;
     let fuse = execution.fuse.clone();
-    execution.crash(workflow! { if 1 > 2 { <Fail /> } <Crash fuse={fuse} /> }).await;
+    execution.crash(workflow! { for _ in 0..0 { <Fail /> } <Crash fuse={fuse} /> }).await;
     let fuse = execution.fuse.clone();
-    let outcome = execution.run(workflow! { if 2 > 1 { <Fail /> } <Crash fuse={fuse} /> }).await;
+    let outcome =
+        execution.run(workflow! { for _ in 0..1 { <Fail /> } <Crash fuse={fuse} /> }).await;
     assert_eq!(outcome.status(), Status::Completed);
-    assert!(execution.notices.take().starts_with("`if` was edited after it was passed over"));
+    assert!(execution.notices.take().starts_with("`for` was edited after it was passed over"));
 }

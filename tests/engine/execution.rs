@@ -37,7 +37,10 @@ impl Fuse {
 
 impl Execution {
     pub async fn new() -> Self {
-        let db = Db::in_memory().await.unwrap();
+        Self::of(Db::in_memory().await.unwrap())
+    }
+
+    pub fn of(db: Db) -> Self {
         Self { db, log: Log::new(), notices: Log::new(), fuse: Fuse(Latch::new()) }
     }
 
@@ -62,3 +65,26 @@ impl Execution {
         }
     }
 }
+
+/// Crashes the first version. Gives what the second runs and its notices, or why it is refused.
+macro_rules! after_edit {
+    (|$log:ident, $fuse:ident| { $($before:tt)* } => { $($after:tt)* }) => {{
+        let execution = Execution::new().await;
+        let ($log, $fuse) = (execution.log, execution.fuse.clone());
+        execution.crash(workflow! { $($before)* }).await;
+        $log.take();
+        #[allow(unused_variables)]
+        let $fuse = execution.fuse.clone();
+        let outcome = execution.run(workflow! { $($after)* }).await;
+        let ran = $log.take();
+        match outcome.reason() {
+            None => Ok((ran, execution.notices.take())),
+            Some(reason) => {
+                assert_eq!((outcome.exit_code(), ran.as_str()), (2, ""), "{reason}");
+                Err(reason)
+            }
+        }
+    }};
+}
+
+pub(crate) use after_edit;

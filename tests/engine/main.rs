@@ -2,13 +2,19 @@
 
 mod caught;
 mod costs;
+mod edit_simulation;
+mod edited_regions;
 mod edits;
 mod execution;
+mod facts;
+mod items;
 mod log;
 mod loop_ends;
+mod once;
 mod ralph;
 mod resume;
 mod scheduling;
+mod signals;
 mod simulation;
 mod syntax;
 mod values;

@@ -131,43 +131,13 @@ async fn a_binding_or_a_key_that_cannot_be_had_again_refuses_and_names_the_place
         let workflow = |outside: Option<u8>| {
             workflow! {
                 if let Some(_n) = outside && in_arm { <Crash fuse={fuse.clone()} /> }
-                for _n in outside { <Crash fuse={fuse.clone()} /> }
+                for n in outside key n { <Crash fuse={fuse.clone()} /> }
             }
         };
         execution.crash(workflow(Some(1))).await;
         let refused = execution.run(workflow(None)).await;
         assert!(refused.exit_code() == 2 && refused.to_string().contains(place), "{refused}");
         assert_eq!(execution.run(workflow(Some(1))).await.status(), Status::Completed);
-    }
-}
-
-#[tokio::test]
-async fn a_changed_in_memory_signal_means_starting_from_the_top_but_a_dead_one_does_not() {
-    #[component]
-    fn Scratch() -> Workflow {
-        let scratch = create_signal(0);
-        workflow! { scratch.set(1); }
-    }
-    for (living, expected) in [(true, "first, first, last"), (false, "first, last")] {
-        let execution = Execution::new().await;
-        let (log, fuse) = (execution.log, &execution.fuse);
-        let workflow = || {
-            let flag = create_signal(false);
-            workflow! {
-                <Scratch />
-                <Say log={log} on_finished={|_| flag.set(living)}>"first"</Say>
-                <Crash fuse={fuse.clone()} />
-                <Say log={log}>"last"</Say>
-            }
-        };
-        execution.crash(workflow()).await;
-        execution.run(workflow()).await;
-        assert_eq!(log.take(), expected);
-        let notice = execution.notices.take();
-        assert_eq!(
-            notice.contains("tests/engine/resume.rs") && notice.contains("create_persisted"),
-            living
-        );
     }
 }
 
@@ -214,24 +184,6 @@ async fn a_once_step_that_was_cut_short_runs_again_only_when_told_to() {
         runner.run(workflow()).await.unwrap();
         assert_eq!(log.take(), expected);
     }
-}
-
-#[tokio::test]
-async fn starting_from_the_top_still_asks_before_repeating_a_once_step() {
-    let execution = Execution::new().await;
-    let (log, fuse) = (execution.log, &execution.fuse);
-    let workflow = || {
-        let flag = create_signal(false);
-        workflow! {
-            <Task once run={|| log.push("deploy")} on_finished={|()| flag.set(true)} />
-            <Crash fuse={fuse.clone()} />
-        }
-    };
-    execution.crash(workflow()).await;
-    assert!(execution.run(workflow()).await.is_refused());
-    assert!(execution.run(workflow()).await.is_refused());
-    execution.runner().skip("Task").run(workflow()).await.unwrap();
-    assert_eq!(log.take(), "deploy");
 }
 
 #[tokio::test]
@@ -379,7 +331,7 @@ async fn a_budget_keeps_its_spend_when_the_run_starts_from_the_top() {
     let execution = Execution::new().await;
     let script = ScriptedAgent::new([Turn::reply("Done.").repeat()]);
     let workflow = |calls| {
-        let volatile = create_signal(0);
+        let volatile = create_transient(0);
         workflow! {
             volatile.set(1);
             <Orchestration stop_conditions={[StopCondition::AgentCalls(calls)]}>
@@ -389,7 +341,7 @@ async fn a_budget_keeps_its_spend_when_the_run_starts_from_the_top() {
     };
     for calls in [2, 2, 3] {
         let runner = Agents::new().scripted(script.clone()).runner().db(execution.db.clone());
-        runner.run(workflow! { {workflow(calls)} }).await.unwrap_err();
+        runner.restart(true).run(workflow! { {workflow(calls)} }).await.unwrap_err();
         assert_eq!(script.prompts().len() as u64, calls);
     }
 }

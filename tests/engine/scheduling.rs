@@ -111,10 +111,10 @@ async fn an_item_of_only_regions_takes_no_place_until_it_has_work() {
 }
 
 #[tokio::test]
-async fn a_duplicate_key_is_named_before_any_item_runs() {
+async fn a_duplicate_explicit_key_is_named_before_any_item_runs() {
     let log = Log::new();
     let failed = smithers::run(workflow! {
-        for key in ["a", "b", "b"] { <Say log={log}>{key}</Say> }
+        for key in ["a", "b", "b"] key key { <Say log={log}>{key}</Say> }
     })
     .await
     .unwrap_err();

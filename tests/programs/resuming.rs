@@ -227,3 +227,14 @@ fn the_flag_that_a_refusal_offers_works_after_a_phase_was_renamed() {
     renamed(&["--skip", "match/new/Command~3"]).expect(0);
     assert_eq!(log(&sandbox), ["first", "pack", "middle"]);
 }
+
+#[test]
+fn from_names_a_let_by_its_variable() {
+    let sandbox = Sandbox::new();
+    run(&mut case(&sandbox, &["bound"])).expect(0);
+    let from = |variable| run(&mut case(&sandbox, &["bound", "--from", variable]));
+    from("_tests").expect(0).says("just before match/Parallel;");
+    assert_eq!(log(&sandbox), ["plan", "lint", "test", "lint", "test"]);
+    from("_plan").expect(0);
+    assert_eq!(log(&sandbox)[5..], ["plan", "lint", "test"]);
+}

@@ -1,6 +1,6 @@
 use smithers::prelude::*;
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 struct Plan;
 
 pub fn example() {

@@ -41,6 +41,7 @@ impl Recorder {
             position: label.trim_start_matches('#').parse().unwrap_or(0),
             cursor: id,
             detail: None,
+            variables: None,
             reopened: 0,
             started_at: at(id),
             end: None,

@@ -32,9 +32,12 @@ pub fn Task<T: Recordable + Send>(
     /// Observes a failure, which goes on up regardless.
     on_error: Option<Callback<Failure>>,
 ) -> Workflow<T> {
-    step(StepOptions { on_finished, on_error, once, quick: !once }, async move |step| {
-        let attempt = step.attempt("task").await?;
-        let work = catching(async { Ok(run.call_directly().await?) });
-        attempt.end(step.unless_interrupted(work).await.flatten())
-    })
+    step(
+        StepOptions { on_finished, on_error, once, inputs: None, quick: !once },
+        async move |step| {
+            let attempt = step.attempt("task").await?;
+            let work = catching(async { Ok(run.call_directly().await?) });
+            attempt.end(step.unless_interrupted(work).await.flatten())
+        },
+    )
 }

@@ -1,7 +1,7 @@
 //! Matching a list as it was to the list as it is, so that no result goes to a different step.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -9,18 +9,18 @@ use serde::{Deserialize, Serialize};
 use smithers_db::NodeKind;
 
 use super::{Record, Session};
-use crate::schedule::{Node, Shape};
+use crate::schedule::{Node, Place, Shape};
 use crate::{Halt, facts};
 
 /// One child of a list, as the journal keeps it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Outline {
     tag: String,
-    name: Option<String>,
-    hash: u64,
+    pub name: Option<String>,
+    pub hash: u64,
 }
 
-pub(super) fn outline(shape: &Shape) -> Vec<Outline> {
+pub(crate) fn outline(shape: &Shape) -> Vec<Outline> {
     let slots = shape.slots.iter();
     slots
         .map(|s| Outline { tag: s.tag.into(), name: s.name.map(Into::into), hash: s.hash })
@@ -90,7 +90,8 @@ fn is_edit(old: &Outline, new: &Outline) -> bool {
     old.tag == new.tag && (old.name.is_none() || new.name.is_none() || old.name == new.name)
 }
 
-fn align(old: &[Outline], new: &[Outline]) -> Vec<Option<usize>> {
+/// For each old child, the position of the new one that it is.
+pub(crate) fn align(old: &[Outline], new: &[Outline]) -> Vec<Option<usize>> {
     let (moved_to, taken) = (vec![None; old.len()], vec![false; new.len()]);
     let mut alignment = Alignment { old, new, moved_to, taken };
     alignment.pair_by(|child| Some((&child.tag, child.name.as_ref()?)));
@@ -112,43 +113,89 @@ impl Session {
         node: &Arc<Node>,
         records: Vec<Record>,
         shape: &'static Shape,
+        is_ordered: bool,
     ) -> Result<HashMap<u32, Record>, Halt> {
         let mut placed = HashMap::new();
         let mut edits = HashMap::new();
-        for record in records {
-            let row = &record.row;
-            let mut position = Some(row.position as usize);
-            if row.shape != shape.hash {
-                let (old, moved_to) = match edits.entry(row.shape) {
+        for mut record in records {
+            let mut position = Some(record.row.position as usize);
+            if record.row.shape != shape.hash {
+                let (old, moved_to) = match edits.entry(record.row.shape) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(unknown) => {
-                        let old = self.recall(facts::shape(row.shape))?.unwrap_or_default();
+                        let old = self.recall(facts::shape(record.row.shape))?.unwrap_or_default();
                         let moved_to = align(&old, &outline(shape));
                         unknown.insert((old, moved_to))
                     }
                 };
-                position = moved_to.get(row.position as usize).copied().flatten();
-                let edited = position
-                    .is_some_and(|p| shape.slots[p].hash != old[row.position as usize].hash);
-                if edited && row.end.is_some() {
-                    let path = node.path_to(&row.label);
-                    let past = match row.kind {
-                        NodeKind::Skipped => "it was passed over, so it is not read again",
-                        _ => "it ran, so its old result is kept",
-                    };
-                    let text = format!(
-                        "`{path}` was edited after {past}; `--from '{path}'` runs it as it is now"
-                    );
-                    node.notice(text, true);
+                let before = record.row.position as usize;
+                position = moved_to.get(before).copied().flatten();
+                if let Some(slot) = position.map(|position| &shape.slots[position])
+                    && slot.hash != old[before].hash
+                {
+                    record.edited_from = Some(old[before].hash);
+                    // An `if` or a `match` has rules of its own.
+                    if !matches!(slot.tag, "if" | "match") {
+                        notice_edit(node, &record);
+                    }
                 }
             }
             match position.map(|position| position as u32).filter(|p| !placed.contains_key(p)) {
                 Some(position) => _ = placed.insert(position, record),
-                None if row.kind == NodeKind::Skipped => {}
+                None if record.row.kind == NodeKind::Skipped => {}
                 None => return Err(refusal(node, &record, shape)),
             }
         }
+        if is_ordered && !edits.is_empty() {
+            let old_sources = edits.values().flat_map(|(old, _)| old).map(|child| child.hash);
+            notice_insertions(node, &placed, shape, &old_sources.collect());
+        }
         Ok(placed)
+    }
+}
+
+/// Says that an edit of something that has ended does not take effect.
+pub(crate) fn notice_edit(node: &Arc<Node>, record: &Record) {
+    if record.row.end.is_none() {
+        return;
+    }
+    let path = node.path_to(&record.row.label);
+    let past = match record.row.kind {
+        NodeKind::Skipped => "it was passed over, so it is not read again",
+        _ => "it ran, so its old result is kept",
+    };
+    let text = format!("`{path}` was edited after {past}; `--from '{path}'` runs it as it is now");
+    node.notice(text, true);
+}
+
+/// Names each child that has not started, though a step after it has a result.
+fn notice_insertions(
+    node: &Arc<Node>,
+    placed: &HashMap<u32, Record>,
+    shape: &'static Shape,
+    old_sources: &HashSet<u64>,
+) {
+    let mut next_result: Option<&Record> = None;
+    let mut notices = Vec::new();
+    for position in (0..shape.slots.len() as u32).rev() {
+        let slot = &shape.slots[position as usize];
+        // A region that was there before may have had nothing to run yet.
+        let is_new = !slot.is_region() || !old_sources.contains(&slot.hash);
+        match (placed.get(&position), next_result) {
+            (Some(record), _) if record.has_results() => next_result = Some(record),
+            (None, Some(later)) if is_new && slot.tag != "statement" => {
+                let path = node.path_to(&Place { shape, position }.label(None));
+                let later = node.path_to(&later.row.label);
+                notices.push(format!(
+                    "`{path}` now comes before `{later}`, whose result predates it and is kept; \
+                     `--from '{later}'` runs them in order"
+                ));
+            }
+            _ => {}
+        }
+    }
+    for text in notices.into_iter().rev() {
+        node.notice(text, true);
     }
 }
 

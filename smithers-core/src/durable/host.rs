@@ -63,6 +63,7 @@ struct Taken {
 }
 
 async fn take_over(run: &Arc<Run>, db: Option<Db>) -> anyhow::Result<Taken> {
+    let is_resumable = db.is_some();
     let db = match db {
         Some(db) => db,
         None => Db::in_memory().await?,
@@ -74,6 +75,7 @@ async fn take_over(run: &Arc<Run>, db: Option<Db>) -> anyhow::Result<Taken> {
     let mut books = Books {
         clock,
         ledger,
+        signals: std::mem::take(&mut start.signals),
         facts: std::mem::take(&mut start.facts),
         mailbox: Mailbox::expecting(&start.open_waits),
         spend: start.spend,
@@ -92,6 +94,8 @@ async fn take_over(run: &Arc<Run>, db: Option<Db>) -> anyhow::Result<Taken> {
         runtime: tokio::runtime::Handle::current(),
         journal: Arc::downgrade(&journal),
         past: std::mem::take(&mut start.past),
+        past_signals: std::mem::take(&mut start.past_signals),
+        is_resumable,
         since: start.since.unwrap_or(clock + 1),
         last_active,
         root: OnceLock::new(),
@@ -124,9 +128,24 @@ impl Taken {
             spend: start.spend,
         });
         run.emit(|| Event::Started { execution: outcome.execution_id.clone(), resumed });
+        if let Some(restart) = &start.restart
+            && !restart.is_requested
+            && !run.settings.restart
+        {
+            let refusal = Interruption::Refused(restart.refusal());
+            outcome.verdict = Verdict::Interrupted(refusal.clone());
+            let halt = run.settings.interrupter.raise(refusal);
+            let status = previous.unwrap_or(Status::Interrupted);
+            return finish(&session, pump, status, outcome).await.and(Err(halt));
+        }
         let ended = start.root.as_ref().is_some_and(|root| root.row.end.is_some());
         let root = open_root(&session, provider, start);
         session.spawn(Box::pin(Arc::clone(&session).watch_inbox()));
+        let adopted = provider.map_or(Ok(()), |provider| root.adopt_signals_above(provider));
+        let workflow = match adopted {
+            Ok(()) => workflow,
+            Err(halt) => Box::pin(std::future::ready(Err(halt))),
+        };
         let workflow = budget::within(run.settings.limits.clone(), workflow);
         let result =
             if ended { Ok(Value::Null) } else { pump.run(Arc::clone(&root).drive(workflow)).await };
@@ -144,20 +163,28 @@ impl Taken {
         if outcome.status().is_final() {
             session.remember(facts::CLOSED, &root.id);
         }
-        let finished = pump.finish(status, outcome.reason()).await;
-        let books = session.books();
-        (outcome.iterations, outcome.steps, outcome.spend) =
-            (books.iterations, books.steps, books.spend);
-        outcome.caught = books.caught;
-        drop(books);
-        match finished {
-            Ok(()) => result,
-            Err(error) => {
-                outcome.verdict = Verdict::Interrupted(Interruption::Fault(error.to_string()));
-                Err(session.fault(&error))
-            }
-        }
+        finish(&session, pump, status, outcome).await.and(result)
     }
+}
+
+/// Commits how the run ended, and gives `outcome` its totals.
+async fn finish(
+    session: &Session,
+    pump: Pump,
+    status: Status,
+    outcome: &mut Outcome,
+) -> Result<(), Halt> {
+    let finished = pump.finish(status, outcome.reason()).await;
+    let books = session.books();
+    outcome.iterations = books.iterations;
+    outcome.steps = books.steps;
+    outcome.spend = books.spend;
+    outcome.caught = books.caught;
+    drop(books);
+    finished.map_err(|error| {
+        outcome.verdict = Verdict::Interrupted(Interruption::Fault(error.to_string()));
+        session.fault(&error)
+    })
 }
 
 fn open_root(session: &Arc<Session>, provider: Option<&Arc<Node>>, start: Start) -> Arc<Node> {
@@ -172,12 +199,8 @@ fn open_root(session: &Arc<Session>, provider: Option<&Arc<Node>>, start: Start)
     if settings.more_iterations > 0 {
         root.remember(facts::granted_iterations(root.reopened), &settings.more_iterations);
     }
-    if let Some(why) = start.distrusted {
-        let text = format!(
-            "starting from the top, with the stored keys and spend, because {why}; \
-             only what is kept with `create_persisted` resumes exactly"
-        );
-        root.notice(text, true);
+    if let Some(restart) = start.restart {
+        root.notice(restart.notice(), true);
     }
     root
 }

@@ -61,8 +61,22 @@ impl Session {
     pub async fn read_inbox(self: &Arc<Self>) {
         let Ok(journal) = self.journal() else { return };
         match journal.inbox().await {
-            Ok(messages) => messages.into_iter().for_each(|(id, message)| self.handle(id, message)),
+            Ok(messages) => {
+                for (id, message) in messages {
+                    match message {
+                        Ok(message) => self.handle(id, message),
+                        Err(error) => self.refuse_message(id, &error),
+                    }
+                }
+            }
             Err(error) => _ = self.fault(&error),
+        }
+    }
+
+    fn refuse_message(&self, id: i64, error: &smithers_db::Error) {
+        if self.books().mailbox.handled.insert(id) {
+            let reason = format!("the message cannot be read: {error}");
+            self.write(|books| books.next.batch.handled.push((id, Some(reason))));
         }
     }
 

@@ -15,16 +15,20 @@ mod pump;
 mod record;
 mod resume;
 mod session;
+mod signal;
+mod signal_set;
 mod summary;
 mod tasks;
 
 pub use fact::Fact;
 pub use persisted::{create_persisted, create_persisted_store};
+pub use signal::{SignalData, create_signal, create_store};
 
-pub(crate) use align::Outline;
+pub(crate) use align::{Outline, align, notice_edit, outline};
 pub(crate) use fact::Facts;
 pub(crate) use host::host;
 pub(crate) use idle::Idler;
 pub(crate) use record::Record;
 pub(crate) use resume::distrust;
 pub(crate) use session::Session;
+pub(crate) use signal_set::{NodeSignals, StoredSignals};

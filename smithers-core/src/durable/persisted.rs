@@ -11,8 +11,8 @@ use smithers_db::{Change, Edit, Error, Op, Segment, Seq, json};
 use super::Session;
 use super::keys::{KeyWrite, Origin};
 use crate::reactive::{
-    self, Backing, Encode, Handle, MirrorStep, Mirrored, Shared, Transaction, Write, field_encoder,
-    raise,
+    self, Backing, Encode, Handle, MirrorStep, Mirrored, Shared, Transaction, Write, Written,
+    field_encoder, raise,
 };
 use crate::schedule::Node;
 use crate::{Halt, Recordable, Signal, SignalValue, Store};
@@ -206,55 +206,60 @@ impl Backing for Binding {
         joined.unwrap_or_else(|error| raise(error));
     }
 
-    fn past(&self, cursor: Seq) -> Shared {
+    fn name(&self) -> String {
+        self.key.to_string()
+    }
+
+    fn is_stored(&self) -> bool {
+        true
+    }
+
+    fn past(&self, cursor: Seq) -> Option<Shared> {
         let known = self.last_past.lock().clone().filter(|(at, _)| *at == cursor);
         if let Some((_, value)) = known {
-            return value;
+            return Some(value);
         }
         let session = self.session().filter(|_| self.mounted_at.is_none_or(|at| at < cursor));
         let stored = session.as_ref().and_then(|session| session.past.get(&self.key, cursor));
         let value = self.decode(&self.key, stored).unwrap_or_else(|error| raise(error.into()));
         *self.last_past.lock() = Some((cursor, Arc::clone(&value)));
-        value
+        Some(value)
     }
 
-    fn fits(&self, edit: &Mirrored) -> bool {
-        if edit.path.is_empty() && matches!(edit.write, Write::Set(_)) {
-            return true;
-        }
-        let Some(session) = self.session() else { return true };
-        let existing = edit.path.len() - usize::from(matches!(edit.write, Write::Insert(_)));
-        let books = session.books();
-        let place = books.ledger.get(&self.key).and_then(|whole| {
-            edit.path[..existing].iter().try_fold(whole, |value, step| match step {
-                MirrorStep::Field(name) => value.get(name),
-                MirrorStep::Index(index) => value.get(index),
-            })
-        });
-        let fits = place.is_some_and(|place| match edit.write {
-            Write::Push(_) => place.is_array(),
-            Write::Insert(_) => place.is_object(),
-            Write::Set(_) | Write::Remove => true,
-        });
-        fits && !self.foreign.load(Ordering::Relaxed)
-    }
-
-    fn store(self: Arc<Self>, transaction: &Transaction, Mirrored { path, write }: Mirrored) {
-        let Some(session) = self.session() else { return };
-        let path: Vec<_> = (path.into_iter())
-            .map(|step| match step {
-                MirrorStep::Field(name) => Segment::Field(name),
-                MirrorStep::Index(index) => Segment::Index(index),
-            })
-            .collect();
-        let edit = |path, op| Change::Edit(vec![Edit { path, op }]);
-        let change = match write {
-            Write::Set(value) if path.is_empty() => Change::Set(value),
-            Write::Set(value) | Write::Insert(value) => edit(path, Op::Set(value)),
-            Write::Push(value) => edit(path, Op::Push(value)),
-            Write::Remove => edit(path, Op::Remove),
+    fn store(self: Arc<Self>, transaction: &Transaction, write: Written) -> anyhow::Result<()> {
+        let session = self.session();
+        let edit = match write {
+            Written::Part(mirrored) => mirrored()?,
+            Written::Whole => None,
         };
-        let key = Arc::clone(&self.key);
-        transaction.defer(KeyWrite { session, key, change, origin: Origin::Signal(self) });
+        let fits = |edit: &Mirrored| {
+            let Some(session) = &session else { return true };
+            let fits = session.books().ledger.get(&self.key).is_some_and(|whole| edit.fits(whole));
+            fits && !self.foreign.load(Ordering::Relaxed)
+        };
+        let change = match (edit.filter(fits), self.handle.get()) {
+            (Some(edit), _) => change_of(edit),
+            (None, Some(handle)) => Change::Set(handle.encode()?),
+            (None, None) => return Ok(()),
+        };
+        if let Some(session) = session {
+            let key = Arc::clone(&self.key);
+            transaction.defer(KeyWrite { session, key, change, origin: Origin::Signal(self) });
+        }
+        Ok(())
     }
+}
+
+/// An edit of a part, in the database's terms.
+pub(super) fn change_of(Mirrored { path, write }: Mirrored) -> Change {
+    let segment = |step| match step {
+        MirrorStep::Field(name) => Segment::Field(name),
+        MirrorStep::Index(index) => Segment::Index(index),
+    };
+    let op = match write {
+        Write::Set(value) | Write::Insert(value) => Op::Set(value),
+        Write::Push(value) => Op::Push(value),
+        Write::Remove => Op::Remove,
+    };
+    Change::Edit(vec![Edit { path: path.into_iter().map(segment).collect(), op }])
 }

@@ -104,7 +104,7 @@ impl Pump {
         });
         batch.batch.nodes.extend(batch.nodes.into_iter().map(|queued| match queued {
             Queued::Node(node) => node.take_row(),
-            Queued::Fact(row) => *row,
+            Queued::Row(row) => *row,
         }));
         self.commit = Some(Box::pin(self.journal.commit(batch.batch)));
         true

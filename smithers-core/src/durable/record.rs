@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use smithers_db::{Ending, NodeRow, json};
+use smithers_db::{Ending, NodeEnd, NodeKind, NodeRow, json, now};
 
-use crate::Halt;
+use super::{Facts, Session};
 use crate::schedule::Node;
+use crate::{Halt, facts};
 
 /// A row, and if it is open, what lies below it.
 pub(crate) struct Record {
     pub row: NodeRow,
     pub children: Vec<Record>,
+    /// The hash of its source as it was, if its list has found that the source has changed since.
+    pub edited_from: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +43,45 @@ pub(super) fn ending(result: &Result<Value, Halt>, keep: bool) -> Option<(Ending
 impl Record {
     pub fn worked(&self) -> bool {
         self.row.end.as_ref().is_some_and(|end| end.worked)
+    }
+
+    /// Whether giving it up would lose a step's result, or hide what a `once` step may have done.
+    pub fn has_results(&self) -> bool {
+        let row = &self.row;
+        match (&row.end, row.kind) {
+            (_, NodeKind::Fact | NodeKind::Skipped | NodeKind::Wait) => false,
+            // Only a loop's newest iteration is loaded.
+            (_, NodeKind::Iteration) if row.position > 1 => true,
+            (Some(end), NodeKind::Step) => end.ending != Ending::Failed,
+            (Some(end), _) => end.worked,
+            (None, NodeKind::Step) => {
+                let mut facts = Facts::default();
+                for child in self.children.iter().filter(|child| child.row.kind == NodeKind::Fact) {
+                    facts.load(&child.row);
+                }
+                facts.contains(&facts::RESULT)
+                    || facts.contains(&facts::once_started(row.reopened))
+                    || facts.contains(&facts::OUTCOME_UNKNOWN)
+            }
+            (None, _) => self.children.iter().any(Self::has_results),
+        }
+    }
+
+    /// Gives the node up for good. It leaves its list, and what is open in it counts as passed over.
+    pub fn discard(self, session: &Session) {
+        let mut row = self.row;
+        if row.kind == NodeKind::Wait {
+            session.listen(row.id, None);
+        }
+        for child in self.children.into_iter().filter(|child| child.row.end.is_none()) {
+            child.discard(session);
+        }
+        row.kind = NodeKind::Skipped;
+        row.shape = 0;
+        let seq = session.tick();
+        row.end =
+            Some(NodeEnd { seq, at: now(), ending: Ending::Done, value: None, worked: false });
+        session.save_row(row);
     }
 
     pub fn value(&self) -> Option<Value> {

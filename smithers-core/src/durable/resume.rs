@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use smithers_db::{Attached, Ending, Journal, NodeKind, NodeRow, Past, Seq, Spend, TOP};
+use anyhow::Context;
+use smithers_db::{Attached, Ending, Journal, Ledger, NodeKind, NodeRow, Past, Seq, Spend, TOP};
 
 use super::{Facts, Record};
 use crate::facts;
@@ -33,15 +34,56 @@ pub(super) struct Start {
     pub since: Option<Seq>,
     /// The tree to take up again.
     pub root: Option<Record>,
-    /// Why unfinished work is being started from the top instead.
-    pub distrusted: Option<String>,
+    /// Why the unfinished work cannot be taken up again.
+    unresumable: Option<String>,
+    pub restart: Option<Restart>,
     /// Failed nodes, open again.
     pub reopened: Vec<NodeRow>,
     pub open_waits: Vec<Seq>,
     pub past: Past,
+    pub signals: Ledger,
+    pub past_signals: Past,
+    signal_keys: Vec<String>,
     pub spend: Spend,
     pub steps: u64,
     pub iterations: u64,
+}
+
+/// Unfinished work that can only be started from the top.
+pub(super) struct Restart {
+    why: String,
+    /// Moving the keys was the user's own doing, so it needs no further word.
+    pub is_requested: bool,
+    steps: u64,
+    spend: Spend,
+}
+
+impl Restart {
+    fn price(&self) -> String {
+        let steps = if self.steps == 1 { "step" } else { "steps" };
+        let calls = if self.spend.calls == 1 { "call" } else { "calls" };
+        format!(
+            "up to {} finished {steps}, with {} agent {calls} that cost ${:.2}",
+            self.steps, self.spend.calls, self.spend.cost_usd
+        )
+    }
+
+    pub fn refusal(&self) -> String {
+        format!(
+            "cannot resume: {}. `--restart` starts from the top with the stored keys and spend, \
+             which repeats {}. A signal that `create_signal` makes in a component resumes exactly",
+            self.why,
+            self.price()
+        )
+    }
+
+    pub fn notice(&self) -> String {
+        format!(
+            "starting from the top with the stored keys and spend, because {}; this repeats {}",
+            self.why,
+            self.price()
+        )
+    }
 }
 
 pub(super) async fn load(attached: &Attached) -> anyhow::Result<Start> {
@@ -58,7 +100,9 @@ pub(super) async fn load(attached: &Attached) -> anyhow::Result<Start> {
     let closed = start.facts.get(&facts::CLOSED)?;
     let unfinished = |root: &NodeRow| !previous.is_final() && Some(root.id) != closed;
     let Some(root) = newest_root.filter(unfinished) else { return Ok(start) };
-    let since = root.detail.as_ref().and_then(|since| since.parse().ok()).unwrap_or(root.id);
+    let since = root.detail.as_deref().unwrap_or_default();
+    let since =
+        since.parse().with_context(|| format!("the root's stored start, {since:?}, is damaged"))?;
     start.since = Some(since);
     (start.spend, start.steps) =
         (journal.spend("", since).await?, journal.count_done(since).await?);
@@ -66,15 +110,25 @@ pub(super) async fn load(attached: &Attached) -> anyhow::Result<Start> {
     let moved = attached.moved_at.is_some_and(|moved_at| moved_at > root.id);
     let mut cursors = Vec::new();
     let root = start.descend(journal, root, &mut cursors).await?;
-    if moved {
-        start.distrusted = Some("its keys were moved by `restore` or `replay_to`".into());
+    let why = match moved {
+        true => Some("its keys were moved by `restore` or `replay_to`".to_owned()),
+        false => start.unresumable.take(),
+    };
+    if let Some(why) = why {
+        let steps = journal.count_done(root.row.id).await?;
+        let spend = journal.spend("", root.row.id).await?;
+        start.restart = Some(Restart { why, is_requested: moved, steps, spend });
+        start.reopened.clear();
+        start.open_waits.clear();
+        start.iterations = 0;
+        return Ok(start);
     }
-    if start.distrusted.is_some() {
-        (start.reopened, start.open_waits, start.iterations) = Default::default();
-    } else {
-        start.past = journal.past(&cursors).await?;
-        start.root = Some(root);
+    start.past = journal.past(&cursors).await?;
+    if !start.signal_keys.is_empty() {
+        let keys = std::mem::take(&mut start.signal_keys);
+        (start.signals, start.past_signals) = journal.signals(keys, &cursors).await?;
     }
+    start.root = Some(root);
     Ok(start)
 }
 
@@ -103,6 +157,9 @@ impl Start {
                 }
                 if row.end.is_none() {
                     open.push(row.id);
+                }
+                // A region that has ended is read again if its condition has been edited.
+                if row.end.is_none() || matches!(row.kind, NodeKind::Region | NodeKind::Skipped) {
                     cursors.push(row.cursor);
                 }
                 self.note(&row)?;
@@ -123,7 +180,13 @@ impl Start {
                 let mut fact = Facts::default();
                 fact.load(row);
                 if let Some(why) = fact.get(&facts::UNRESUMABLE)? {
-                    self.distrusted = Some(why);
+                    self.unresumable = Some(why);
+                }
+                // One that cannot be read is named when its node recalls it.
+                for signals in fact.family(&facts::ANY_SIGNALS) {
+                    if let Ok(Some(signals)) = fact.get(&signals) {
+                        self.signal_keys.extend(signals.keys());
+                    }
                 }
                 if let Some(count) = fact.get(&facts::ITERATIONS)? {
                     self.iterations = self.iterations.max(count);
@@ -140,5 +203,7 @@ impl Start {
 
 fn assemble(parent: Seq, rows: &mut HashMap<Seq, Vec<NodeRow>>) -> Vec<Record> {
     let own = rows.remove(&parent).unwrap_or_default();
-    own.into_iter().map(|row| Record { children: assemble(row.id, rows), row }).collect()
+    own.into_iter()
+        .map(|row| Record { children: assemble(row.id, rows), row, edited_from: None })
+        .collect()
 }

@@ -16,7 +16,7 @@ use smithers_db::{
     json, now,
 };
 
-use super::fact::{FactWrite, UnreadableFact};
+use super::fact::FactWrite;
 use super::idle::Idlers;
 use super::inbox::Mailbox;
 use super::persisted::Binding;
@@ -38,6 +38,9 @@ pub(crate) struct Session {
     /// The pump holds the journal, so that a handle which a user keeps cannot keep the lock.
     pub(super) journal: Weak<Journal>,
     pub(super) past: Past,
+    pub(super) past_signals: Past,
+    /// Whether the user named the journal. Nobody can resume one that the run made for itself.
+    pub is_resumable: bool,
     /// Where the work that this session continues began. Earlier passes do not count.
     pub since: Seq,
     /// When the previous owner was last seen.
@@ -51,6 +54,8 @@ pub(crate) struct Session {
 pub(crate) struct Books {
     pub(super) clock: Seq,
     pub(super) ledger: Ledger,
+    /// The signals that have no name, once they have changed.
+    pub(super) signals: Ledger,
     pub(super) bindings: HashMap<Arc<str>, Weak<Binding>>,
     /// The facts that outlive a root.
     pub(super) facts: Facts,
@@ -86,7 +91,7 @@ pub(super) struct NextCommit {
 pub(super) enum Queued {
     /// Read when the commit is cut, so that a node that opens and ends in between is one row.
     Node(Arc<Node>),
-    Fact(Box<NodeRow>),
+    Row(Box<NodeRow>),
 }
 
 impl NextCommit {
@@ -119,6 +124,7 @@ pub(super) fn fact_row(parent: Seq, write: FactWrite, worked: bool) -> NodeRow {
         position: 0,
         cursor: id,
         detail: None,
+        variables: None,
         reopened: 0,
         started_at: at,
         end: Some(NodeEnd { seq: id, at, ending: Ending::Done, value: Some(text), worked }),
@@ -186,8 +192,12 @@ impl Session {
     }
 
     pub fn save_fact(&self, parent: Seq, write: FactWrite, worked: bool) {
-        let row = fact_row(parent, write, worked);
-        self.write(|books| books.next.nodes.push(Queued::Fact(Box::new(row))));
+        self.save_row(fact_row(parent, write, worked));
+    }
+
+    /// Writes a row that no node stands for.
+    pub fn save_row(&self, row: NodeRow) {
+        self.write(|books| books.next.nodes.push(Queued::Row(Box::new(row))));
     }
 
     /// A fact's value as it is stored. One that JSON cannot hold stops the run.
@@ -219,15 +229,15 @@ impl Session {
 
     pub fn recall<T: DeserializeOwned>(&self, fact: Fact<T>) -> Result<Option<T>, Halt> {
         let recalled = self.books().facts.get(&fact);
-        recalled.map_err(|error| self.refuse_unreadable(&error))
+        // Taking the fact for absent could repeat work that was paid for.
+        recalled
+            .map_err(|error| self.refuse(&format!("{error}. Resume with the build that stored it")))
     }
 
-    /// Taking the fact for absent could repeat work that was paid for.
-    fn refuse_unreadable(&self, error: &UnreadableFact) -> Halt {
-        self.run.settings.interrupter.raise(Interruption::Refused(format!(
-            "cannot resume: {error}. Resume with the build that stored it, or start again with \
-             `--fresh`"
-        )))
+    /// Stops the run because the journal does not fit. `advice` gives the problem and a way on.
+    pub fn refuse(&self, advice: &str) -> Halt {
+        let text = format!("cannot resume: {advice}, or start again with `--fresh`");
+        self.run.settings.interrupter.raise(Interruption::Refused(text))
     }
 
     pub fn set_standing_notice(&self, topic: &str, text: Option<String>) {
@@ -247,9 +257,14 @@ impl Session {
     }
 
     pub fn save_shape(&self, shape: &Shape) {
-        if self.books().shapes.insert(shape.hash) {
+        if self.is_new_source(shape.hash) {
             self.remember(facts::shape(shape.hash), &align::outline(shape));
         }
+    }
+
+    /// Whether this is the first time that the process meets the source with this hash.
+    pub fn is_new_source(&self, hash: i64) -> bool {
+        self.books().shapes.insert(hash)
     }
 
     /// The end of node `id`, or `None` if it stays open.
@@ -263,7 +278,7 @@ impl Session {
         let (ending, value) = record::ending(result, keep)?;
         let mut books = self.books();
         // Nobody will read a finished node's facts, so those that are still here need no rows.
-        let is_own = |queued: &mut Queued| matches!(queued, Queued::Fact(row) if row.parent == id);
+        let is_own = |queued: &mut Queued| matches!(queued, Queued::Row(row) if row.parent == id && row.kind == NodeKind::Fact);
         while ending == Ending::Done && books.next.nodes.pop_if(is_own).is_some() {}
         Some(NodeEnd { seq: books.tick(), at: now(), ending, value, worked })
     }

@@ -6,12 +6,14 @@
 #![allow(missing_docs)]
 
 mod embed;
+mod item;
 mod prompt;
 mod props;
 mod want;
 
 pub use anyhow;
 pub use embed::*;
+pub use item::*;
 pub use prompt::*;
 pub use props::*;
 pub use serde_json::Value;
@@ -22,5 +24,6 @@ pub use crate::components::note_break;
 pub use crate::flow::{BodyTraits, Running};
 pub use crate::reactive::Encode;
 pub use crate::schedule::{
-    About, Child, Gate, Gives, List, Own, Pass, Shape, Slot, component, lend,
+    About, ArmShape, Child, ChoiceShape, Gate, Gives, List, Own, OwnKey, Pass, Shape, Slot,
+    begin_let, component, lend, own_key,
 };

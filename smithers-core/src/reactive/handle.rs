@@ -6,6 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use serde_json::Value;
 
 use super::ambient::{self, raise};
 use super::graph::{Cell, Created, Kind, Node, NodeId, Place, Source, graph};
@@ -16,14 +17,23 @@ use super::{Mirrored, Shared, Transaction, Write, atomically, owner};
 
 /// Ties a signal to storage.
 pub(crate) trait Backing: Send + Sync {
+    /// What to call the signal in a message.
+    fn name(&self) -> String;
     /// Called before each use, so that a signal made outside a run can join the one that uses it.
-    fn join(self: Arc<Self>);
-    /// The value as it was at `cursor`.
-    fn past(&self, cursor: i64) -> Shared;
-    /// Whether the stored JSON has the place that `edit` names.
-    fn fits(&self, edit: &Mirrored) -> bool;
-    /// Stores an edit when `transaction` commits.
-    fn store(self: Arc<Self>, transaction: &Transaction, edit: Mirrored);
+    fn join(self: Arc<Self>) {}
+    /// Whether its writes reach storage. Until they do, it is a signal in memory.
+    fn is_stored(&self) -> bool;
+    /// The value as it was at `cursor`, if storage knows.
+    fn past(&self, cursor: i64) -> Option<Shared>;
+    /// Stores a write when `transaction` commits.
+    fn store(self: Arc<Self>, transaction: &Transaction, write: Written) -> anyhow::Result<()>;
+}
+
+/// A write, as storage is told of it.
+pub(crate) enum Written<'w> {
+    Whole,
+    /// Gives the write in terms of the stored JSON, unless the part's place there is unknown.
+    Part(Box<dyn FnOnce() -> anyhow::Result<Option<Mirrored>> + 'w>),
 }
 
 /// A signal without its type, so that the logic is compiled once.
@@ -119,7 +129,7 @@ impl Handle {
             return Reading { root, route: Some(route) };
         };
         if let (Some(cursor), Some(backing)) = (transaction.past(), backing) {
-            root = backing.past(cursor);
+            root = backing.past(cursor).unwrap_or(root);
         }
         transaction.view(route, root)
     }
@@ -166,34 +176,40 @@ impl Handle {
         self.check_writable();
         let (route, backing) = self.open();
         atomically(|transaction| {
-            let edit = Edit { route: Arc::clone(&route), change };
-            transaction.push(edit, backing.is_some());
+            let backing = backing.filter(|backing| backing.is_stored());
+            let is_whole = route.is_whole() && matches!(change, Change::Replace(_));
+            transaction.push(Edit { route: Arc::clone(&route), change }, backing.is_some());
             let Some(backing) = backing else { return };
-            let whole = Handle { id: route.cell, ..self };
-            let edit = route.mirror.as_ref().map_or(Ok(None), mirrored);
-            let edit = edit.map(|edit| edit.filter(|edit| backing.fits(edit)));
-            match edit.transpose().unwrap_or_else(|| whole.mirror_whole()) {
-                Ok(edit) => backing.store(transaction, edit),
-                Err(cause) => self.misuse(format_args!("cannot store this value: {cause:#}")),
+            let written = match &route.mirror {
+                Some(mirror) if !is_whole => Written::Part(Box::new(|| mirrored(mirror))),
+                _ => Written::Whole,
+            };
+            if let Err(cause) = backing.store(transaction, written) {
+                self.misuse(format_args!("cannot store this value: {cause:#}"));
             }
         });
     }
 
-    /// The whole value as JSON, for a part whose place in the JSON is not known.
-    fn mirror_whole(self) -> anyhow::Result<Mirrored> {
-        let mirror = self.open().0.mirror.clone().expect("a stored signal has an encoder");
-        let value = (mirror.encode)(self.expect(&super::untrack(|| self.read())))?;
-        Ok(Mirrored { path: Vec::new(), write: Write::Set(value) })
+    /// The whole value as JSON, as the current transaction sees it.
+    pub(crate) fn encode(self) -> anyhow::Result<Value> {
+        ambient::catch(|| {
+            let mirror = self.open().0.mirror.clone().expect("a stored signal has an encoder");
+            (mirror.encode)(self.expect(&super::untrack(|| self.read())))
+        })?
+    }
+
+    /// The whole value as it was last committed. `None` once the signal is disposed of.
+    pub(crate) fn committed(self) -> Option<Shared> {
+        Some(Arc::clone(&graph().cell(self.id)?.value))
     }
 
     /// Stores the committed value of the signal that `route` is a part of.
     pub(super) fn store_whole(route: &Route, transaction: &Transaction) -> anyhow::Result<()> {
-        let whole = Handle { id: route.cell, created: route.created };
         let backing = graph().cell(route.cell).and_then(|cell| cell.backing.clone());
-        if let Some(backing) = backing {
-            backing.store(transaction, ambient::catch(|| whole.mirror_whole())??);
+        match backing {
+            Some(backing) => backing.store(transaction, Written::Whole),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Takes on a value that storage already knows about.

@@ -23,14 +23,12 @@ pub use effect::{Effect, Mounted, create_effect, on_mount};
 pub use memo::{Memo, create_memo};
 pub use owner::{on_cleanup, provide_context, use_context};
 pub use route::Encode;
-pub use signal::{
-    ReadSignal, Signal, SignalValue, Store, WriteSignal, create_signal, create_store,
-};
+pub use signal::{ReadSignal, Signal, SignalValue, Store, WriteSignal, create_transient};
 pub use transaction::batch;
 
 pub(crate) use ambient::{catch, detached, owner, raise, read_only, transaction, with_owner};
 pub(crate) use graph::{Created, exclusively};
-pub(crate) use handle::{Backing, Handle};
+pub(crate) use handle::{Backing, Handle, Written};
 pub(crate) use owner::{Background, Owner, Scope};
 pub(crate) use route::{Mirrored, Shared, Step as MirrorStep, Write, field_encoder};
 use transaction::atomically;

@@ -91,6 +91,22 @@ pub(crate) struct Mirrored {
     pub write: Write,
 }
 
+impl Mirrored {
+    /// Whether `whole` has the place that this edit names.
+    pub fn fits(&self, whole: &Value) -> bool {
+        let existing = self.path.len() - usize::from(matches!(self.write, Write::Insert(_)));
+        let place = self.path[..existing].iter().try_fold(whole, |value, step| match step {
+            Step::Field(name) => value.get(name),
+            Step::Index(index) => value.get(index),
+        });
+        place.is_some_and(|place| match self.write {
+            Write::Push(_) => place.is_array(),
+            Write::Insert(_) => place.is_object(),
+            Write::Set(_) | Write::Remove => true,
+        })
+    }
+}
+
 pub(crate) enum Write {
     Set(Value),
     Insert(Value),

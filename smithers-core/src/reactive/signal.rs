@@ -30,41 +30,22 @@ pub struct Signal<T> {
     value: PhantomData<fn() -> T>,
 }
 
-/// A signal whose fields, items and entries are tracked separately. See [`create_store`].
+/// A signal whose fields, items and entries are tracked separately. See
+/// [`create_store`](crate::create_store).
 pub type Store<T> = Signal<T>;
 
-/// Creates a signal in memory. It is disposed with the component that creates it.
+/// Creates a signal or a store for a value that cannot be serialised, such as a connection.
 ///
-/// An execution that has changed one cannot resume exactly: prefer
-/// [`create_persisted`](crate::create_persisted) for anything that steers a workflow.
-#[track_caller]
-pub fn create_signal<T: SignalValue>(value: T) -> Signal<T> {
-    Signal::typed(Handle::new(Arc::new(value), None))
-}
-
-/// Creates a store in memory: a signal whose parts are signals too.
-///
-/// `#[derive(Store)]` adds a method for each field. Vectors have [`at`](Signal::at) and
-/// [`push`](Signal::push), and maps have [`key`](Signal::key) and [`insert`](Signal::insert).
+/// It is not recorded, so a resume is refused if one that is still alive has changed.
 ///
 /// ```
-/// # extern crate smithers_core as smithers;
 /// # use smithers_core::*;
-/// #[derive(Clone, Default, PartialEq, Store)]
-/// struct Progress {
-///     phase: String,
-///     findings: Vec<String>,
-/// }
-///
-/// # fn main() {
-/// let progress = create_store(Progress::default());
-/// progress.findings().push("a flaky test".into());
-/// assert_eq!(progress.findings().len(), 1);
-/// # }
+/// let last_seen = create_transient(std::time::Instant::now());
+/// last_seen.set(std::time::Instant::now());
 /// ```
 #[track_caller]
-pub fn create_store<T: SignalValue>(value: T) -> Store<T> {
-    create_signal(value)
+pub fn create_transient<T: SignalValue>(value: T) -> Signal<T> {
+    Signal::typed(Handle::new(Arc::new(value), None))
 }
 
 impl<T: SignalValue> Signal<T> {

@@ -81,7 +81,7 @@ impl Transaction {
         Arc::new(Self { id, past, drafts: Mutex::default(), on_mount: Mutex::default() })
     }
 
-    pub(super) fn id(&self) -> u64 {
+    pub fn id(&self) -> u64 {
         self.id
     }
 

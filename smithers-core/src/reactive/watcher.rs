@@ -1,8 +1,11 @@
 //! How the scheduler learns that a condition is worth reading again.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::task::Waker;
 
 use super::graph::{self, Kind, Node, NodeId, Source, graph};
+use super::route::{Route, Step};
 use super::{ambient, memo};
 
 /// The signals and memos that some code read.
@@ -23,6 +26,13 @@ impl Reads {
         self.0.extend(&more.0);
     }
 
+    /// Counts these as read by the code that is being tracked around the caller, if any is.
+    pub fn pass_on(&self) {
+        for source in &self.0 {
+            ambient::note_read(*source);
+        }
+    }
+
     /// Counts the values as they are now as the ones that were read.
     pub fn catch_up(&mut self) {
         for source in &mut self.0 {
@@ -33,6 +43,54 @@ impl Reads {
 
     pub fn changed(&self) -> bool {
         graph::any_changed(&self.0)
+    }
+
+    /// Each signal that was read, directly or through memos, with its value now: `phase = "test"`.
+    pub fn describe(&self) -> Vec<String> {
+        let mut pending: Vec<NodeId> = self.0.iter().rev().map(|source| source.id).collect();
+        let mut seen = HashSet::new();
+        let mut descriptions = Vec::new();
+        while let Some(id) = pending.pop() {
+            if !seen.insert(id) {
+                continue;
+            }
+            let route = match graph().nodes.get(id) {
+                Some(Node { kind: Kind::Place(place), .. }) => Arc::clone(&place.route),
+                Some(memo) => {
+                    pending.extend(memo.sources.iter().rev().map(|source| source.id));
+                    continue;
+                }
+                None => continue,
+            };
+            let description = describe(route);
+            if !descriptions.contains(&description) {
+                descriptions.push(description);
+            }
+        }
+        descriptions
+    }
+}
+
+fn describe(mut route: Arc<Route>) -> String {
+    // A part whose place in the JSON is unknown is shown by what holds it.
+    while let (None, Some((parent, _))) = (&route.mirror, &route.parent) {
+        route = Arc::clone(parent);
+    }
+    let cell = graph().cell(route.cell).map(|cell| (cell.backing.clone(), Arc::clone(&cell.value)));
+    let (Some(mirror), Some((Some(backing), whole))) = (&route.mirror, cell) else {
+        return format!("the signal created at {}", route.created);
+    };
+    let mut name = backing.name();
+    for step in &mirror.path {
+        match step {
+            Step::Field(field) => name += &format!(".{field}"),
+            Step::Index(index) => name += &format!("[{index}]"),
+        }
+    }
+    match route.follow(&*whole).map(|value| (mirror.encode)(value)) {
+        Some(Ok(value)) => format!("{name} = {value}"),
+        Some(Err(_)) => name,
+        None => format!("{name} is absent"),
     }
 }
 

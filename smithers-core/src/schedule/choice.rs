@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use futures_util::future::ready;
-use smithers_db::Seq;
+use smithers_db::{Ending, NodeKind, Seq};
 
+use super::choice_edit::{ChoiceEdit, RecordedArm, save_outline};
 use super::element::advance;
 use super::group::Reader;
-use super::{Gate, Node, Opening, read};
+use super::{ChoiceShape, Gate, Node, Opening, Place, read};
+use crate::durable::{Record, notice_edit};
 use crate::reactive::{Reads, Watcher};
 use crate::{Halt, Running};
 
 pub(super) struct Arms<'a> {
-    /// A hash of each arm's condition or pattern.
-    pub heads: &'static [u64],
+    pub shape: &'static ChoiceShape,
     /// Whether it is an `if` with no `else`.
     pub optional: bool,
     pub read: Box<dyn Fn(Gate) -> Running<'a> + Send + 'a>,
@@ -41,30 +42,17 @@ impl<'a> Arms<'a> {
         forced: Option<usize>,
     ) -> (Result<Option<Chosen<'a>>, Halt>, Reads) {
         let gate = Gate::default();
+        gate.signs().arms = self.shape.arms;
         gate.signs().forced = forced;
         let (arm, reads) = read(past, || advance((self.read)(gate.clone())));
         let found = gate.signs().found;
         (arm.map(|arm| found.zip(arm)), reads)
     }
-
-    fn describe(&self, arm: usize) -> String {
-        format!("{arm}/{}/{}", self.heads.len(), self.heads[arm])
-    }
-
-    /// The arm that [`describe`](Self::describe) meant, even if arms have been edited since.
-    fn recognise(&self, description: &str) -> Option<usize> {
-        let mut numbers = description.split('/').map(|number| number.parse::<u64>().ok());
-        let (arm, count, head) = (numbers.next()?? as usize, numbers.next()??, numbers.next()??);
-        if self.heads.get(arm) == Some(&head) {
-            return Some(arm);
-        }
-        let moved = self.heads.iter().position(|&other| other == head);
-        moved.or((count == self.heads.len() as u64).then_some(arm))
-    }
 }
 
 impl<'a> Choice<'a> {
-    pub fn new(arms: Arms<'a>) -> Self {
+    pub fn new(arms: Arms<'a>, place: Place, node: &Node) -> Self {
+        save_outline(&node.session, place, arms.shape);
         Self { arms, reading: None }
     }
 
@@ -87,16 +75,79 @@ impl<'a> Choice<'a> {
     pub fn start(self, parent: &Arc<Node>, opening: Opening) -> Option<Running<'a>> {
         let Reading { chosen, cursor, reads, .. } = self.reading?;
         let (arm, body) = chosen?;
-        let detail = Some(self.arms.describe(arm).into());
+        let detail = Some(RecordedArm::of(self.arms.shape, arm).to_string().into());
         let node = parent.open_child(Opening { detail, cursor: Some(cursor), ..opening });
         node.state().watched = reads;
         Some(node.drive(body))
     }
 
+    /// Fits the record of an edited region to its source. `None` if the region starts anew.
+    pub fn follow_edit(
+        &mut self,
+        parent: &Arc<Node>,
+        place: Place,
+        mut record: Record,
+    ) -> Result<Option<Record>, Halt> {
+        let has_failed = record.row.end.as_ref().is_some_and(|end| end.ending == Ending::Failed);
+        let edit = ChoiceEdit::new(parent, &record, self.arms.shape)?;
+        let Some(edit) = edit.filter(|_| !has_failed) else {
+            notice_edit(parent, &record);
+            return Ok(Some(record));
+        };
+
+        let cursor = record.row.cursor;
+        let mut reading = None;
+        let mut picked = edit.recorded.map(|arm| arm.index);
+        if edit.changes_conditions() {
+            let (chosen, reads) = self.arms.choose(Some(cursor), None);
+            let chosen = chosen?;
+            picked = chosen.as_ref().map(|(arm, _)| *arm);
+            reading = picked.map(|_| Reading { chosen, cursor, reads, watcher: None });
+        }
+
+        let goes_on = match picked {
+            Some(arm) => edit.holds_started_steps(arm, &record)?,
+            None => record.row.kind == NodeKind::Skipped,
+        };
+        if goes_on {
+            if let Some(arm) = picked {
+                record.row.detail = Some(RecordedArm::of(self.arms.shape, arm).to_string().into());
+                notice_edit(parent, &record);
+            }
+            return Ok(Some(record));
+        }
+
+        let path = parent.path_to(&record.row.label);
+        let location = place.location();
+        if !edit.changes_conditions() {
+            let problem = format!(
+                "the arm that `{path}` at {location} took no longer has a step that had started \
+                 (a `name` identifies one that was only changed)"
+            );
+            return Err(parent.refuse(&problem, &path));
+        }
+        if record.has_results() {
+            let problem = format!(
+                "the condition of `{path}` at {location} was edited, and does not lead to the steps \
+                 that have already run there"
+            );
+            return Err(parent.refuse(&problem, &path));
+        }
+        let now = if picked.is_some() { "takes another arm" } else { "takes no arm" };
+        let text = format!(
+            "the condition of `{path}` was edited, and now {now}; nothing there had finished"
+        );
+        parent.notice(text, true);
+        record.discard(&parent.session);
+        self.reading = reading;
+        Ok(None)
+    }
+
     /// Enters the recorded arm again, with what it bound then.
     pub fn resume(self, parent: &Arc<Node>, opening: Opening) -> Running<'a> {
         let node = parent.open_child(opening);
-        let recorded = node.state().detail.as_ref().and_then(|arm| self.arms.recognise(arm));
+        let recorded =
+            node.state().detail.as_deref().and_then(RecordedArm::parse).map(|it| it.index);
         let is_recorded = |chosen: &Chosen<'a>| Some(chosen.0) == recorded;
 
         // A loop inside the arm needs to know what the condition reads, whatever it says today.

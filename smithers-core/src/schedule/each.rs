@@ -8,13 +8,15 @@ use futures_util::future::ready;
 use serde_json::Value;
 use smithers_db::{NodeKind, Seq};
 
+use super::each_resume::PastListings;
 use super::group::Reader;
 use super::pass::Lender;
+use super::repeats::{self, Repeats};
 use super::running::Woken;
 use super::{Gate, List, Node, Opening, Order, Pass, read};
 use crate::durable::Record;
 use crate::reactive::{Reads, Watcher};
-use crate::{Halt, Running};
+use crate::{Halt, Running, facts};
 
 pub(super) struct Items<'a> {
     /// Whether an item counts as unstarted until one of its regions has work.
@@ -30,6 +32,7 @@ pub(super) struct Each<'a> {
     /// Each started key, with how many started before it.
     started: HashMap<Arc<str>, usize>,
     values: Vec<Value>,
+    repeats: Repeats,
     given_up: bool,
 }
 
@@ -49,16 +52,9 @@ struct Listing<'a> {
 }
 
 impl<'a> Items<'a> {
-    fn list(&self, past: Option<Seq>) -> Result<(Lender<'a>, Reads), Halt> {
-        let (lender, reads) = read(past, || Lender::new(&self.read));
-        let lender = lender?;
-        let mut seen = HashSet::with_capacity(lender.keys.len());
-        match lender.keys.iter().find(|key| !seen.insert(&***key)) {
-            Some(key) => Err(Halt::fail(format!(
-                "two items have the key `{key}`; remove one, or tell them apart with `key`"
-            ))),
-            None => Ok((lender, reads)),
-        }
+    pub fn list(&self, node: &Node, past: Option<Seq>) -> Result<(Lender<'a>, Reads), Halt> {
+        let (lender, reads) = read(past, || Lender::new(&self.read, node.session.is_resumable));
+        Ok((lender?, reads))
     }
 
     /// Regions that are read together pass that on to the items that are made of regions.
@@ -72,26 +68,51 @@ impl<'a> Items<'a> {
 
 impl<'a> Each<'a> {
     pub fn new(items: Items<'a>) -> Self {
-        let (node, listing, started, values, given_up) = Default::default();
-        Self { items, node, listing, started, values, given_up }
+        Self {
+            items,
+            node: None,
+            listing: None,
+            started: HashMap::new(),
+            values: Vec::new(),
+            repeats: Repeats::default(),
+            given_up: false,
+        }
     }
 
     pub fn give_up(&mut self) {
         (self.listing, self.given_up) = (None, true);
     }
 
-    fn read(&self, parent: &Node, reader: &Reader) -> Result<Listing<'a>, Halt> {
+    fn read(&mut self, parent: &Node, reader: &Reader) -> Result<Listing<'a>, Halt> {
         // A region that is read once gives a resume the keys that it had then.
         let first_read = self.node.as_ref().filter(|_| !reader.reacts()).map(|node| node.cursor);
         let past = first_read.or(reader.past());
         let cursor = past.unwrap_or_else(|| parent.session.now());
-        let (lender, reads) = self.items.list(past)?;
+        let (mut lender, reads) = self.items.list(parent, past)?;
+        self.make_distinct(&mut lender)?;
         if let Some(node) = &self.node {
             node.state().watched = reads.clone();
+            save_repeats(node, &self.repeats);
         }
         let watcher = reader.reacts().then(|| Watcher::new(&reads, &reader.waker));
         let (next, parked, promising, woken) = Default::default();
         Ok(Listing { lender, cursor, reads, watcher, next, parked, promising, woken })
+    }
+
+    /// Numbers the items that are their own key and occur twice. An explicit key must be unique.
+    fn make_distinct(&mut self, lender: &mut Lender<'a>) -> Result<(), Halt> {
+        let mut seen = HashSet::with_capacity(lender.keys.len());
+        let repeated = lender.keys.iter().find(|key| !seen.insert(&***key));
+        if let Some(key) = repeated.filter(|_| !lender.has_own_keys()) {
+            return Err(Halt::fail(format!(
+                "two items have the key `{key}`; remove one, or give `key` something that tells \
+                 them apart"
+            )));
+        }
+        if repeated.is_some() || !self.repeats.is_empty() {
+            self.repeats.number(&mut lender.keys);
+        }
+        Ok(())
     }
 
     pub fn has_work(&mut self, parent: &Node, reader: &Reader) -> Result<bool, Halt> {
@@ -142,10 +163,13 @@ impl<'a> Each<'a> {
         let node = self.node.get_or_insert_with(|| {
             let node = parent.open_child(Opening { cursor, ..opening() });
             node.state().watched = listing.reads.clone();
+            save_repeats(&node, &self.repeats);
             node
         });
         let key = Arc::clone(&listing.lender.keys[index]);
-        let item = node.open_child(Opening { cursor, ..item_opening(node, &key, None) });
+        let fingerprint = listing.lender.fingerprint(index);
+        let item =
+            node.open_child(Opening { cursor, fingerprint, ..item_opening(node, &key, None) });
         Some((self.count_started(key), item.drive(body)))
     }
 
@@ -162,35 +186,29 @@ impl<'a> Each<'a> {
         parent: &Arc<Node>,
         opening: Opening,
         reader: &Reader,
-    ) -> Vec<(usize, Running<'a>)> {
+    ) -> Result<Vec<(usize, Running<'a>)>, Halt> {
         let node = Arc::clone(self.node.insert(parent.open_child(opening)));
-        let mut passes = HashMap::new();
-        let records = node.take_records(|row| row.kind == NodeKind::Item);
-        let resume = |record: Record| {
+        self.repeats = node.recall(facts::REPEATS)?.unwrap_or_default();
+        let mut records = node.take_records(|row| row.kind == NodeKind::Item);
+        let mut listings = PastListings::new(&self.items, &node);
+        for record in &mut records {
+            listings.check_value(record)?;
+        }
+
+        let mut items = Vec::new();
+        for record in records {
             let key = record.row.detail.clone().unwrap_or_default();
-            let number = self.count_started(Arc::clone(&key));
-            if let Some(result) = record.result(&node, node.wanted) {
-                return (number, Box::pin(ready(result)) as Running<'a>);
-            }
-            let item = node.open_child(item_opening(&node, &key, Some(record)));
-            let pass = passes.entry(item.cursor).or_insert_with(|| {
-                let (lender, reads) = self.items.list(Some(item.cursor)).ok()?;
-                node.state().watched = reads;
-                let indices: HashMap<_, _> = lender.keys.iter().cloned().zip(0..).collect();
-                Some((lender, indices))
-            });
-            let list = List::new(self.items.order(reader.order));
-            match pass.as_ref().and_then(|(lender, indices)| Some((lender, *indices.get(&key)?))) {
-                Some((lender, index)) => (number, item.drive(lender.item(index, list))),
+            let item: Running<'a> = match record.result(&node, node.wanted) {
+                Some(result) => Box::pin(ready(result)),
                 None => {
-                    let location = node.location().unwrap_or_default();
-                    let problem =
-                        format!("the `for` at {location} no longer has the started item `{key}`");
-                    (number, Box::pin(ready(Err(node.refuse(&problem, &item.path())))))
+                    let body =
+                        listings.mount(&record, List::new(self.items.order(reader.order)))?;
+                    node.open_child(item_opening(&node, &key, Some(record))).drive(body)
                 }
-            }
-        };
-        records.into_iter().map(resume).collect()
+            };
+            items.push((key, item));
+        }
+        Ok(items.into_iter().map(|(key, item)| (self.count_started(key), item)).collect())
     }
 
     pub fn set_value(&mut self, number: usize, value: Value) {
@@ -228,8 +246,19 @@ impl<'a> Each<'a> {
 }
 
 fn item_opening(region: &Node, key: &Arc<str>, record: Option<Record>) -> Opening {
-    let opening = Opening::new(NodeKind::Item, ["[", key, "]"].concat(), record);
-    Opening { detail: Some(Arc::clone(key)), wanted: region.wanted, ..opening }
+    let label = match repeats::split(key) {
+        (own, Some(number)) => format!("[{own}]~{number}"),
+        (own, None) => ["[", own, "]"].concat(),
+    };
+    let fingerprint = record.as_ref().map_or(0, |record| record.row.shape);
+    let opening = Opening::new(NodeKind::Item, label, record);
+    Opening { detail: Some(Arc::clone(key)), wanted: region.wanted, fingerprint, ..opening }
+}
+
+fn save_repeats(region: &Node, repeats: &Repeats) {
+    if !repeats.is_empty() {
+        region.remember(facts::REPEATS, repeats);
+    }
 }
 
 impl Listing<'_> {

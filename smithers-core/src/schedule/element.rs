@@ -11,7 +11,7 @@ use super::choice::Arms;
 use super::each::Items;
 use super::mount::{About, mount};
 use super::shape::Place;
-use super::{Gate, Node, Opening, Pass, read};
+use super::{ChoiceShape, Gate, Node, Opening, Pass, read};
 use crate::{Halt, Running};
 
 type Later<'a, T> = Box<dyn FnOnce() -> Result<T, Halt> + Send + 'a>;
@@ -65,11 +65,11 @@ impl<'a> Child<'a> {
 
     pub fn choice(
         position: u32,
-        heads: &'static [u64],
+        shape: &'static ChoiceShape,
         optional: bool,
         read: Box<dyn Fn(Gate) -> Running<'a> + Send + 'a>,
     ) -> Self {
-        Self { position, work: Work::Choice(Arms { heads, optional, read }) }
+        Self { position, work: Work::Choice(Arms { shape, optional, read }) }
     }
 
     pub fn each(

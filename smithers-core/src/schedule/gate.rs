@@ -10,13 +10,15 @@ use std::task::Poll;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{List, Order};
+use super::{ArmShape, List, Order};
 
 #[derive(Clone, Default)]
 pub struct Gate(Arc<Mutex<Signs>>);
 
 #[derive(Default)]
 pub(crate) struct Signs {
+    /// The arms of an `if` or a `match`.
+    pub arms: &'static [ArmShape],
     /// The arm to take without reading the condition.
     pub forced: Option<usize>,
     /// The arm, or the region, that has work.
@@ -35,7 +37,8 @@ impl Gate {
     pub async fn enter(self, arm: usize) -> List {
         self.signs().found = Some(arm);
         pause().await;
-        List::new(Order::Reactive)
+        let body = self.signs().arms[arm].body;
+        List::new(Order::Reactive).of(body)
     }
 
     pub(crate) fn signs(&self) -> parking_lot::MutexGuard<'_, Signs> {

@@ -1,6 +1,6 @@
 //! Scheduling neighbours: regions written next to each other, or all the children of a `<Parallel>`.
 
-use std::future::poll_fn;
+use std::future::{poll_fn, ready};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -73,12 +73,15 @@ impl<'a> Group<'a> {
         shape: &'static Shape,
         children: impl Iterator<Item = Child<'a>>,
     ) -> Self {
+        let node = Node::current();
         let members = children.map(|Child { position, work }| Member {
             place: Place { shape, position },
             wanted: false,
             state: match work {
                 Work::Single(single) => State::Single(single),
-                Work::Choice(arms) => State::Choice(Choice::new(arms)),
+                Work::Choice(arms) => {
+                    State::Choice(Choice::new(arms, Place { shape, position }, &node))
+                }
                 Work::Each(items) => State::Each(Box::new(Each::new(items))),
             },
         });
@@ -142,7 +145,18 @@ impl<'a> Group<'a> {
                 }
                 continue;
             }
-            let Some(record) = node.take_record(place.position) else { continue };
+            let Some(mut record) = node.take_record(place.position) else { continue };
+            if let (State::Choice(choice), Some(_)) = (&mut *state, record.edited_from) {
+                match choice.follow_edit(node, place, record) {
+                    Ok(Some(kept)) => record = kept,
+                    Ok(None) => continue,
+                    Err(halt) => {
+                        *state = State::Started { optional: false, value: Value::Null };
+                        self.halt(halt);
+                        continue;
+                    }
+                }
+            }
             if record.row.kind == NodeKind::Skipped {
                 *state = State::Started { optional: false, value: state.idle_value() };
                 continue;
@@ -160,7 +174,7 @@ impl<'a> Group<'a> {
                 State::Each(mut each) => {
                     let open = each.resume(node, opening, &self.reader);
                     *state = State::Each(each);
-                    open
+                    open.unwrap_or_else(|halt| vec![(0, Box::pin(ready(Err(halt))))])
                 }
                 State::Single(_) | State::Started { .. } => Vec::new(),
             };

@@ -274,8 +274,11 @@ impl Owner for Node {
     }
 
     fn holds_changed_signal(self: Arc<Self>, created: Created) {
-        durable::distrust(&self, || {
-            format!("the in-memory signal created at {created} had changed")
-        });
+        // A step or a statement that is cut short runs again from its start, and makes its own anew.
+        if !matches!(self.kind(), NodeKind::Step | NodeKind::Statement) {
+            durable::distrust(&self, || {
+                format!("the signal created at {created} had changed, and is not recorded")
+            });
+        }
     }
 }

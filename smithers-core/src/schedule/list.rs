@@ -107,7 +107,7 @@ async fn run(
     // Only now is this the list's own node, if it was gated.
     let node = Node::current();
     if own_shape.is_some() {
-        node.open_list(shape)?;
+        node.open_list(shape, !matches!(order, Order::Parallel { .. }))?;
     }
     let gives = if bound || node.wanted { gives } else { Gives::Nothing };
     if let Some(group) = admitted {

@@ -8,7 +8,9 @@
 #![allow(missing_docs)]
 
 mod choice;
+mod choice_edit;
 mod each;
+mod each_resume;
 mod element;
 mod gate;
 mod group;
@@ -18,18 +20,22 @@ mod mount;
 mod node;
 mod pass;
 mod path;
+mod repeats;
 mod running;
 mod shape;
 
 pub use element::{Child, lend};
 pub use gate::Gate;
 pub use list::{Gives, List};
-pub use mount::{About, component};
-pub use pass::{Own, Pass};
+pub use mount::{About, begin_let, component};
+pub use pass::{Own, OwnKey, Pass, own_key};
 pub use path::names_step;
-pub use shape::{Shape, Slot};
+pub use shape::{ArmShape, ChoiceShape, Shape, Slot};
 
+pub(crate) use choice_edit::ChoiceOutline;
 pub(crate) use gate::pause;
 pub(crate) use lifecycle::{Hold, catching, read};
 pub(crate) use list::Order;
 pub(crate) use node::{Node, Opening};
+pub(crate) use repeats::Repeats;
+pub(crate) use shape::Place;

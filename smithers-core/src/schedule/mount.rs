@@ -23,6 +23,13 @@ pub fn component<'a, T>(about: About, body: Body<'a>) -> Flow<'a, T> {
     Flow::from_running(mount(about, body))
 }
 
+/// Says which `let` of a body is about to run, as its signals are known by that.
+pub fn begin_let(variables: &'static str) {
+    if let Some(node) = Node::mounting() {
+        node.state().signals.variables = variables;
+    }
+}
+
 pub(super) fn mount<'a>(about: About, body: Body<'a>) -> Running<'a> {
     Box::pin(async move {
         let node = Node::current();
@@ -73,7 +80,10 @@ impl Node {
         });
         let tree = self.interrupter().or(polled).await??;
         crate::reactive::catch(|| writes.end_body())??;
-        if again { writes.commit_in_memory() } else { writes.commit() }?;
+        // A body that has run before wrote the same then, so its writes to storage are dropped.
+        self.finish_signals(|| {
+            Ok(if again { writes.commit_in_memory() } else { writes.commit() }?)
+        })?;
         Ok(tree)
     }
 }

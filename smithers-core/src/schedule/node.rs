@@ -13,8 +13,7 @@ use tracing::Span;
 use super::Shape;
 use super::lifecycle::Holds;
 use super::shape::Place;
-use crate::durable::{Fact, Facts, Record, Session};
-use crate::interrupt::Interruption;
+use crate::durable::{Fact, Facts, NodeSignals, Record, Session};
 use crate::reactive::{self, Reads, Scope};
 use crate::secrets::RunSecrets;
 use crate::{Event, Halt, Interrupter};
@@ -39,6 +38,8 @@ pub(crate) struct Node {
     /// A `<Phase>`, `<Sequence>` or fragment: no part of the journal, or of anything's identity.
     pub(super) transparent: bool,
     pub(super) place: Option<Place>,
+    /// Of an item's value, or 0.
+    fingerprint: i64,
     pub(super) span: Span,
     started_at: Millis,
     state: Mutex<State>,
@@ -63,6 +64,7 @@ pub(crate) struct State {
     pub winding_down: bool,
     /// What a region's condition read.
     pub watched: Reads,
+    pub signals: NodeSignals,
     pub(super) holds: Holds,
     pub(super) end: Option<NodeEnd>,
     /// Whether the next commit already includes it.
@@ -91,13 +93,25 @@ pub(crate) struct Opening {
     pub record: Option<Record>,
     pub(super) place: Option<Place>,
     pub(super) transparent: bool,
+    pub(super) fingerprint: i64,
 }
 
 impl Opening {
     pub fn new(kind: NodeKind, label: impl Into<Arc<str>>, record: Option<Record>) -> Self {
         let (detail, cursor, iteration, place) = Default::default();
         let (label, wanted, transparent) = (label.into(), false, false);
-        Self { kind, label, detail, wanted, cursor, iteration, record, place, transparent }
+        Self {
+            kind,
+            label,
+            detail,
+            wanted,
+            cursor,
+            iteration,
+            record,
+            place,
+            transparent,
+            fingerprint: 0,
+        }
     }
 
     pub(super) fn at(place: Place, kind: NodeKind, record: Option<Record>) -> Self {
@@ -109,6 +123,14 @@ impl Node {
     pub fn try_current() -> Option<Arc<Node>> {
         let mut owners = std::iter::successors(reactive::owner(), |owner| owner.parent());
         owners.find_map(|owner| (owner as Arc<dyn Any + Send + Sync>).downcast().ok())
+    }
+
+    /// The node whose body is running, unless an effect in it is.
+    pub fn mounting() -> Option<Arc<Node>> {
+        let owner: Arc<dyn Any + Send + Sync> = reactive::owner()?;
+        let node: Arc<Node> = owner.downcast().ok()?;
+        let is_mounting = node.state().mounting;
+        is_mounting.then_some(node)
     }
 
     /// For the scheduler's own futures, which only a node ever polls.
@@ -132,13 +154,14 @@ impl Node {
 
     pub fn open(session: &Arc<Session>, parent: Option<&Arc<Node>>, opening: Opening) -> Arc<Node> {
         let Opening { kind, label, transparent, place, .. } = opening;
+        let is_edited = opening.record.as_ref().is_some_and(|record| record.edited_from.is_some());
         let (row, recalled) = opening.record.map(Recalled::split).unzip();
         let id = match (&row, parent) {
             (Some(row), _) => row.id,
             (None, Some(parent)) if transparent => parent.id,
             (None, _) => session.tick(),
         };
-        let stored_label = row.as_ref().map(|row| Arc::clone(&row.label));
+        let stored_label = row.as_ref().filter(|_| !is_edited).map(|row| Arc::clone(&row.label));
         let parent_span = parent.map_or_else(Span::current, |parent| parent.span.clone());
         let node = Arc::new(Node {
             session: Arc::clone(session),
@@ -153,6 +176,7 @@ impl Node {
             depth: parent.map_or(0, |parent| parent.depth + 1),
             transparent,
             place,
+            fingerprint: opening.fingerprint,
             span: tracing::info_span!(parent: parent_span, "node", id, ?kind, label = &*label),
             started_at: row.as_ref().map_or_else(now, |row| row.started_at),
             state: Mutex::new(State {
@@ -167,6 +191,7 @@ impl Node {
                 syncs_end: false,
                 winding_down: false,
                 watched: Reads::default(),
+                signals: NodeSignals::default(),
                 holds: Holds::default(),
                 end: None,
                 queued: false,
@@ -176,7 +201,7 @@ impl Node {
         if node.state().worked {
             node.mark_worked();
         }
-        // Flags are checked against stored paths, so those must follow an edit.
+        // The row follows an edit: flags are checked against its path, and later edits against its source.
         if stored_label.is_none_or(|stored| stored != node.label_with_phases()) {
             node.save();
         }
@@ -233,10 +258,11 @@ impl Node {
             parent: self.lineage().nth(1).map_or(TOP, |parent| parent.id),
             kind: state.kind,
             label,
-            shape: self.place.map_or(0, |place| place.shape.hash),
+            shape: self.place.map_or(self.fingerprint, |place| place.shape.hash),
             position: position.unwrap_or(self.iteration),
             cursor: self.cursor,
             detail: state.detail.clone(),
+            variables: self.place.and_then(Place::variables),
             reopened: self.reopened,
             started_at: self.started_at,
             end: state.end.take(),
@@ -269,15 +295,13 @@ impl Node {
         };
         recalled.map_err(|error| {
             let path = self.path();
-            let text = match path.as_str() {
-                "" => format!("cannot resume: {error}. Resume with the build that stored it"),
+            self.session.refuse(&match path.as_str() {
+                "" => format!("{error}. Resume with the build that stored it"),
                 _ => format!(
-                    "cannot resume `{path}`: {error}. Resume with the build that stored it, go on \
-                     from before it with `--from '{path}'`"
+                    "in `{path}`, {error}. Resume with the build that stored it, go on from before \
+                     it with `--from '{path}'`"
                 ),
-            };
-            self.interrupter()
-                .raise(Interruption::Refused(text + ", or start again with `--fresh`"))
+            })
         })
     }
 
@@ -300,11 +324,15 @@ impl Node {
     }
 
     /// Matches the recorded children to the list that is about to run here.
-    pub(super) fn open_list(self: &Arc<Self>, shape: &'static Shape) -> Result<(), Halt> {
+    pub(super) fn open_list(
+        self: &Arc<Self>,
+        shape: &'static Shape,
+        is_ordered: bool,
+    ) -> Result<(), Halt> {
         self.session.save_shape(shape);
         let records = self.take_records(|row| row.shape != 0);
         if !records.is_empty() {
-            let placed = self.session.place(self, records, shape)?;
+            let placed = self.session.place(self, records, shape, is_ordered)?;
             self.state().recalled.get_or_insert_default().placed = placed;
         }
         Ok(())
@@ -326,10 +354,9 @@ impl Node {
 
     /// Stops the run because the journal does not fit the workflow.
     pub fn refuse(self: &Arc<Self>, problem: &str, step: &str) -> Halt {
-        self.interrupter().raise(Interruption::Refused(format!(
-            "cannot resume: {problem}. Undo the edit, go on from before it with `--from '{step}'`, \
-             or start again with `--fresh`"
-        )))
+        self.session.refuse(&format!(
+            "{problem}. Undo the edit, go on from before it with `--from '{step}'`"
+        ))
     }
 }
 

@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::List;
 use super::element::advance;
 use super::lifecycle::poll_catching;
-use crate::{Halt, Running};
+use crate::{Halt, Key, Running, reactive};
 
 /// More than any real `for` has, and few enough to refuse an endless one before memory runs out.
 const MAX_ITEMS: usize = 1_000_000;
@@ -36,28 +36,115 @@ pub struct Pass(Arc<Mutex<Exchange>>);
 #[derive(Default)]
 struct Exchange {
     keys: Vec<Arc<str>>,
+    has_own_keys: bool,
+    /// Whether to take each item's fingerprint before it is mounted.
+    wants_fingerprints: bool,
+    fingerprints: HashMap<usize, i64>,
+    /// The index of the item that was last made from its key.
+    rebuilt: Option<usize>,
     request: Option<Request>,
     result: Option<Result<Value, Halt>>,
 }
 
 enum Request {
     Mount(usize, List),
+    Fingerprint(usize),
+    Rebuild(String),
     Poll(usize),
     Drop(usize),
     /// No more items will start.
     Retire,
 }
 
-type Mount<'b> = Box<dyn FnMut(usize, List) -> Option<Running<'b>> + Send + 'b>;
+/// How an item that is its own key becomes that key, and comes back from it.
+pub struct OwnKey<I> {
+    key: fn(&I) -> String,
+    rebuild: fn(&str) -> Option<Box<I>>,
+}
+
+pub fn own_key<I: Key>() -> OwnKey<I> {
+    OwnKey { key: I::key, rebuild: I::from_key }
+}
+
+/// The items that have not been mounted, without their type.
+trait Unmounted<'b>: Send {
+    fn mount(&mut self, index: usize, list: List) -> Option<Running<'b>>;
+    /// `None` if there is no need of one, or the item is gone.
+    fn fingerprint(&self, index: usize) -> Option<i64>;
+    fn rebuild(&mut self, key: &str) -> Option<usize>;
+}
+
+enum Identity<I> {
+    Own(OwnKey<I>),
+    Keyed { fingerprint: fn(&I) -> i64 },
+}
+
+struct Listed<I, Body> {
+    items: Vec<Option<I>>,
+    identity: Identity<I>,
+    body: Body,
+}
+
+impl<'b, I: Send, Body: Fn(Own<I>, List) -> Running<'b> + Send> Unmounted<'b> for Listed<I, Body> {
+    fn mount(&mut self, index: usize, list: List) -> Option<Running<'b>> {
+        Some((self.body)(Own(self.items[index].take()?), list))
+    }
+
+    fn fingerprint(&self, index: usize) -> Option<i64> {
+        let Identity::Keyed { fingerprint } = self.identity else { return None };
+        let item = self.items[index].as_ref()?;
+        Some(unless_it_reads_signals(&|| fingerprint(item)))
+    }
+
+    fn rebuild(&mut self, key: &str) -> Option<usize> {
+        let Identity::Own(own) = &self.identity else { return None };
+        self.items.push(Some(*(own.rebuild)(key)?));
+        Some(self.items.len() - 1)
+    }
+}
+
+/// An item that holds a signal shows that signal's value, which is free to change.
+fn unless_it_reads_signals(fingerprint: &dyn Fn() -> i64) -> i64 {
+    match reactive::track(|| reactive::catch(fingerprint)) {
+        (Ok(fingerprint), reads) if reads.is_empty() => fingerprint,
+        _ => 0,
+    }
+}
 
 impl Pass {
+    /// For items that are their own key.
     pub fn serve<'b, I: Send + 'b>(
         self,
         iterable: impl IntoIterator<Item = I>,
-        key: impl Fn(&I) -> Result<String, Halt>,
+        own: OwnKey<I>,
         body: impl Fn(Own<I>, List) -> Running<'b> + Send + 'b,
     ) -> Result<Running<'b>, Halt> {
-        let (mut keys, mut items) = (Vec::new(), Vec::new());
+        let items = self.list(iterable, |item| Ok((own.key)(item)))?;
+        self.0.lock().has_own_keys = true;
+        Ok(self.answer(Box::new(Listed { items, identity: Identity::Own(own), body })))
+    }
+
+    /// For `for … key …`.
+    pub fn serve_keyed<'b, I: Send + 'b>(
+        self,
+        iterable: impl IntoIterator<Item = I>,
+        key: impl Fn(&I) -> Result<String, Halt>,
+        fingerprint: fn(&I) -> i64,
+        body: impl Fn(Own<I>, List) -> Running<'b> + Send + 'b,
+    ) -> Result<Running<'b>, Halt> {
+        let items = self.list(iterable, key)?;
+        let identity = Identity::Keyed { fingerprint };
+        Ok(self.answer(Box::new(Listed { items, identity, body })))
+    }
+
+    /// Hands the keys to the scheduler, and gives the items.
+    fn list<I>(
+        &self,
+        iterable: impl IntoIterator<Item = I>,
+        key: impl Fn(&I) -> Result<String, Halt>,
+    ) -> Result<Vec<Option<I>>, Halt> {
+        let mut keys = Vec::new();
+        let mut items = Vec::new();
         let mut iterable = iterable.into_iter();
         while let Some(item) = iterable.next() {
             if items.len().saturating_add(iterable.size_hint().0) >= MAX_ITEMS {
@@ -70,19 +157,38 @@ impl Pass {
             items.push(Some(item));
         }
         self.0.lock().keys = keys;
-        let mount = move |index: usize, list| Some(body(Own(items[index].take()?), list));
-        Ok(self.answer(Box::new(mount)))
+        Ok(items)
     }
 
-    fn answer<'b>(self, mount: Mount<'b>) -> Running<'b> {
-        let mut mount = Some(mount);
+    fn take_fingerprint(&self, unmounted: &dyn Unmounted<'_>, index: usize) {
+        let exchange = self.0.lock();
+        let is_wanted = exchange.wants_fingerprints && !exchange.fingerprints.contains_key(&index);
+        drop(exchange);
+        if is_wanted && let Some(fingerprint) = unmounted.fingerprint(index) {
+            self.0.lock().fingerprints.insert(index, fingerprint);
+        }
+    }
+
+    fn answer<'b>(self, unmounted: Box<dyn Unmounted<'b> + 'b>) -> Running<'b> {
+        let mut unmounted = Some(unmounted);
         let mut items = HashMap::<usize, Running<'b>>::new();
         Box::pin(poll_fn(move |cx| {
             let request = self.0.lock().request.take();
             match request {
                 Some(Request::Mount(index, list)) => {
-                    let item = mount.as_mut().and_then(|mount| mount(index, list));
-                    items.extend(item.map(|item| (index, item)));
+                    if let Some(unmounted) = &mut unmounted {
+                        self.take_fingerprint(&**unmounted, index);
+                        items.extend(unmounted.mount(index, list).map(|item| (index, item)));
+                    }
+                }
+                Some(Request::Fingerprint(index)) => {
+                    if let Some(unmounted) = &unmounted {
+                        self.take_fingerprint(&**unmounted, index);
+                    }
+                }
+                Some(Request::Rebuild(key)) => {
+                    let index = unmounted.as_mut().and_then(|unmounted| unmounted.rebuild(&key));
+                    self.0.lock().rebuilt = index;
                 }
                 Some(Request::Poll(index)) => {
                     // A panic must not unwind through this future, which holds the other items.
@@ -93,7 +199,7 @@ impl Pass {
                     }
                 }
                 Some(Request::Drop(index)) => drop(items.remove(&index)),
-                Some(Request::Retire) => mount = None,
+                Some(Request::Retire) => unmounted = None,
                 None => {}
             }
             Poll::Pending
@@ -121,11 +227,34 @@ pub(super) struct Lender<'a> {
 }
 
 impl<'a> Lender<'a> {
-    pub fn new(evaluate: &dyn Fn(Pass) -> Running<'a>) -> Result<Self, Halt> {
-        let exchange = Arc::<Mutex<Exchange>>::default();
+    pub fn new(
+        evaluate: &dyn Fn(Pass) -> Running<'a>,
+        wants_fingerprints: bool,
+    ) -> Result<Self, Halt> {
+        let exchange = Arc::new(Mutex::new(Exchange { wants_fingerprints, ..Exchange::default() }));
         let future = advance(evaluate(Pass(Arc::clone(&exchange))))?.expect("a pass never ends");
         let keys = std::mem::take(&mut exchange.lock().keys);
         Ok(Self { keys, shared: Arc::new(Shared { future: Mutex::new(future), exchange }) })
+    }
+
+    /// Whether the items are their own keys, so that two may have the same.
+    pub fn has_own_keys(&self) -> bool {
+        self.shared.exchange.lock().has_own_keys
+    }
+
+    /// 0 if the item has none.
+    pub fn fingerprint(&self, index: usize) -> i64 {
+        if self.has_own_keys() {
+            return 0;
+        }
+        self.shared.ask(Request::Fingerprint(index), Waker::noop());
+        self.shared.exchange.lock().fingerprints.get(&index).copied().unwrap_or(0)
+    }
+
+    /// Adds an item that is made from its own key, and gives its index.
+    pub fn rebuild(&self, key: &str) -> Option<usize> {
+        self.shared.ask(Request::Rebuild(key.to_owned()), Waker::noop());
+        self.shared.exchange.lock().rebuilt.take()
     }
 
     pub fn item(&self, index: usize, list: List) -> Running<'a> {

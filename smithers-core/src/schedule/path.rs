@@ -38,6 +38,11 @@ impl Node {
         join(self.lineage().filter(|node| !node.transparent))
     }
 
+    /// The [`identity`](Self::identity) that the node has in every iteration of the loops around it.
+    pub fn identity_across_iterations(self: &Arc<Self>) -> String {
+        join(self.lineage().filter(|node| !node.transparent && node.kind() != NodeKind::Iteration))
+    }
+
     /// The journal has no rows for phases, so their children's labels carry them.
     pub(super) fn label_with_phases(self: &Arc<Self>) -> Arc<str> {
         let phases = self.lineage().skip(1).take_while(|node| node.transparent).count();

@@ -1,5 +1,7 @@
 //! What the macro knows about a list, which is how a resume recognises its children.
 
+use std::sync::Arc;
+
 /// A list's children, with those of its `<Phase>`s, `<Sequence>`s and fragments in their place.
 pub struct Shape {
     pub hash: i64,
@@ -18,6 +20,27 @@ pub struct Slot {
     /// How many earlier children have the same tag and name.
     pub repeat: u32,
     pub line: u32,
+    /// Those of the `let` that binds it, with spaces between them.
+    pub variables: &'static str,
+}
+
+impl Slot {
+    pub(crate) fn is_region(&self) -> bool {
+        matches!(self.tag, "if" | "match" | "for")
+    }
+}
+
+/// The arms of an `if` or a `match`.
+pub struct ChoiceShape {
+    /// A hash of the expression that a `match` looks at, or 0.
+    pub scrutinee: u64,
+    pub arms: &'static [ArmShape],
+}
+
+pub struct ArmShape {
+    /// A hash of its condition or pattern.
+    pub head: u64,
+    pub body: &'static Shape,
 }
 
 /// Where a node is written.
@@ -43,6 +66,11 @@ impl Place {
             label.push_str(&format!("~{}", slot.repeat + 1));
         }
         label
+    }
+
+    pub fn variables(self) -> Option<Arc<str>> {
+        let variables = self.slot().variables;
+        (!variables.is_empty()).then(|| variables.into())
     }
 
     pub fn location(self) -> String {

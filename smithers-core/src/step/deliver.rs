@@ -18,13 +18,16 @@ pub struct StepOptions<'a, T> {
     pub on_error: Option<Callback<'a, Failure>>,
     /// Whether work that a crash cut short may only run again when the user says so.
     pub once: bool,
+    /// All that decides what a `once` step does, such as a command line. After a start from the top,
+    /// the user is asked only about a step with the same. Only a hash of it is stored.
+    pub inputs: Option<String>,
     /// Whether the result is so cheap that its commit can wait for the next step's start.
     pub quick: bool,
 }
 
 impl<T> Default for StepOptions<'_, T> {
     fn default() -> Self {
-        Self { on_finished: None, on_error: None, once: false, quick: false }
+        Self { on_finished: None, on_error: None, once: false, inputs: None, quick: false }
     }
 }
 
@@ -52,7 +55,7 @@ where
     T: Recordable + Send + 'a,
     F: Future<Output = Result<T, Halt>> + Send + 'a,
 {
-    let StepOptions { on_finished, on_error, once, quick } = options;
+    let StepOptions { on_finished, on_error, once, inputs, quick } = options;
     let on_finished = on_finished.map(|callback| {
         Callback::new(move |value: Value| match json::decode(&value) {
             Ok(result) => callback.call_directly(result),
@@ -62,7 +65,10 @@ where
         })
     });
     let work = Box::pin(async { encode(&work(Step { node: Node::current() }).await?) });
-    Flow::from_running(Box::pin(run(StepOptions { on_finished, on_error, once, quick }, work)))
+    Flow::from_running(Box::pin(run(
+        StepOptions { on_finished, on_error, once, inputs, quick },
+        work,
+    )))
 }
 
 async fn run(
@@ -82,7 +88,9 @@ async fn run(
     let result = match (kept_result, kept_failure) {
         (Some(value), _) => Ok(value),
         (None, Some(failure)) => Err(Halt::Failed(failure)),
-        (None, None) if options.once && step.decide_once()? == Decision::Skip => {
+        (None, None)
+            if options.once && step.decide_once(options.inputs.as_deref())? == Decision::Skip =>
+        {
             return Ok(Value::Null);
         }
         (None, None) if !options.once && step.is_asked_to_skip() => return Err(step.refuse_skip()),

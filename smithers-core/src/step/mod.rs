@@ -15,6 +15,7 @@ use serde::Serialize;
 pub use attempt::Attempt;
 pub use budget::{ClockPause, Progress, StopCondition};
 pub use deliver::{StepOptions, step};
+pub(crate) use once::OnceStarts;
 pub use share::CostShare;
 pub use smithers_db::{Question, Waiting};
 pub use wait::Wait;

@@ -1,5 +1,11 @@
 //! Steps that must never run twice without the user's word.
 
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use smithers_db::{Seq, stable_hash};
+
 use super::Step;
 use crate::interrupt::Interruption;
 use crate::schedule::names_step;
@@ -10,6 +16,32 @@ pub(super) enum Decision {
     Run,
     Skip,
 }
+
+/// How often a `once` step has started. A run that starts from the top has new nodes, so this is all
+/// that tells it what an earlier pass may have done.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct OnceStarts {
+    /// The root of the pass that started it last.
+    root: Option<Seq>,
+    under_root: u32,
+    /// The most starts in any pass before that one.
+    earlier: u32,
+}
+
+impl OnceStarts {
+    /// Counts a start under `root`, and says whether an earlier pass had got as far.
+    fn count(&mut self, root: Option<Seq>) -> bool {
+        if self.root != root {
+            *self = Self { root, under_root: 0, earlier: self.earlier.max(self.under_root) };
+        }
+        self.under_root += 1;
+        self.under_root <= self.earlier
+    }
+}
+
+/// The `--skip` flags that have been applied to a step whose inputs are unknown.
+#[derive(Default)]
+struct UsedSkips(Mutex<HashSet<String>>);
 
 impl Step {
     /// Says that the failure which this step is about to give leaves open whether its work had its
@@ -35,43 +67,66 @@ impl Step {
     }
 
     /// Notes that the step is about to start, unless it has before and nobody has said what to do.
-    pub(super) fn decide_once(&self) -> Result<Decision, Halt> {
+    pub(super) fn decide_once(&self, inputs: Option<&str>) -> Result<Decision, Halt> {
         let node = &self.node;
-        let settings = &node.session.run.settings;
-        let root = node.session.root().map(|root| root.id);
-        let own_mark = facts::once_started(node.reopened);
-        let shared_mark = facts::once_started_under(&node.identity());
-        // A run that had to start from the top has new nodes, and only the path to go by.
-        let in_earlier_pass =
-            self.recall_shared(shared_mark.clone())?.is_some_and(|pass| pass != root);
+        let started = facts::once_started(node.reopened);
         let outcome_unknown = self.recall(facts::OUTCOME_UNKNOWN)? == Some(true);
-
-        if in_earlier_pass || outcome_unknown || self.recall(own_mark.clone())?.is_some() {
-            let path = self.path();
-            let is_named = |steps: &[String]| steps.iter().any(|step| names_step(step, &path));
-            let refuse = |text| Err(settings.interrupter.raise(Interruption::Refused(text)));
-            match (is_named(&settings.retry), is_named(&settings.skip)) {
-                (true, false) => {}
-                (false, true) if !node.wanted => return Ok(Decision::Skip),
-                (false, true) => {
-                    return refuse(format!(
-                        "`{path}` cannot be skipped, as later steps use its result; \
-                         run it again with `--retry '{path}'`"
-                    ));
-                }
-                _ => {
-                    return refuse(format!(
-                        "`{path}` is marked `once` and has already been started, so it may have \
-                         had its effect. Check, then pass either `--retry '{path}'` or `--skip '{path}'`"
-                    ));
-                }
+        let decision = if outcome_unknown || self.recall(started.clone())?.is_some() {
+            self.ask(true)?
+        } else if node.reopened > 0 && node.has_fact(facts::once_started(node.reopened - 1)) {
+            // It failed, and its start has been counted.
+            Decision::Run
+        } else {
+            self.decide_first_start(inputs)?
+        };
+        if decision == Decision::Run {
+            if outcome_unknown {
+                self.remember(facts::OUTCOME_UNKNOWN, &false)?;
             }
+            self.remember(started, &true)?;
         }
-        if outcome_unknown {
-            self.remember(facts::OUTCOME_UNKNOWN, &false)?;
-        }
-        self.remember(own_mark, &true)?;
-        self.remember_shared(shared_mark, &root)?;
-        Ok(Decision::Run)
+        Ok(decision)
+    }
+
+    fn decide_first_start(&self, inputs: Option<&str>) -> Result<Decision, Halt> {
+        let node = &self.node;
+        let root = node.session.root().map(|root| root.id);
+        let fact = facts::once_starts(&node.identity_across_iterations(), inputs.map(stable_hash));
+        let mut starts = self.recall_shared(fact.clone())?.unwrap_or_default();
+        let root_in_format_1 = self.recall_shared(facts::once_started_under(&node.identity()))?;
+        let decision = if starts.count(root) {
+            self.ask(inputs.is_some())?
+        } else if root_in_format_1.is_some_and(|earlier| earlier != root) {
+            self.ask(false)?
+        } else {
+            Decision::Run
+        };
+        self.remember_shared(fact, &starts)?;
+        Ok(decision)
+    }
+
+    /// What the user's flags say about a step that may have had its effect. Unless it `is_sure` to be
+    /// the work that was started before, one `--skip` passes over one step, not all of that name.
+    fn ask(&self, is_sure: bool) -> Result<Decision, Halt> {
+        let settings = &self.node.session.run.settings;
+        let path = self.path();
+        let used = self.run_local::<UsedSkips>();
+        let mut used = used.0.lock();
+        let retry = settings.retry.iter().any(|step| names_step(step, &path));
+        let mut skips = settings.skip.iter().filter(|step| names_step(step, &path));
+        let skip = skips.find(|step| is_sure || used.insert(step.to_string()));
+        let text = match (retry, skip) {
+            (true, None) => return Ok(Decision::Run),
+            (false, Some(_)) if !self.node.wanted => return Ok(Decision::Skip),
+            (false, Some(_)) => format!(
+                "`{path}` cannot be skipped, as later steps use its result; run it again with \
+                 `--retry '{path}'`"
+            ),
+            _ => format!(
+                "`{path}` is marked `once` and has already been started, so it may have had its \
+                 effect. Check, then pass either `--retry '{path}'` or `--skip '{path}'`"
+            ),
+        };
+        Err(settings.interrupter.raise(Interruption::Refused(text)))
     }
 }

@@ -53,9 +53,16 @@ impl Step {
             |row: &smithers_db::NodeRow| row.kind == NodeKind::Wait && &*row.label == name;
         let record = self.node.take_records(is_named).pop();
         let stored = record.as_ref().and_then(|record| record.row.detail.as_ref());
-        let until =
-            stored.and_then(|stored| serde_json::from_str::<Waiting>(stored).ok()).map(|w| w.until);
-        let waiting = Waiting { until: until.unwrap_or(waiting.until), ..waiting };
+        let waiting = match stored.map(|stored| serde_json::from_str::<Waiting>(stored)) {
+            None => waiting,
+            Some(Ok(stored)) => Waiting { until: stored.until, ..waiting },
+            Some(Err(cause)) => {
+                let path = self.path();
+                self.node
+                    .refuse(&format!("the stored wait of `{path}` is damaged: {cause}"), &path);
+                waiting
+            }
+        };
         let waiting = self.node.secrets().redacted(waiting);
 
         let ended = Arc::new(Ended::default());

@@ -9,7 +9,7 @@ use crate::{Error, NodeKind, Result, Seq, Status, TaskStatus, now, tasks};
 const COPY: &str = "
     INSERT INTO smithers_nodes
     SELECT slot + ?3, parent + ?3, kind, label, shape, position, cursor, detail, reopened,
-           started_at, end_seq, ended_at, ending, worked, value
+           started_at, end_seq, ended_at, ending, worked, value, variables
     FROM smithers_nodes WHERE slot BETWEEN ?1 AND ?2;
 
     UPDATE smithers_nodes
@@ -24,6 +24,9 @@ const COPY: &str = "
     INSERT INTO smithers_transitions
     SELECT slot + ?3, ?6, key, base + ?3, txn, trigger, moved, at, body
     FROM smithers_transitions WHERE slot BETWEEN ?1 AND ?2;
+
+    INSERT INTO smithers_signals
+    SELECT slot + ?3, ?6, key, base + ?3, body FROM smithers_signals WHERE slot BETWEEN ?1 AND ?2;
 
     INSERT INTO smithers_reports
     SELECT slot + ?3, at, type, severity, title, content, data

@@ -80,6 +80,7 @@ fn delete(connection: &mut Connection, scope: Scope) {
         "DELETE FROM smithers_nodes WHERE slot BETWEEN ? AND ?",
         "DELETE FROM smithers_tasks WHERE slot BETWEEN ? AND ?",
         "DELETE FROM smithers_transitions WHERE slot BETWEEN ? AND ?",
+        "DELETE FROM smithers_signals WHERE slot BETWEEN ? AND ?",
         "DELETE FROM smithers_reports WHERE slot BETWEEN ? AND ?",
         "DELETE FROM smithers_transcript WHERE task BETWEEN ? AND ?",
     ] {

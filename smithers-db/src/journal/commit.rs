@@ -64,6 +64,7 @@ impl Batch {
         self.nodes.is_empty()
             && self.tasks.is_empty()
             && self.transitions.is_empty()
+            && self.signals.is_empty()
             && self.reports.is_empty()
             && self.transcript.is_empty()
             && self.handled.is_empty()
@@ -75,6 +76,7 @@ impl Batch {
         self.nodes.extend(later.nodes);
         self.tasks.extend(later.tasks);
         self.transitions.extend(later.transitions);
+        self.signals.extend(later.signals);
         self.reports.extend(later.reports);
         self.transcript.extend(later.transcript);
         self.handled.extend(later.handled);
@@ -92,6 +94,7 @@ impl Batch {
         nodes::write(connection, scope, self.nodes)?;
         tasks::table::write(connection, scope, self.tasks)?;
         state::table::write(connection, scope, self.transitions)?;
+        state::table::write_signals(connection, scope, self.signals)?;
         reports::write(connection, scope, self.reports)?;
         tasks::transcript::write(connection, scope, self.transcript)?;
         inbox::mark_handled(connection, scope, self.handled);
@@ -133,8 +136,8 @@ impl Batch {
             .iter()
             .map(|node| node.id.max(node.cursor).max(node.end.as_ref().map_or(0, |end| end.seq)));
         let tasks = self.tasks.iter().map(|task| task.id.max(task.ended.unwrap_or_default().0));
-        let transitions =
-            self.transitions.iter().map(|row| row.stamp.id.max(row.stamp.transaction));
+        let transitions = self.transitions.iter().chain(&self.signals);
+        let transitions = transitions.map(|row| row.stamp.id.max(row.stamp.transaction));
         let reports = self.reports.iter().map(|(id, _)| *id);
         nodes.chain(tasks).chain(transitions).chain(reports).max().unwrap_or_default()
     }

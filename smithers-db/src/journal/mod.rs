@@ -20,7 +20,7 @@ pub(crate) use live::Owners;
 pub use rows::*;
 
 use crate::sqlite::{Connection, Scope};
-use crate::{Message, Past, Result, Spend, Status, inbox, tasks};
+use crate::{Ledger, Message, Past, Result, Spend, Status, inbox, tasks};
 use commit::Lease;
 use live::Claim;
 
@@ -57,6 +57,13 @@ impl Journal {
         self.read(move |connection, scope| Past::load(connection, scope, cursors)).await
     }
 
+    /// The signals with these keys: as they are now, and as they were at each of `cursors`.
+    pub async fn signals(&self, keys: Vec<String>, cursors: &[Seq]) -> Result<(Ledger, Past)> {
+        let cursors = cursors.to_vec();
+        self.read(move |connection, scope| Past::load_signals(connection, scope, &keys, cursors))
+            .await
+    }
+
     /// What the tasks from `since` on have spent, at `path_prefix` or below it. `""` is everywhere.
     pub async fn spend(&self, path_prefix: &str, since: Seq) -> Result<Spend> {
         let prefix = path_prefix.to_owned();
@@ -87,9 +94,10 @@ impl Journal {
         self.read(move |connection, scope| caught::count(connection, scope, since)).await
     }
 
-    /// The messages that no [`Batch::handled`] has named yet, oldest first.
-    pub async fn inbox(&self) -> Result<Vec<(i64, Message)>> {
-        self.read(inbox::pending).await
+    /// The messages that no [`Batch::handled`] has named yet, oldest first. Each that cannot be
+    /// read is an error in its place.
+    pub async fn inbox(&self) -> Result<Vec<(i64, Result<Message>)>> {
+        self.read(inbox::unhandled).await
     }
 
     /// Records how the run ended. After a failed commit this fails too.

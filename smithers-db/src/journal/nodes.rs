@@ -27,13 +27,14 @@ impl Coded for Ending {
 /// The update leaves `parent` out, and so the index alone.
 const UPSERT: Insert = Insert {
     head: "INSERT INTO smithers_nodes VALUES",
-    row: "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    row: "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
     tail: "ON CONFLICT (slot) DO UPDATE SET
         (kind, label, shape, position, cursor, detail, reopened, started_at,
-         end_seq, ended_at, ending, worked, value) =
+         end_seq, ended_at, ending, worked, value, variables) =
         (excluded.kind, excluded.label, excluded.shape, excluded.position, excluded.cursor,
          excluded.detail, excluded.reopened, excluded.started_at,
-         excluded.end_seq, excluded.ended_at, excluded.ending, excluded.worked, excluded.value)",
+         excluded.end_seq, excluded.ended_at, excluded.ending, excluded.worked, excluded.value,
+         excluded.variables)",
 };
 
 pub(super) fn write(connection: &mut Connection, scope: Scope, nodes: Vec<NodeRow>) -> Result<()> {
@@ -44,7 +45,7 @@ pub(super) fn write(connection: &mut Connection, scope: Scope, nodes: Vec<NodeRo
         let end = node.end.as_ref();
         values.bind(end.map(|end| end.seq)).bind(end.map(|end| end.at));
         values.bind(end.map(|end| end.ending.code())).bind(end.map(|end| end.worked));
-        values.bind(node.end.and_then(|end| end.value));
+        values.bind(node.end.and_then(|end| end.value)).bind(node.variables);
     })
 }
 
@@ -77,14 +78,14 @@ pub(crate) fn all_but_facts(connection: &mut Connection, scope: Scope) -> Result
 #[rustfmt::skip]
 type Columns = (
     i64, i64, u32, Arc<str>, i64, u32, Seq, Option<Arc<str>>, u32, Millis,
-    Option<Seq>, Option<Millis>, Option<u32>, Option<bool>, Option<String>,
+    Option<Seq>, Option<Millis>, Option<u32>, Option<bool>, Option<String>, Option<Arc<str>>,
 );
 
 fn decode(columns: Columns) -> Result<NodeRow> {
     #[rustfmt::skip]
     let (
         slot, parent, kind, label, shape, position, cursor, detail, reopened, started_at,
-        end_seq, ended_at, ending, worked, value,
+        end_seq, ended_at, ending, worked, value, variables,
     ) = columns;
     let end = match (end_seq, ended_at, ending, worked) {
         (Some(seq), Some(at), Some(ending), Some(worked)) => {
@@ -102,6 +103,7 @@ fn decode(columns: Columns) -> Result<NodeRow> {
         position,
         cursor,
         detail,
+        variables,
         reopened,
         started_at,
         end,

@@ -63,7 +63,7 @@ pub struct NodeRow {
     pub kind: NodeKind,
     /// The node's part of a path, such as `Claude(review)`. A fact's name.
     pub label: Arc<str>,
-    /// A hash of the list that the node was written in, or 0.
+    /// A hash of the list that the node was written in, or of an item's value. 0 if it has none.
     pub shape: i64,
     /// The node's place in that list. An iteration's number.
     pub position: u32,
@@ -71,6 +71,8 @@ pub struct NodeRow {
     pub cursor: Seq,
     /// What the node chose or waits for: an arm, an item's key, a question.
     pub detail: Option<Arc<str>>,
+    /// The variables of the `let` that binds it, with spaces between them.
+    pub variables: Option<Arc<str>>,
     /// How often a resume has cleared the node's failure.
     pub reopened: u32,
     /// When the node opened, by the wall clock.
@@ -143,6 +145,8 @@ pub struct Batch {
     pub tasks: Vec<TaskRow>,
     /// Changes of state, in order.
     pub transitions: Vec<TransitionRow>,
+    /// Changes of signals that have no name, in order.
+    pub signals: Vec<TransitionRow>,
     /// Reports, each with its moment.
     pub reports: Vec<(Seq, NewReport)>,
     /// New transcript entries.

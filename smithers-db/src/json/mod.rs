@@ -18,8 +18,8 @@ mod encode;
 
 use std::fmt::Display;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const SOME: &str = "$some";
@@ -57,6 +57,11 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Value, Error> {
 
 /// The inverse of [`encode()`].
 pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Error> {
+    decode_borrowed(value)
+}
+
+/// [`decode()`] for a type that may borrow its text.
+pub fn decode_borrowed<'v, T: Deserialize<'v>>(value: &'v Value) -> Result<T, Error> {
     T::deserialize(decode::Decoder(value))
 }
 

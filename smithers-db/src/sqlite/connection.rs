@@ -266,6 +266,7 @@ mod tests {
             position: 0,
             cursor: id,
             detail: None,
+            variables: None,
             reopened: 0,
             started_at: 0,
             end: None,

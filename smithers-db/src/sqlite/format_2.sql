@@ -2,4 +2,17 @@
 CREATE INDEX smithers_nodes_caught ON smithers_nodes (slot)
     WHERE kind = 8 AND label = 'caught failures';
 
+-- The variables of the `let` that binds the node, with spaces between them.
+ALTER TABLE smithers_nodes ADD COLUMN variables TEXT;
+
+-- The changes of signals that have no name. Its columns mean what those of smithers_transitions do.
+CREATE TABLE smithers_signals (
+    slot INTEGER PRIMARY KEY,
+    execution INTEGER,
+    key TEXT,
+    base INTEGER,
+    body TEXT
+);
+CREATE INDEX smithers_signals_by_key ON smithers_signals (execution, key);
+
 UPDATE smithers_format SET version = 2;

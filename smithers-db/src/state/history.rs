@@ -54,7 +54,7 @@ pub(super) fn read(
     };
     let before_page = rows.last().map_or(0, |row| Scope::seq(row.0) - 1);
     let keys = rows.iter().map(|row| (row.1.as_str(), before_page));
-    let mut versions = table::versions(connection, scope, keys)?;
+    let mut versions = table::versions(connection, scope, table::Table::State, keys)?;
 
     let mut room = LIMIT_MIB << 20;
     let mut copy = |version: &Option<Version>| {

@@ -179,6 +179,11 @@ impl Ledger {
         Some(TransitionRow { key: key.into(), stamp, at: now(), base, body })
     }
 
+    /// Drops a key from memory, and leaves its history as it is.
+    pub fn forget(&mut self, key: &str) {
+        self.keys.remove(key);
+    }
+
     pub(crate) fn load(connection: &mut Connection, scope: Scope) -> Result<Self> {
         Self::load_at(connection, scope, Seq::MAX)
     }

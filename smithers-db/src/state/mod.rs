@@ -255,7 +255,12 @@ fn newest<'k>(
     scope: Scope,
     keys: impl IntoIterator<Item = &'k str>,
 ) -> Result<table::Versions> {
-    table::versions(connection, scope, keys.into_iter().map(|key| (key, Seq::MAX)))
+    table::versions(
+        connection,
+        scope,
+        table::Table::State,
+        keys.into_iter().map(|key| (key, Seq::MAX)),
+    )
 }
 
 /// The changes that leave exactly `values` where `keys` are now.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::table;
+use super::table::{self, Table, Versions};
 use crate::sqlite::{Connection, Scope};
-use crate::{Result, Seq};
+use crate::{Ledger, Result, Seq};
 
 /// The state at the cursors that were given to [`Journal::past`](crate::Journal::past).
 ///
@@ -20,13 +20,18 @@ pub struct Past {
 impl Past {
     /// A key's value, once every transition up to and including `cursor` had applied.
     pub fn get(&self, key: &str, cursor: Seq) -> Option<&Value> {
+        Some(self.version(key, cursor)?.1)
+    }
+
+    /// [`get`](Self::get), with the id of the transition that left that value.
+    pub fn version(&self, key: &str, cursor: Seq) -> Option<(Seq, &Value)> {
         seen_from(self.keys.get(key)?, cursor)
     }
 
     /// Every key and its value at that moment, in key order.
     pub fn at(&self, cursor: Seq) -> impl Iterator<Item = (&str, &Value)> {
         let keys = self.keys.iter();
-        keys.filter_map(move |(key, versions)| Some((key.as_str(), seen_from(versions, cursor)?)))
+        keys.filter_map(move |(key, versions)| Some((key.as_str(), seen_from(versions, cursor)?.1)))
     }
 
     pub(crate) fn load(
@@ -35,9 +40,34 @@ impl Past {
         mut cursors: Vec<Seq>,
     ) -> Result<Self> {
         cursors.sort_unstable();
+        let Some(&newest) = cursors.last() else { return Ok(Self::default()) };
+        let found = table::all_versions(connection, scope, newest)?;
+        Self::from_newest(connection, scope, Table::State, found, &cursors)
+    }
+
+    /// The signals with these keys, as they are now and as they were at `cursors`.
+    pub(crate) fn load_signals(
+        connection: &mut Connection,
+        scope: Scope,
+        keys: &[String],
+        mut cursors: Vec<Seq>,
+    ) -> Result<(Ledger, Self)> {
+        cursors.sort_unstable();
+        let newest = keys.iter().map(|key| (key.as_str(), Seq::MAX));
+        let found = table::versions(connection, scope, Table::Signals, newest)?;
+        let ledger = Ledger::of(found.clone());
+        Ok((ledger, Self::from_newest(connection, scope, Table::Signals, found, &cursors)?))
+    }
+
+    /// Goes back from the versions in `found` until each of the sorted `cursors` has its own.
+    fn from_newest(
+        connection: &mut Connection,
+        scope: Scope,
+        table: Table,
+        mut found: Versions,
+        cursors: &[Seq],
+    ) -> Result<Self> {
         let mut past = Self::default();
-        let Some(&newest) = cursors.last() else { return Ok(past) };
-        let mut found = table::all_versions(connection, scope, newest)?;
         loop {
             // A version serves every cursor from its id on. Ask next for the cursor before those.
             let mut wanted = Vec::new();
@@ -50,11 +80,13 @@ impl Past {
             if wanted.is_empty() {
                 return Ok(past);
             }
-            found = table::versions(connection, scope, wanted.iter().map(|(k, at)| (&**k, *at)))?;
+            let wanted = wanted.iter().map(|(key, cursor)| (key.as_str(), *cursor));
+            found = table::versions(connection, scope, table, wanted)?;
         }
     }
 }
 
-fn seen_from(versions: &[(Seq, Option<Value>)], cursor: Seq) -> Option<&Value> {
-    versions.get(versions.partition_point(|&(id, _)| id > cursor))?.1.as_ref()
+fn seen_from(versions: &[(Seq, Option<Value>)], cursor: Seq) -> Option<(Seq, &Value)> {
+    let (id, value) = versions.get(versions.partition_point(|&(id, _)| id > cursor))?;
+    Some((*id, value.as_ref()?))
 }

@@ -1,4 +1,5 @@
-//! The table of transitions. It is all there is: a key's value is its newest version.
+//! The tables of transitions, one for the state's keys and one for signals that have no name. They
+//! are all there is: a key's value is its newest version.
 
 use std::collections::BTreeMap;
 
@@ -26,32 +27,72 @@ pub(crate) fn write(
     })
 }
 
-/// Completes a query that starts with `wanted (key, upto)`: the rows from which to rebuild each
-/// key's newest version up to that slot. `?1` is the execution.
+const INSERT_SIGNALS: Insert =
+    Insert { head: "INSERT INTO smithers_signals VALUES", row: "(?,?,?,?,?)", tail: "" };
+
+pub(crate) fn write_signals(
+    connection: &mut Connection,
+    scope: Scope,
+    rows: Vec<TransitionRow>,
+) -> Result<()> {
+    connection.insert(&INSERT_SIGNALS, rows, |values, row| {
+        values.bind(scope.slot(row.stamp.id)).bind(scope.0).bind(row.key);
+        values.bind(scope.slot(row.base)).bind(row.body);
+    })
+}
+
+/// Completes a query that starts with `wanted (key, upto)`: the rows of `table` from which to
+/// rebuild each key's newest version up to that slot. `?1` is the execution.
 macro_rules! chains_of {
-    ($wanted:literal) => {
+    ($table:literal, $wanted:literal) => {
         concat!(
             $wanted,
             " SELECT link.slot, link.key, link.base, link.body FROM wanted
-             CROSS JOIN smithers_transitions AS newest ON newest.slot = (
-                 SELECT max(slot) FROM smithers_transitions INDEXED BY smithers_transitions_by_key
+             CROSS JOIN ",
+            $table,
+            " AS newest ON newest.slot = (
+                 SELECT max(slot) FROM ",
+            $table,
+            " INDEXED BY ",
+            $table,
+            "_by_key
                  WHERE execution = ?1 AND key = wanted.key AND slot <= wanted.upto)
-             CROSS JOIN smithers_transitions AS link INDEXED BY smithers_transitions_by_key
+             CROSS JOIN ",
+            $table,
+            " AS link INDEXED BY ",
+            $table,
+            "_by_key
                  ON link.execution = ?1 AND link.key = newest.key
                  AND link.slot BETWEEN newest.base AND newest.slot"
         )
     };
 }
 
+/// Which table a key is in.
+#[derive(Clone, Copy)]
+pub(super) enum Table {
+    State,
+    Signals,
+}
+
 /// The newest version of each key, up to its own cursor.
 pub(super) fn versions<'k>(
     connection: &mut Connection,
     scope: Scope,
+    table: Table,
     wanted: impl IntoIterator<Item = (&'k str, Seq)>,
 ) -> Result<Versions> {
+    macro_rules! query {
+        ($table:literal) => {
+            chains_of!($table, "WITH wanted (key, upto) AS (SELECT key, value FROM json_each(?2))")
+        };
+    }
     let wanted: BTreeMap<&str, i64> =
         wanted.into_iter().map(|(key, cursor)| (key, scope.slot(cursor))).collect();
-    let sql = chains_of!("WITH wanted (key, upto) AS (SELECT key, value FROM json_each(?2))");
+    let sql = match table {
+        Table::State => query!("smithers_transitions"),
+        Table::Signals => query!("smithers_signals"),
+    };
     rebuild(connection.rows(sql, args![scope.0, to_json(&wanted)])?)
 }
 
@@ -63,6 +104,7 @@ pub(super) fn all_versions(
 ) -> Result<Versions> {
     // Hopping from key to key through the index costs the same however long their history is.
     let sql = chains_of!(
+        "smithers_transitions",
         "WITH RECURSIVE wanted (key, upto) AS (
              SELECT min(key), ?2 FROM smithers_transitions WHERE execution = ?1
              UNION ALL

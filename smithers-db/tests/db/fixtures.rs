@@ -52,6 +52,7 @@ pub fn node(id: Seq, parent: Seq, kind: NodeKind, label: &str) -> NodeRow {
         position: 0,
         cursor: id - 1,
         detail: None,
+        variables: None,
         reopened: 0,
         started_at: 1_000,
         end: None,

@@ -166,6 +166,7 @@ async fn messages_are_handled_or_refused_and_a_stale_cancel_is_dropped() {
     for message in messages {
         sent.push((inbox.send(message.clone()).await.unwrap(), message));
     }
+    let sent = sent.into_iter().map(|(id, message)| (id, Ok(message))).collect::<Vec<_>>();
     assert_eq!(journal.inbox().await.unwrap(), sent);
     let handled = vec![(sent[0].0, None), (sent[1].0, Some("nobody asked".into()))];
     drop(journal.commit(Batch { handled, ..Batch::default() }));

@@ -326,7 +326,8 @@ impl Component {
     fn body(&self) -> TokenStream {
         let ItemFn { attrs, sig, block, .. } = &self.function;
         let attributes = attrs.iter().filter(|attribute| !attribute.path().is_ident("doc"));
-        let (mut sig, statements, workflow) = (sig.clone(), &block.stmts, &self.workflow);
+        let (mut sig, statements, workflow) =
+            (sig.clone(), crate::body::statements(block), &self.workflow);
         sig.ident = format_ident!("smithers_body");
         quote! {
             #(#attributes)*
@@ -334,7 +335,7 @@ impl Component {
             #sig {
                 // The signature no longer names it, but the user's import should still count as used.
                 let _ = ::core::marker::PhantomData::<#workflow>;
-                #(#statements)*
+                #statements
             }
         }
     }

@@ -90,10 +90,21 @@ fn gather(children: &[TokenStream]) -> TokenStream {
 impl Expander<'_> {
     /// A list with a shape of its own.
     pub fn own_list(&mut self, nodes: &[Node], want: Want, gives: Gives) -> TokenStream {
+        let (body, shape) = self.list_and_shape(nodes, want, gives);
+        let list = local("list");
+        quote!({ let #list = #list.of(#shape); #body })
+    }
+
+    /// A list that is given its shape by other means, and that shape.
+    pub fn list_and_shape(
+        &mut self,
+        nodes: &[Node],
+        want: Want,
+        gives: Gives,
+    ) -> (TokenStream, TokenStream) {
         let outer = std::mem::take(&mut self.shape);
         let body = self.list(nodes, want, gives);
-        let (list, shape) = (local("list"), std::mem::replace(&mut self.shape, outer).expand());
-        quote!({ let #list = #list.of(#shape); #body })
+        (body, std::mem::replace(&mut self.shape, outer).expand())
     }
 
     /// An expression that takes the variable `list` and gives the list's future.
@@ -187,7 +198,9 @@ impl Expander<'_> {
     fn binding(&mut self, Let { pattern, ty, value }: &Let) -> TokenStream {
         let (list, want, ty) =
             (local("list"), local("_bound"), ty.clone().unwrap_or_else(|| quote!(_)));
+        let position = self.shape.len();
         let child = self.child(value, &Some(want.clone()), true);
+        self.shape.bind(position, &crate::body::variables(pattern));
         // The value's own error, if it cannot be recorded, has this span too, and so is not repeated.
         let span = if let Kind::Element(element) = &value.kind {
             element.tag().span()

@@ -8,7 +8,7 @@ use syn::spanned::Spanned;
 use super::ast::{Arm, Choice, Each, Head, Node, only_regions};
 use super::code::{Bindings, generated, local};
 use super::list::{Expander, Gives, Want};
-use super::shape::hash;
+use super::shape::{Shape, hash};
 
 impl Head {
     fn binds(&self) -> bool {
@@ -75,14 +75,17 @@ impl Expander<'_> {
 
         // An arm that binds nothing is run from outside the condition, so a resume can go straight to it.
         let (mut inline, mut hoisted, mut numbers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut bodies = Vec::new();
         for (index, Arm { head, body }) in choice.arms.iter().enumerate() {
             if body.is_empty() {
                 let unit =
                     inner.iter().map(|want| quote_spanned!(generated(node.span)=> #want.unit();));
                 inline.push(quote!(#(#unit)* #nothing));
+                bodies.push(Shape::default().expand());
                 continue;
             }
-            let body = self.own_list(body, inner.clone(), gives);
+            let (body, shape) = self.list_and_shape(body, inner.clone(), gives);
+            bodies.push(shape);
             let run = quote!({ let #list = #gate.enter(#index).await; #body.await });
             if head.binds() {
                 inline.push(quote!(return #run));
@@ -104,8 +107,13 @@ impl Expander<'_> {
             },
         };
         let heads = choice.arms.iter().map(|arm| arm.head.hash());
+        let scrutinee = choice.scrutinee.as_ref().map_or(0, |code| hash(code.to_token_stream()));
+        let shape = quote!(&::smithers::__private::ChoiceShape {
+            scrutinee: #scrutinee,
+            arms: &[#(::smithers::__private::ArmShape { head: #heads, body: #bodies }),*],
+        });
         quote! {
-            ::smithers::__private::Child::choice(#position, &[#(#heads),*], #optional, ::std::boxed::Box::new(|#gate| {
+            ::smithers::__private::Child::choice(#position, #shape, #optional, ::std::boxed::Box::new(|#gate| {
                 let #gate = ::smithers::__private::Own(#gate);
                 ::std::boxed::Box::pin(async {
                     #[allow(unused_variables)]
@@ -126,7 +134,7 @@ impl Expander<'_> {
             .map(|want| quote_spanned!(generated(node.span)=> let #inner = #want.vec();));
         let run = self.own_list(body, want.as_ref().map(|_| inner.clone()), Gives::Last);
 
-        let (key_of_item, key_counts_as_use) = match key {
+        let (serve, identity, key_counts_as_use) = match key {
             Some(key) => {
                 let whole = match Bindings::of(pattern).needs_value {
                     true => quote!(::core::clone::Clone::clone(#item)),
@@ -134,15 +142,32 @@ impl Expander<'_> {
                 };
                 let key = key.parenthesised();
                 let text = quote_spanned!(generated(key.span())=> ::smithers::Key::key(&#key));
+                let identity = quote! {
+                    |#item| {
+                        #[allow(unused_variables, unused_mut)]
+                        let #pattern = #whole;
+                        ::core::result::Result::Ok(#text)
+                    },
+                    |#item| {
+                        #[allow(unused_imports)]
+                        use ::smithers::__private::{
+                            DebugItem as _, OpaqueItem as _, OrderedItem as _, SerializedItem as _,
+                            UnorderedItem as _,
+                        };
+                        let #item = &&&::smithers::__private::Item(#item);
+                        ::smithers::__private::fingerprint(#item.smithers_text(), #item.smithers_is_ordered())
+                    }
+                };
                 (
-                    quote!(#[allow(unused_variables, unused_mut)] let #pattern = #whole; ::core::result::Result::Ok(#text)),
+                    quote!(serve_keyed),
+                    identity,
                     quote!(#[allow(clippy::all)] if false { let _ = &#key; }),
                 )
             }
             None => {
-                let item = syn::Ident::new("item", generated(pattern.span()));
-                let text = quote_spanned!(generated(pattern.span())=> ::smithers::Key::key(#item));
-                (quote!(::core::result::Result::Ok(#text)), quote!())
+                let own =
+                    quote_spanned!(generated(pattern.span())=> ::smithers::__private::own_key());
+                (quote!(serve), own, quote!())
             }
         };
         let (iterable, only_regions) = (iterable.unmoved(), only_regions(body));
@@ -150,7 +175,7 @@ impl Expander<'_> {
             ::smithers::__private::Child::each(#position, #only_regions, ::std::boxed::Box::new(|#pass| {
                 ::std::boxed::Box::pin(async {
                     #(#setup)*
-                    #pass.serve(#iterable, |#item| { #key_of_item }, |#item, #list| {
+                    #pass.#serve(#iterable, #identity, |#item, #list| {
                         ::std::boxed::Box::pin(async {
                             let #pattern = #item.take();
                             let #list = #list;

@@ -56,6 +56,7 @@ struct Slot {
     name: Option<String>,
     hash: u64,
     line: u32,
+    variables: String,
 }
 
 #[derive(Default)]
@@ -68,21 +69,34 @@ impl Shape {
 
     /// Adds a child, and gives its position.
     pub fn push(&mut self, tag: &str, name: Option<String>, hash: u64, span: Span) -> u32 {
-        self.0.push(Slot { tag: tag.to_owned(), name, hash, line: start(span).0 });
+        self.0.push(Slot {
+            tag: tag.to_owned(),
+            name,
+            hash,
+            line: start(span).0,
+            variables: String::new(),
+        });
         self.len() - 1
+    }
+
+    /// Says that a `let` binds the child at `position`. So may another, around its `<Phase>`.
+    pub fn bind(&mut self, position: u32, variables: &str) {
+        if let Some(slot) = self.0.get_mut(position as usize) {
+            slot.variables = [variables, &slot.variables].join(" ").trim().to_owned();
+        }
     }
 
     pub fn expand(&self) -> TokenStream {
         let mut whole = Hash::new();
         let mut seen = std::collections::HashMap::new();
-        let slots = self.0.iter().map(|Slot { tag, name, hash, line }| {
+        let slots = self.0.iter().map(|Slot { tag, name, hash, line, variables }| {
             whole.write(&hash.to_string());
             let repeat: u32 = *seen.entry((tag, name)).and_modify(|count| *count += 1).or_default();
             let name = match name {
                 Some(name) => quote!(::core::option::Option::Some(#name)),
                 None => quote!(::core::option::Option::None),
             };
-            quote!(::smithers::__private::Slot { tag: #tag, name: #name, hash: #hash, repeat: #repeat, line: #line })
+            quote!(::smithers::__private::Slot { tag: #tag, name: #name, hash: #hash, repeat: #repeat, line: #line, variables: #variables })
         });
         let slots: Vec<_> = slots.collect();
         // The journal uses 0 for a node that is in no list.

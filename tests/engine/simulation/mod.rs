@@ -11,6 +11,7 @@ mod conductor;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -113,14 +114,19 @@ fn assert_writes_are_exact(history: &History, context: &str) {
     }
 }
 
+/// The seeds that `SIMULATION_SEEDS` asks for.
+pub fn seeds() -> Option<Range<u64>> {
+    let seeds = std::env::var("SIMULATION_SEEDS").ok()?;
+    let (first, last) = seeds.split_once("..").expect("seeds are written as first..last");
+    Some(first.parse().unwrap()..last.parse().unwrap())
+}
+
 #[tokio::test]
 async fn a_crash_at_any_commit_changes_nothing() {
-    let seeds = std::env::var("SIMULATION_SEEDS").ok();
-    let is_thorough = seeds.is_some();
-    let seeds = seeds.unwrap_or_else(|| "0..60".into());
-    let (first, last) = seeds.split_once("..").expect("seeds are written as first..last");
+    let is_thorough = seeds().is_some();
+    let seeds = seeds().unwrap_or(0..60);
     let (mut resumes, mut endings) = (0, BTreeSet::new());
-    for seed in first.parse().unwrap()..last.parse::<u64>().unwrap() {
+    for seed in seeds.clone() {
         let mut random = fastrand::Rng::with_seed(seed);
         let tree = Tree::random(&mut random, 3);
         let mut simulation =
@@ -153,6 +159,6 @@ async fn a_crash_at_any_commit_changes_nothing() {
         }
         resumes += simulation.resumes;
     }
-    println!("{resumes} resumes of trees {seeds}, which ended {endings:?}");
+    println!("{resumes} resumes of trees {seeds:?}, which ended {endings:?}");
     assert!(resumes > 0);
 }

@@ -4,7 +4,7 @@ use smithers::prelude::*;
 
 use super::conductor::Conductor;
 
-const FORMS: u8 = 20;
+const FORMS: u8 = 22;
 
 /// One of the forms in [`Part`], with the subtrees and the numbers that it may use.
 #[derive(Debug)]
@@ -60,7 +60,7 @@ impl World<'_> {
 
 #[component]
 pub fn Program(tree: &Tree, conductor: &Conductor) -> Workflow {
-    let cells = ["a", "b"].map(|name| create_persisted(name, 0));
+    let cells = [create_persisted("a", 0), create_signal(0)];
     let sum = create_memo(move || cells[0].get() + cells[1].get());
     let (writes, echo) = (create_persisted("writes", 0), create_persisted("echo", 0));
     create_effect(move || echo.set(writes.get()));
@@ -100,6 +100,32 @@ fn Writer(world: World<'_>, at: String, die: u32) -> Workflow<u32> {
                 Ok(())
             }}
         />
+    }
+}
+
+/// Keeps its state in signals with no name, which its body, its effect and its steps all write.
+#[component]
+fn Counted(tree: &Tree, world: World<'_>, at: String, die: u32) -> Workflow {
+    let count = create_signal(die);
+    let phase = create_signal("first");
+    let seen = create_store(Vec::new());
+    count.update(|count| *count += world.look(die));
+    on_mount(move || seen.push(count.get()));
+    create_effect(move || seen.push(count.get() + 100));
+    let at = format!("{at} from {count} {seen:?}");
+    workflow! {
+        <Ralph>
+            if phase.get() == "first" {
+                <Part tree={tree} world={world} at={format!("{at} {count}")} />
+                batch(|| { count.update(|count| *count += 1); phase.set("second"); });
+            }
+            if phase.get() == "second" {
+                <Plain world={world} at={format!("{at} p{count} {seen:?}")} />
+                seen.at(0).set(7);
+                phase.set("done");
+            }
+        </Ralph>
+        <Plain world={world} at={format!("{at} q{phase} {seen:?}")} />
     }
 }
 
@@ -279,6 +305,19 @@ fn Part(tree: &Tree, world: World<'_>, at: String) -> Workflow {
             for key in world.keys(d0) { <Writer world={world} at={at(&format!("w{key}"))} die={d1} /> }
             if world.holds(d2) { <Part tree={left} world={world} at={at("l")} /> }
         },
+        19 => workflow! { <Counted tree={left} world={world} at={at("c")} die={d0} /> },
+        20 => {
+            // A key that occurs twice, in a queue that drops what it has done.
+            let queue = create_signal(vec![d0 % 2, 2, d0 % 2, d1 % 3]);
+            workflow! {
+                for key in queue.get() {
+                    <Plain world={world} at={at(&format!("p{key} {queue:?}"))} />
+                    queue.update(|queue| _ = queue.remove(0));
+                }
+                assert!(queue.is_empty());
+                <Part tree={left} world={world} at={at("l")} />
+            }
+        }
         _ => workflow! {
             <Orchestration on_complete={|| world.write(at("c"), d0)}>
                 <Part tree={left} world={world} at={at("l")} />

@@ -119,3 +119,12 @@ async fn nested_loops_go_on_from_their_iterations() {
     fixture.finish(&[]).says("9 iterations");
     assert_eq!(fixture.ran(), ["2.2", "3.1", "3.2", "last"]);
 }
+
+#[tokio::test]
+async fn a_signal_that_was_not_recorded_is_refused_until_a_restart() {
+    let fixture = Fixture::restore("signal").await;
+    run(&mut fixture.command(&[])).expect(2).says("`--restart` starts from the top");
+    assert_eq!(fixture.ran(), [""; 0]);
+    fixture.finish(&["--restart"]);
+    assert_eq!(fixture.ran(), ["first", "count starts", "between", "count-1", "last"]);
+}

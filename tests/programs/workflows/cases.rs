@@ -20,6 +20,13 @@ fn cases(
                 <Command name="deploy" run="sh middle.sh" once />
                 <Command name="last" run="echo last >>log" />
             }
+            "bound" => {
+                let _plan = <Command run="echo plan >>log" />;
+                let (_lint, _tests) = <Parallel max_concurrency=1>
+                    <Command run="echo lint >>log" />
+                    <Command run="echo test >>log" />
+                </Parallel>;
+            }
             "agent" => {
                 <Claude>"Work."</Claude>
                 <Command name="last" run="echo last >>log" />

@@ -1,0 +1,292 @@
+//! Signals that have no name. Their changes are recorded beside the execution's state.
+
+use std::collections::HashMap;
+use std::panic::Location;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use smithers_db::{Change, Seq, Stamp, json};
+
+use super::persisted::change_of;
+use super::{Session, distrust};
+use crate::reactive::{
+    self, Backing, Created, Deferred, Encode, Handle, Owner, Shared, Transaction, Written,
+    field_encoder, raise,
+};
+use crate::schedule::Node;
+use crate::{Halt, Signal, SignalValue, Store, create_transient};
+
+/// What [`create_signal`] can record: any [`Recordable`](crate::Recordable), and `&'static str`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be recorded, so this signal would be lost on resume",
+    note = "derive `serde::Serialize` and `serde::Deserialize` for it, or use `create_transient`"
+)]
+pub trait SignalData: Serialize + Deserialize<'static> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + Deserialize<'static>> SignalData for T {}
+
+/// Creates a signal. It is disposed with the component that creates it.
+///
+/// One that is created in a component's body is recorded, so a resume finds it as it was. One that
+/// is created before the run is [transient](create_transient).
+///
+/// ```
+/// # extern crate smithers_core as smithers;
+/// # use smithers_core::*;
+/// #[component]
+/// fn Work() -> Workflow {
+///     let phase = create_signal("research");
+///     workflow! {
+///         <Task run={async || {}} on_finished={|()| phase.set("implement")} />
+///     }
+/// }
+/// # fn main() {}
+/// ```
+#[track_caller]
+pub fn create_signal<T: SignalValue + SignalData>(value: T) -> Signal<T> {
+    let Some(node) = Node::mounting() else { return create_transient(value) };
+    let codec = Codec {
+        encode: field_encoder::<T>(|value| Ok(json::encode(value)?)),
+        decode: |value| Ok(Arc::new(json::decode_borrowed::<T>(value)?)),
+        type_name: std::any::type_name::<T>(),
+    };
+    Signal::typed(RecordedSignal::create(&node, Arc::new(value), codec))
+}
+
+/// Creates a store: a [signal](create_signal) whose parts are signals too.
+///
+/// `#[derive(Store)]` adds a method for each field. Vectors have [`at`](Signal::at) and
+/// [`push`](Signal::push), and maps have [`key`](Signal::key) and [`insert`](Signal::insert).
+///
+/// ```
+/// # extern crate smithers_core as smithers;
+/// # use smithers_core::*;
+/// # use serde::{Deserialize, Serialize};
+/// #[derive(Clone, Default, PartialEq, Serialize, Deserialize, Store)]
+/// struct Progress {
+///     phase: String,
+///     findings: Vec<String>,
+/// }
+///
+/// # fn main() {
+/// let progress = create_store(Progress::default());
+/// progress.findings().push("a flaky test".into());
+/// assert_eq!(progress.findings().len(), 1);
+/// # }
+/// ```
+#[track_caller]
+pub fn create_store<T: SignalValue + SignalData>(value: T) -> Store<T> {
+    create_signal(value)
+}
+
+struct Codec {
+    encode: Encode,
+    decode: fn(&'static Value) -> Result<Shared, json::Error>,
+    type_name: &'static str,
+}
+
+pub(crate) struct RecordedSignal {
+    /// The variables of the `let` that created it, or `""` if the macros could not see one.
+    pub variables: &'static str,
+    pub created: Created,
+    codec: Codec,
+    handle: OnceLock<Handle>,
+    /// The transaction of the body that created it, whose writes are only initialisation.
+    created_in: Option<u64>,
+    /// Unset in a run that has no journal to resume.
+    storage: OnceLock<Storage>,
+    /// The transaction that will store the whole value, and so need not store its parts.
+    whole_pending_in: Mutex<Option<u64>>,
+}
+
+struct Storage {
+    /// The node that cannot be resumed without this signal.
+    node: Weak<Node>,
+    session: Weak<Session>,
+    key: String,
+    initial: Shared,
+    /// The past values that have been decoded, by the id of their transition.
+    past: Mutex<HashMap<Seq, Shared>>,
+}
+
+impl RecordedSignal {
+    #[track_caller]
+    fn create(node: &Arc<Node>, value: Shared, codec: Codec) -> Handle {
+        let encode = Arc::clone(&codec.encode);
+        let signal = Arc::new(Self {
+            variables: node.state().signals.variables,
+            created: Location::caller(),
+            codec,
+            handle: OnceLock::new(),
+            created_in: reactive::transaction().map(|transaction| transaction.id()),
+            storage: OnceLock::new(),
+            whole_pending_in: Mutex::default(),
+        });
+        let handle = Handle::new(value, Some((signal.clone(), encode)));
+        _ = signal.handle.set(handle);
+        if let Err(halt) = node.add_signal(signal) {
+            raise(halt.into_error());
+        }
+        handle
+    }
+
+    pub fn type_name(&self) -> &'static str {
+        self.codec.type_name
+    }
+
+    /// The committed value. `None` once the signal is disposed of.
+    pub fn value(&self) -> Option<Shared> {
+        self.handle.get()?.committed()
+    }
+
+    pub fn encode(&self, value: &Shared) -> anyhow::Result<Value> {
+        reactive::catch(|| (self.codec.encode)(&**value))?
+    }
+
+    /// The JSON is leaked, since the value may borrow from it for ever, as a `&'static str` does.
+    /// A resume decodes each stored version once.
+    pub fn decode(&self, json: Value) -> Result<Shared, json::Error> {
+        (self.codec.decode)(Box::leak(Box::new(json)))
+    }
+
+    pub fn refuse_misfit(&self, session: &Session, cause: &json::Error) -> Halt {
+        session.refuse(&format!(
+            "the recorded value of the signal created at {} is not a `{}`: {cause}. Undo the edit",
+            self.created,
+            self.type_name()
+        ))
+    }
+
+    /// Gives the signal the value that storage has for it.
+    pub fn restore(&self, value: Shared) -> anyhow::Result<()> {
+        let Some(handle) = self.handle.get() else { return Ok(()) };
+        reactive::detached(|| reactive::try_atomically(|now| handle.follow_storage(now, value)))
+    }
+
+    /// Stores its changes under `key` from now on. Until the first, it counts as holding `initial`.
+    pub fn attach(&self, node: &Arc<Node>, key: String, initial: Shared) {
+        _ = self.storage.set(Storage {
+            node: Arc::downgrade(node),
+            session: Arc::downgrade(&node.session),
+            key,
+            initial,
+            past: Mutex::default(),
+        });
+    }
+
+    fn session(&self) -> Option<(Arc<Session>, &Storage)> {
+        let storage = self.storage.get()?;
+        Some((storage.session.upgrade()?, storage))
+    }
+
+    /// Records `edit`, or else the whole committed value, and says whether that is a change.
+    pub fn record(&self, edit: Option<Change>) -> bool {
+        let (Some((session, storage)), Some(value)) = (self.session(), self.value()) else {
+            return false;
+        };
+        let change = match edit.map_or_else(|| self.encode(&value).map(Change::Set), Ok) {
+            Ok(change) => change,
+            // Such as an infinite `f64`. The run can go on, and only a resume would miss it.
+            Err(cause) => {
+                if let Some(node) = storage.node.upgrade() {
+                    let created = self.created;
+                    distrust(&node, || {
+                        format!("the signal created at {created} could not be recorded ({cause})")
+                    });
+                }
+                return true;
+            }
+        };
+        session.write(|books| {
+            let id = books.tick();
+            let stamp = Stamp { id, transaction: id, trigger: None, moved: false };
+            let Some(row) = books.signals.apply(&storage.key, change, stamp) else { return false };
+            books.next.batch.signals.push(row);
+            true
+        })
+    }
+}
+
+impl Drop for RecordedSignal {
+    fn drop(&mut self) {
+        if let Some((session, storage)) = self.session() {
+            session.books().signals.forget(&storage.key);
+        }
+    }
+}
+
+impl Backing for RecordedSignal {
+    fn name(&self) -> String {
+        match self.variables.split(' ').collect::<Vec<_>>()[..] {
+            [variable] if !variable.is_empty() => variable.to_owned(),
+            _ => format!("the signal created at {}", self.created),
+        }
+    }
+
+    fn is_stored(&self) -> bool {
+        self.session().is_some_and(|(session, _)| !session.books().closed)
+    }
+
+    fn past(&self, cursor: Seq) -> Option<Shared> {
+        let (session, storage) = self.session()?;
+        let Some((id, json)) = session.past_signals.version(&storage.key, cursor) else {
+            return Some(Arc::clone(&storage.initial));
+        };
+        if let Some(known) = storage.past.lock().get(&id) {
+            return Some(Arc::clone(known));
+        }
+        let value = self
+            .decode(json.clone())
+            .unwrap_or_else(|cause| raise(self.refuse_misfit(&session, &cause).into_error()));
+        storage.past.lock().insert(id, Arc::clone(&value));
+        Some(value)
+    }
+
+    fn store(self: Arc<Self>, transaction: &Transaction, write: Written) -> anyhow::Result<()> {
+        let Some((session, storage)) = self.session() else { return Ok(()) };
+        if *self.whole_pending_in.lock() == Some(transaction.id()) {
+            return Ok(());
+        }
+        // A part that cannot be encoded is dealt with when the whole cannot be.
+        let edit = match write {
+            Written::Part(mirrored) => mirrored().unwrap_or(None),
+            Written::Whole => None,
+        };
+        let edit = edit.filter(|edit| {
+            session.books().signals.get(&storage.key).is_some_and(|whole| edit.fits(whole))
+        });
+        if edit.is_none() {
+            *self.whole_pending_in.lock() = Some(transaction.id());
+        }
+        let is_initialisation = self.created_in == Some(transaction.id());
+        let edit = edit.map(change_of);
+        transaction.defer(SignalWrite { signal: self, session, edit, is_initialisation });
+        Ok(())
+    }
+}
+
+struct SignalWrite {
+    signal: Arc<RecordedSignal>,
+    session: Arc<Session>,
+    /// `None` for the whole value, which is encoded only once, when the transaction commits.
+    edit: Option<Change>,
+    is_initialisation: bool,
+}
+
+impl Deferred for SignalWrite {
+    fn publish(self: Box<Self>, _: &mut Option<i64>) {
+        if self.edit.is_none() {
+            *self.signal.whole_pending_in.lock() = None;
+        }
+        let changed = self.signal.record(self.edit);
+        if changed
+            && !self.is_initialisation
+            && let Some(author) = self.session.author()
+        {
+            author.changed_state();
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Finding the items that an earlier process started, in a `for` that is evaluated again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use smithers_db::Seq;
+
+use super::each::Items;
+use super::pass::Lender;
+use super::{List, Node, repeats};
+use crate::durable::Record;
+use crate::expansion::items_differ;
+use crate::{Halt, Running};
+
+/// The iterable, evaluated against the state of each moment that a started item was read at.
+pub(super) struct PastListings<'r, 'a> {
+    items: &'r Items<'a>,
+    region: &'r Arc<Node>,
+    /// `None` where the iterable can no longer be evaluated.
+    listings: HashMap<Seq, Option<PastListing<'a>>>,
+}
+
+struct PastListing<'a> {
+    lender: Lender<'a>,
+    /// Where each key occurs, and has not been mounted yet.
+    indices: HashMap<Arc<str>, Vec<usize>>,
+    reads_signals: bool,
+}
+
+impl<'r, 'a> PastListings<'r, 'a> {
+    pub fn new(items: &'r Items<'a>, region: &'r Arc<Node>) -> Self {
+        Self { items, region, listings: HashMap::new() }
+    }
+
+    fn at(&mut self, cursor: Seq) -> Option<&mut PastListing<'a>> {
+        let evaluate = || {
+            let (lender, reads) = self.items.list(self.region, Some(cursor)).ok()?;
+            let reads_signals = !reads.is_empty();
+            self.region.state().watched = reads;
+            let mut indices = HashMap::<_, Vec<_>>::new();
+            for (index, key) in lender.keys.iter().enumerate() {
+                indices.entry(Arc::clone(key)).or_default().push(index);
+            }
+            Some(PastListing { lender, indices, reads_signals })
+        };
+        self.listings.entry(cursor).or_insert_with(evaluate).as_mut()
+    }
+
+    /// Refuses the resume if the item's key now names another value, which would get its results.
+    pub fn check_value(&mut self, item: &mut Record) -> Result<(), Halt> {
+        let row = &mut item.row;
+        let (old, key) = (row.shape, row.detail.clone().unwrap_or_default());
+        if old == 0 {
+            return Ok(());
+        }
+        // The state is loaded only for the moments that open nodes read it at.
+        let cursor = if row.end.is_none() { row.cursor } else { self.region.cursor };
+        let Some(listing) = self.at(cursor) else { return Ok(()) };
+        if listing.reads_signals && cursor != row.cursor {
+            return Ok(());
+        }
+        let Some(&[index, ..]) = listing.indices.get(&key).map(Vec::as_slice) else {
+            return Ok(());
+        };
+        let new = listing.lender.fingerprint(index);
+        if !items_differ(old, new) {
+            return Ok(());
+        }
+
+        let session = &self.region.session;
+        if session.run.settings.accept_changes {
+            row.shape = new;
+            session.save_row(row.clone());
+            return Ok(());
+        }
+        let path = self.region.path_to(&row.label);
+        let location = self.region.location().unwrap_or_default();
+        Err(session.refuse(&format!(
+            "the key `{key}` of the `for` at {location} now names another value than the one that \
+             `{path}` started with. Put the item back as it was, go on from before it with \
+             `--from '{path}'`, pass `--accept-changes` if it is still the same item"
+        )))
+    }
+
+    /// The body of an open item. One that has left the iterable is made again from its own key.
+    pub fn mount(&mut self, item: &Record, list: List) -> Result<Running<'a>, Halt> {
+        let row = &item.row;
+        let key = row.detail.as_deref().unwrap_or_default();
+        let (own_key, _) = repeats::split(key);
+        if let Some(listing) = self.at(row.cursor) {
+            let listed = listing.indices.get_mut(own_key).and_then(Vec::pop);
+            if let Some(index) = listed.or_else(|| listing.lender.rebuild(own_key)) {
+                return Ok(listing.lender.item(index, list));
+            }
+        }
+        let location = self.region.location().unwrap_or_default();
+        let problem = format!("the `for` at {location} no longer has the started item `{own_key}`");
+        Err(self.region.refuse(&problem, &self.region.path_to(&row.label)))
+    }
+}
