@@ -11,7 +11,7 @@ use crate::program::{program, run, start};
 /// No conflict markers, no port used twice, and every file that another needs.
 const CHECK: &str = r#"! grep -rq '^<<<<<<<' --exclude-dir=.git . &&
     test -z "$(cat *.port 2>/dev/null | sort | uniq -d)" &&
-    for needed in $(cat *.needs 2>/dev/null); do test -e "./$needed.needs" || exit 1; done"#;
+    for needed in $(cat ./*.needs 2>/dev/null); do test -e "./$needed.needs" || exit 1; done"#;
 
 fn plan(tickets: &[(&str, &[&str])]) -> Value {
     let ticket = |(id, needs): &(&str, &[&str])| json!({"id": id, "title": format!("Do {id}"), "description": "", "needs": needs});
@@ -56,7 +56,9 @@ fn the_right_commits_land_once_each_however_often_it_is_killed() {
     let others = ["red", "blue", "web", "api", "picky", "hopeless"].map(|id| (id, &[][..]));
     let mut script =
         vec![plan(&[others, plain].concat()), reject("picky", 1), reject("hopeless", 5)];
-    script.extend(plain.map(|(id, needs)| implement(id, &format!("{id}.needs"), &needs.join(" "))));
+    for (id, needs) in plain {
+        script.push(implement(id, &format!("{id}.needs"), &format!("{}\n", needs.join(" "))));
+    }
     for id in ["red", "blue"] {
         script.extend([id, "red and blue"].map(|text| implement(id, "colours", text)));
     }
