@@ -70,10 +70,16 @@ fn withhold(step: &Step, name: &str) -> bool {
     true
 }
 
-/// Withholds the credentials of an agent that a workflow has just made. Outside a run it does nothing.
+/// The credential variables of agents that were made outside any run. Any run may use such an agent, and the
+/// environment belongs to the process, so every run withholds them.
+static MADE_OUTSIDE_A_RUN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Withholds the credentials of an agent that has just been made.
 pub(crate) fn withhold_credentials(agent: &dyn Agent) {
-    if let Some(step) = Step::current() {
-        withhold_from_now_on(&step, agent.credential_variables());
+    let credentials = agent.credential_variables();
+    match Step::current() {
+        Some(step) => withhold_from_now_on(&step, credentials),
+        None => MADE_OUTSIDE_A_RUN.lock().extend(credentials.iter().map(|name| name.to_string())),
     }
 }
 
@@ -115,6 +121,7 @@ fn secrets_of(step: &Step) -> Secrets {
     let mut secrets = Agents::of(step).secrets;
     let mut variables = remembered_variables(step);
     variables.extend(step.run_local::<Withheld>().variables.lock().iter().cloned());
+    variables.extend(MADE_OUTSIDE_A_RUN.lock().iter().cloned());
     for variable in &variables {
         secrets.add_credentials(&[variable], &Env::default());
     }

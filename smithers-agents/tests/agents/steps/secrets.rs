@@ -78,6 +78,15 @@ async fn a_custom_agent_s_key_is_withheld_from_a_command_before_its_step() {
 }
 
 #[tokio::test]
+async fn the_key_of_an_agent_that_was_made_before_the_run_is_withheld_from_its_start() {
+    let (name, value) = ("CARGO_PKG_LICENSE", env!("CARGO_PKG_LICENSE"));
+    let agent = ConfiguredAgent::new(Vendor([name]));
+    let workflow =
+        workflow! { <IsWithheld name={name} value={value} /> <Ask agent={agent}>"Work."</Ask> };
+    run(workflow).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_key_that_is_learned_late_has_a_notice_and_stays_withheld_after_a_resume() {
     for (name, value) in KEYS {
         let trial = Trial::new().await;
