@@ -79,10 +79,14 @@ async fn a_custom_agent_s_key_is_withheld_from_a_command_before_its_step() {
 
 #[tokio::test]
 async fn the_key_of_an_agent_that_was_made_before_the_run_is_withheld_from_its_start() {
-    let (name, value) = ("CARGO_PKG_LICENSE", env!("CARGO_PKG_LICENSE"));
+    // This holds for the whole process, so it takes a variable that no other test uses.
+    let name = "CARGO_PKG_RUST_VERSION";
+    run(workflow! { <Command run={["printenv", name]} /> }).await.unwrap();
     let agent = ConfiguredAgent::new(Vendor([name]));
-    let workflow =
-        workflow! { <IsWithheld name={name} value={value} /> <Ask agent={agent}>"Work."</Ask> };
+    let workflow = workflow! {
+        <Command run={format!("test -z \"${name}\"")} />
+        <Ask agent={agent}>"Work."</Ask>
+    };
     run(workflow).await.unwrap();
 }
 
