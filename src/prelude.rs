@@ -6,7 +6,7 @@ pub use anyhow;
 pub use smithers_agents::git::{CheckFailed, Commit, Conflict, Merge, Worktree, needs_repair};
 pub use smithers_agents::{
     AgentFailure, AgentFailureKind, AgentResult, Agents, Ask, Claude, Codex, Command,
-    CommandFailure, CommandResult, ConfiguredAgent, Env, NamedConversation, ScriptedAgent,
+    CommandFailure, CommandResult, ConfiguredAgent, Env, NamedConversation, Price, ScriptedAgent,
     ToolCall, Turn, claude, codex, create_conversation, mark_secret, mark_secret_variable,
     provide_dir, use_dir, withhold_variable,
 };

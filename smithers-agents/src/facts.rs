@@ -22,6 +22,9 @@ pub const SCRIPT_USES: Fact<BTreeMap<usize, usize>> = Fact::new("script uses");
 /// The variables in which the custom agents that it has used keep their credentials.
 pub const WITHHELD_VARIABLES: Fact<BTreeSet<String>> = Fact::new("withheld variables");
 
+/// The dearest rate that each vendor's model has reported, as a multiple of the ceiling price.
+pub const RATES: Fact<BTreeMap<String, f64>> = Fact::new("rates").in_place();
+
 /// When the last known usage limit of an account ends.
 pub fn usage_limit(account: &str) -> Fact<Millis> {
     Fact::named(format!("usage limit {account}"))
@@ -29,7 +32,7 @@ pub fn usage_limit(account: &str) -> Fact<Millis> {
 
 /// A vendor's side of a named conversation, and the execution that it belongs to.
 pub fn conversation(owner: i64, vendor: &str, name: &str) -> Fact<(String, Option<Thread>)> {
-    Fact::named(format!("conversation {owner} {vendor} {name}"))
+    Fact::named(format!("conversation {owner} {vendor} {name}")).in_place()
 }
 
 /// The execution that owns the worktrees. A fork copies this, and so goes on with the same ones.
@@ -44,7 +47,7 @@ pub fn default_base(dir: &Path) -> Fact<Base> {
 
 /// Its attempts so far. A fork does not find the original's, whose conversation has moved on.
 pub fn course(execution: &str) -> Fact<Course> {
-    Fact::named(format!("course in {execution}"))
+    Fact::named(format!("course in {execution}")).in_place()
 }
 
 /// How many waits it has begun.

@@ -33,7 +33,7 @@ mod scratch;
 pub mod script;
 pub mod secrets;
 
-pub use self::agent::{Agent, Failure as AgentFailure, FailureKind as AgentFailureKind};
+pub use self::agent::{Agent, Failure as AgentFailure, FailureKind as AgentFailureKind, Price};
 pub use self::ask::{
     AgentResult, Answer, Ask, Claude, Codex, ConfiguredAgent, NamedConversation, ToolCall, Tools,
     claude, codex, create_conversation,

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Price;
+
 pub use smithers_secrets::MIN_SECRET_BYTES;
 
 const KIB: usize = 1024;
@@ -9,13 +11,21 @@ const MIB: usize = 1024 * KIB;
 
 /// How many agents run at once.
 pub const MAX_AGENTS: usize = 4;
-/// How often an agent is tried again after failures that usually pass.
+/// How often a silent agent is tried again, and one that cannot be reached before its fallback is.
 pub const RETRIES: u32 = 3;
+/// How long connection and server errors are waited out while no model call goes through.
+pub const MAX_OUTAGE: Duration = Duration::from_secs(6 * 60 * 60);
+/// How many attempts of one step may end in such an error after spending something.
+pub const MAX_PAID_FAILURES: u32 = 20;
+/// The price of tokens whose cost was not reported, until their model has reported one.
+pub const CEILING_PRICE: Price = Price::per_million(15.0, 75.0).cache_write(18.75).cache_read(1.5);
+/// The fewest input tokens charged for the model call that a killed attempt may have been making.
+pub const UNSEEN_CALL_TOKENS: u64 = 20_000;
 /// How often an agent is asked to correct an answer that cannot be used.
 pub const REPAIRS: u32 = 2;
 /// The first wait before a retry. Each is [`BACKOFF_FACTOR`] times the last, less up to half at random.
 pub const BACKOFF: Duration = Duration::from_secs(15);
-/// [`BACKOFF`] when a script stands in for the agents.
+/// Every wait before a retry when a script stands in for the agents.
 pub const SCRIPTED_BACKOFF: Duration = Duration::from_millis(10);
 /// How much longer each wait before a retry is than the last.
 pub const BACKOFF_FACTOR: u32 = 4;

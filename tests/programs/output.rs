@@ -91,7 +91,7 @@ fn a_flood_reaches_a_reader_whole_and_a_stuck_one_is_told_what_it_lost() {
 fn the_summary_repeats_a_lasting_notice_unless_the_log_ends_with_it() {
     let sandbox = with_middle("sleep 0.01");
     run(&mut case(&sandbox, &["steps"])).expect(0);
-    for (flags, code, times) in [(&[][..], 0, 2), (&["--quiet"], 0, 1), (&["--timeout=1ms"], 3, 1)]
+    for (flags, code, times) in [(&[][..], 0, 2), (&["--quiet"], 0, 1), (&["--timeout=1ns"], 3, 1)]
     {
         let ran = run(case(&sandbox, &["steps", "--from", "last"]).args(flags)).expect(code);
         assert_eq!(ran.stderr.matches("forked from").count(), times, "{}", ran.stderr);

@@ -1,9 +1,10 @@
 //! Who pays.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+use super::stable_hash;
 
 /// The account that an agent bills. It holds no credential, so it may be stored and printed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,15 +18,13 @@ pub struct Account {
 impl Account {
     /// The account behind the credential `value`, found in `variable`.
     pub fn from_variable(agent: &str, variable: &str, value: &str) -> Self {
-        let mut hasher = DefaultHasher::new();
-        value.hash(&mut hasher);
         let notice = format!(
             "{agent} will bill the credential in {variable}, not your login. To withhold it, unset {variable} \
              or remove it in the step's `env`."
         );
         // Enough bits to tell a few keys apart, and too few to confirm a guess at one.
         Self {
-            id: format!("{agent}:{variable}:{:06x}", hasher.finish() >> 40),
+            id: format!("{agent}:{variable}:{:06x}", stable_hash(value) >> 40),
             notice: Some(notice),
         }
     }

@@ -10,10 +10,10 @@ use super::Usage;
 /// a total for the whole conversation, earlier attempts included ([`reported`](Self::reported)). A total adds only
 /// what it has grown by beyond what was seen.
 ///
-/// An attempt that is killed reports no total, so it has the tokens that were seen and an unknown cost.
-/// - After SIGTERM the vendor remembers that spend. The next attempt's total includes it, so its cost is counted
-///   then, and its tokens are not counted again.
-/// - After SIGKILL the vendor has forgotten it. Its cost stays unknown, and the next attempt still counts its own in full.
+/// An attempt that is killed reports no total, so it has the tokens that were seen, whose cost its step estimates.
+/// - After SIGTERM the vendor remembers that spend. The next attempt's total includes it, so what it cost beyond the
+///   estimate is counted then, and its tokens are not counted again.
+/// - After SIGKILL the vendor has forgotten it. The estimate stands, and the next attempt still counts its own in full.
 ///
 /// ```
 /// use smithers_agents::agent::{Meter, Usage};
@@ -36,6 +36,20 @@ pub struct Meter {
 pub struct Tally {
     last_total: Usage,
     seen_since: Usage,
+    /// What has been charged as an estimate for tokens in `seen_since`.
+    #[serde(default)]
+    estimated_usd: f64,
+}
+
+impl Tally {
+    /// Whether a later total may hold the cost of an earlier attempt.
+    pub(crate) fn has_estimate(&self) -> bool {
+        self.estimated_usd > 0.0
+    }
+
+    pub(crate) fn add_estimate(&mut self, usd: f64) {
+        self.estimated_usd += usd;
+    }
 }
 
 impl Meter {
@@ -51,24 +65,27 @@ impl Meter {
     /// Takes in the vendor's total for the whole conversation.
     #[must_use]
     pub fn reported(self, total: Usage) -> Self {
-        let unseen = excess(total, sum(self.tally.last_total, self.tally.seen_since));
+        let counted = sum(self.tally.last_total, self.tally.seen_since);
+        let mut unseen = excess(total, counted);
+        let vendor_remembers = excess(counted, total).tokens() == 0;
+        if let Some(cost) = unseen.cost_usd.as_mut().filter(|_| vendor_remembers) {
+            *cost = (*cost - self.tally.estimated_usd).max(0.0);
+        }
         // A CLI that fails before it has loaded the conversation reports zeros.
         let is_blank = total == excess(total, total);
-        let tally = if is_blank {
-            self.tally
-        } else {
-            Tally { last_total: total, seen_since: Usage::default() }
-        };
+        let tally =
+            if is_blank { self.tally } else { Tally { last_total: total, ..Tally::default() } };
         Self { usage: sum(self.usage, unseen), tally }
     }
 }
 
 pub(crate) fn sum(a: Usage, b: Usage) -> Usage {
     let cost_usd = a.cost_usd.into_iter().chain(b.cost_usd).reduce(|a, b| a + b);
-    Usage { cost_usd, ..combine_tokens(a, b, u64::saturating_add) }
+    let estimated_usd = a.estimated_usd.into_iter().chain(b.estimated_usd).reduce(|a, b| a + b);
+    Usage { cost_usd, estimated_usd, ..combine_tokens(a, b, u64::saturating_add) }
 }
 
-/// By how much `a` exceeds `b` in each count.
+/// By how much `a` exceeds `b` in each count. Estimates are left out.
 pub(crate) fn excess(a: Usage, b: Usage) -> Usage {
     let cost_usd = a.cost_usd.map(|cost| (cost - b.cost_usd.unwrap_or_default()).max(0.0));
     Usage { cost_usd, ..combine_tokens(a, b, u64::saturating_sub) }
@@ -80,7 +97,7 @@ fn combine_tokens(a: Usage, b: Usage, combine: fn(u64, u64) -> u64) -> Usage {
         output_tokens: combine(a.output_tokens, b.output_tokens),
         cache_write_tokens: combine(a.cache_write_tokens, b.cache_write_tokens),
         cache_read_tokens: combine(a.cache_read_tokens, b.cache_read_tokens),
-        cost_usd: None,
+        ..Usage::default()
     }
 }
 
@@ -118,6 +135,15 @@ mod tests {
         for total in [usage(105, 1.25), usage(5, 0.25)] {
             assert_eq!(after(killed).seen(usage(5, 0.25)).reported(total).usage, usage(5, 0.25));
         }
+    }
+
+    #[test]
+    fn an_estimate_is_set_against_a_late_cost_only_if_the_vendor_remembers_those_tokens() {
+        let mut killed = Meter::default().seen(usage(20, None));
+        killed.tally.add_estimate(0.5);
+        let next = |total| after(killed).seen(usage(5, None)).reported(total).usage.cost_usd;
+        assert_eq!(next(usage(25, 1.25)), Some(0.75));
+        assert_eq!(next(usage(5, 0.25)), Some(0.25));
     }
 
     #[test]

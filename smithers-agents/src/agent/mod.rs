@@ -19,8 +19,10 @@
 
 mod account;
 mod cli;
+mod hash;
 mod meter;
 mod outcome;
+mod price;
 mod request;
 
 pub use futures_util::future::BoxFuture;
@@ -29,9 +31,11 @@ pub use smithers_db::{Entry, Usage};
 
 pub use self::account::Account;
 pub use self::cli::{Progress, Protocol, run_cli};
+pub(crate) use self::hash::stable_hash;
 pub use self::meter::{Meter, Tally};
 pub(crate) use self::meter::{excess, sum};
 pub use self::outcome::{Denial, Failure, FailureKind, Outcome, Reply};
+pub use self::price::Price;
 pub use self::request::{Conversation, Request, Settings};
 use crate::process::Supervision;
 
@@ -40,7 +44,7 @@ pub trait Agent: Send + Sync + 'static {
     /// A short lower-case name, such as `claude`.
     fn name(&self) -> &str;
 
-    /// Whether [`Usage::cost_usd`] is reported. If not, a cost budget cannot be kept.
+    /// Whether [`Usage::cost_usd`] is reported. If not, it needs a [`Price`] to run under a cost budget.
     fn reports_cost(&self) -> bool;
 
     /// The variables that hold its credentials, for [`Secrets::add_credentials`](crate::Secrets::add_credentials).

@@ -108,6 +108,7 @@ impl Failure {
             FailureKind::Login => login,
             FailureKind::Billing => "Add credit to the account, or use another.",
             FailureKind::PromptTooLong => "Shorten the prompt, or start a new conversation.",
+            FailureKind::Refused => "Reword the prompt, or use another model.",
             FailureKind::ConversationNotFound => "Start a new conversation.",
             FailureKind::MaxTurns => "Raise `max_turns`, or give it a smaller task.",
             FailureKind::Budget => "Raise the cost budget to go on.",
@@ -137,6 +138,8 @@ pub enum FailureKind {
     Billing,
     /// The prompt or the conversation does not fit.
     PromptTooLong,
+    /// The vendor's safeguards refused the conversation. They may accept a new one.
+    Refused,
     /// The conversation cannot be continued, or its id cannot be used. A new one with a new id will work.
     ConversationNotFound,
     /// It reached `max_turns`.
@@ -157,4 +160,11 @@ pub enum FailureKind {
     Settings,
     /// Anything else.
     Other,
+}
+
+impl FailureKind {
+    /// Whether only the user can mend it.
+    pub(crate) fn is_setup_fault(self) -> bool {
+        matches!(self, Self::Settings | Self::NotInstalled | Self::Login | Self::Billing)
+    }
 }

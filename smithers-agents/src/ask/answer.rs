@@ -51,9 +51,9 @@ impl<T> AgentResult<T> {
         self.usage.tokens()
     }
 
-    /// The known cost in US dollars. `None` if no attempt reported one.
+    /// The cost in US dollars, with the estimates for attempts that were killed. `None` if no attempt has one.
     pub fn cost_usd(&self) -> Option<f64> {
-        self.usage.cost_usd
+        self.usage.charged_usd()
     }
 }
 

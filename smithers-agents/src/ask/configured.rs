@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::agent::Settings;
+use crate::agent::{Price, Settings};
 use crate::context::withhold_credentials;
-use crate::limits::{REPAIRS, RETRIES};
+use crate::limits::REPAIRS;
 use crate::process::Env;
 use crate::{Agent, ClaudeCode, CodexCli};
 
@@ -27,8 +27,9 @@ pub struct ConfiguredAgent(pub(super) Vec<Alternative>);
 pub(super) struct Alternative {
     pub vendor: Arc<dyn Agent>,
     pub settings: Settings,
-    pub retries: u32,
+    pub retries: Option<u32>,
     pub repairs: u32,
+    pub price: Option<Price>,
 }
 
 impl fmt::Debug for Alternative {
@@ -58,10 +59,10 @@ impl ConfiguredAgent {
     pub fn new(vendor: impl Agent) -> Self {
         withhold_credentials(&vendor);
         let (vendor, settings) = (Arc::new(vendor), Settings::default());
-        Self(vec![Alternative { vendor, settings, retries: RETRIES, repairs: REPAIRS }])
+        Self(vec![Alternative { vendor, settings, retries: None, repairs: REPAIRS, price: None }])
     }
 
-    /// Falls back to `other` on a usage limit, a missing CLI, login or credit, or when the retries are spent.
+    /// Falls back to `other` on a usage limit, a missing CLI, login or credit, or when its retries have not helped.
     ///
     /// The step waits only when every alternative that is left is limited.
     pub fn or(mut self, other: impl Into<Self>) -> Self {
@@ -135,14 +136,21 @@ impl ConfiguredAgent {
         self.set(timeout, |to| &mut to.settings.idle_timeout)
     }
 
-    /// Sets how often it is tried again after failures that usually pass.
+    /// Sets how often it is tried again after failures that usually pass. Without it, an outage is waited out.
     pub fn retries(self, retries: u32) -> Self {
-        self.set(retries, |to| &mut to.retries)
+        self.set(Some(retries), |to| &mut to.retries)
     }
 
     /// Sets how often it is asked to correct an answer that cannot be used.
     pub fn repairs(self, repairs: u32) -> Self {
         self.set(repairs, |to| &mut to.repairs)
+    }
+
+    /// Gives its rates, so that an agent which reports no cost has one, and can work under a cost budget.
+    ///
+    /// For an agent that does report its cost, they are used only to estimate an attempt that was killed.
+    pub fn price(self, price: Price) -> Self {
+        self.set(Some(price), |to| &mut to.price)
     }
 
     fn set<V: Clone>(mut self, value: V, field: fn(&mut Alternative) -> &mut V) -> Self {

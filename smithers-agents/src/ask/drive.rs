@@ -1,22 +1,26 @@
 //! Doing what a step's [`Course`](super::course::Course) says, until it has an answer or fails.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use smithers_core::Halt;
 use smithers_core::engine::{Attempt, Step, Waiting};
 use smithers_db::{Millis, now};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::answer::Judge;
-use super::course::{Consequence, Next, Say, Terms};
+use super::cost::{self, Pricing, Stage};
+use super::course::{Consequence, Next, RetryPolicy, Say, Terms};
 use super::record::{Logbook, Observers, Recorder};
 use super::roster::{Member, enlist};
 use super::{AgentResult, ConfiguredAgent, NamedConversation};
-use crate::agent::{Conversation, Entry, Failure, FailureKind, Outcome, Reply, Request, Settings};
+use crate::agent::{
+    Conversation, Entry, Failure, FailureKind, Outcome, Reply, Request, Settings, stable_hash,
+};
 use crate::context::{Agents, supervision};
 use crate::executor::{AttemptId, Executor, Job, use_executor};
 use crate::facts;
+use crate::limits::MAX_BACKOFF;
 use crate::schema::InvalidAnswer;
 
 /// What a step's props ask for.
@@ -49,7 +53,7 @@ pub(super) async fn run(
 ) -> Result<AgentResult<Reply>, Halt> {
     let Task { agent, prompt, conversation, observers } = task;
     let (agents, executor) = (Agents::of(step), use_executor());
-    let prompt_hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&prompt);
+    let prompt_hash = stable_hash(&prompt);
     let name = step.name().map(|name| name.to_string());
     let mut request =
         Request { step: name, schema: judge.schema().cloned(), ..Request::new(prompt) };
@@ -86,7 +90,8 @@ pub(super) async fn run(
 }
 
 pub(super) fn failed(failure: &Failure) -> Halt {
-    Halt::Failed(smithers_core::Failure::caused_by(failure))
+    let failed = smithers_core::Failure::caused_by(failure);
+    Halt::Failed(if failure.kind.is_setup_fault() { failed.into_setup_fault() } else { failed })
 }
 
 fn wait_name(number: u32) -> String {
@@ -103,7 +108,7 @@ impl Driver<'_> {
                 members.iter().map(|member| member.limit(step)).collect::<Result<_, _>>()?;
             match (course.next(now(), |lane| limits[lane]), slot.take()) {
                 // A usage limit may have come up by the time there is a slot, so decide again.
-                (Next::Attempt(_), None) => slot = Some(self.agents.slot(step).await?),
+                (Next::Attempt(_), None) => slot = Some(self.slot().await?),
                 (Next::Attempt(lane), Some(_slot)) => self.attempt(lane).await?,
                 (_, Some(_unneeded)) => {}
                 (Next::Judge(reply), None) => match judge.fault(step, reply).await {
@@ -123,6 +128,13 @@ impl Driver<'_> {
                 }
                 (Next::Fail(failure), None) => return Err(failed(&failure)),
             }
+        }
+    }
+
+    async fn slot(&self) -> Result<OwnedSemaphorePermit, Halt> {
+        match self.agents.slot(self.step).await {
+            Err(Halt::Failed(no_slots)) => Err(Halt::Failed(no_slots.into_setup_fault())),
+            slot => slot,
         }
     }
 
@@ -173,21 +185,24 @@ impl Driver<'_> {
         let ways = if self.needs_more { 1 } else { self.agents.max_agents };
         // A script's cost is counted as its turn begins, so nothing need be set aside for it.
         let share = if member.is_scripted { None } else { step.share_cost(ways).await? };
+        let pricing = Pricing::new(step, member)?;
         let mut attempt = step.agent_attempt(member.name(), settings.model.as_deref()).await?;
         let new_id = member.agent.new_conversation_id();
         let flight = self.logbook.change(|course| course.on_start(new_id))?;
         let remaining = step.remaining_cost();
         let max_cost_usd = remaining.map(|all| share.as_ref().map_or(all, |it| it.usd().min(all)));
+        let (passed_on, stop_at_usd) =
+            if member.agent.reports_cost() { (max_cost_usd, None) } else { (None, max_cost_usd) };
+        let at_start = flight.conversation.meter();
         let request = Request {
             step: self.request.step.clone(),
             prompt: self.prompt(&flight.conversation),
             schema: self.request.schema.clone(),
             conversation: flight.conversation,
-            settings: Settings { max_cost_usd, ..settings.clone() },
+            settings: Settings { max_cost_usd: passed_on, ..settings.clone() },
         };
         let supervision = supervision(step);
         attempt.log(Entry::Prompt { text: supervision.secrets.redact(&request.prompt) }).await?;
-        step.sync().await?;
 
         let id = AttemptId::new(step, self.logbook.course.attempts);
         let mut recorder = Recorder {
@@ -196,16 +211,55 @@ impl Driver<'_> {
             observers: &self.observers,
             stop: &supervision.stop,
             counted: flight.usage,
+            pricing,
+            outlives_engine: self.executor.outlives_engine(),
+            stop_at_usd,
             transcript_bytes: 0,
             halt: None,
         };
+        if !recorder.outlives_engine {
+            // A kill may come before the first model call is heard of.
+            recorder.on_usage(at_start)?;
+        }
+        step.sync().await?;
+
         let job = Job { id, step, once: false, supervision: &supervision, events: &mut recorder };
-        let outcome = self.executor.run_agent(&*member.agent, &request, job).await;
-        recorder.spend(outcome.spend);
+        let mut outcome = self.executor.run_agent(&*member.agent, &request, job).await;
+        outcome.spend = recorder.charge(outcome.spend, Stage::after(&outcome));
+        if !at_start.tally.has_estimate() {
+            cost::note_rate(step, member, &outcome.spend.usage)?;
+        }
+        if recorder.has_spent_its_share(&outcome.spend)
+            && let Err(failure) = &mut outcome.result
+            && failure.kind == FailureKind::Stopped
+        {
+            let cause = "it reached the cost budget";
+            *failure = Failure::reported(FailureKind::Budget, member.name(), cause, "");
+        }
         let halt = recorder.halt;
         // Without spend, going on might never end.
         let has_budget_left = max_cost_usd < remaining && outcome.spend.usage.cost_usd > Some(0.0);
-        self.conclude(member, attempt, outcome, halt, has_budget_left)
+        let terms = self.terms(member, &request);
+        self.conclude(member, attempt, outcome, terms, halt, has_budget_left)
+    }
+
+    fn terms(&self, member: &Member, request: &Request) -> Terms {
+        let first_wait = self.agents.first_backoff();
+        // A dry run gets through an outage without sitting through it.
+        let longest_wait = if member.is_scripted { first_wait } else { MAX_BACKOFF };
+        let retry = RetryPolicy {
+            retries: member.configured.retries,
+            first_wait,
+            longest_wait,
+            jitter: fastrand::f64(),
+        };
+        let prompt_check = member.configured.vendor.check(request);
+        Terms {
+            retry,
+            repairs: member.configured.repairs,
+            prompt_fits: !prompt_check.is_err_and(|it| it.kind == FailureKind::PromptTooLong),
+            now: now(),
+        }
     }
 
     /// Nothing here awaits, so the outcome, its spend and all that follows from it commit together.
@@ -214,6 +268,7 @@ impl Driver<'_> {
         member: &Member,
         attempt: Attempt,
         outcome: Outcome,
+        terms: Terms,
         halt: Option<Halt>,
         has_budget_left: bool,
     ) -> Result<(), Halt> {
@@ -227,14 +282,6 @@ impl Driver<'_> {
                 member.name()
             ));
         }
-        let terms = Terms {
-            retries: member.configured.retries,
-            repairs: member.configured.repairs,
-            is_shared: self.logbook.conversation.is_some(),
-            backoff: self.agents.first_backoff(),
-            now: now(),
-            jitter: fastrand::f64(),
-        };
         let halt = match self.logbook.change(|course| course.on_outcome(outcome, terms))? {
             Consequence::None => halt,
             Consequence::Interrupted => halt.or_else(|| {
@@ -250,11 +297,13 @@ impl Driver<'_> {
             }
             Consequence::Exhausted(reason) => Some(step.exhaust(reason)),
             Consequence::LimitedUntil(until) => member.note_limit(step, until).err().or(halt),
-            Consequence::StartingAfresh => {
-                let name = member.name();
-                step.lasting_notice(format!(
-                    "{name} no longer has the conversation, so it starts a new one"
-                ));
+            Consequence::StartingAfresh(kind) => {
+                let why = match kind {
+                    FailureKind::Refused => "refused the conversation",
+                    FailureKind::PromptTooLong => "found the conversation too long",
+                    _ => "no longer has the conversation",
+                };
+                step.lasting_notice(format!("{} {why}, so it starts a new one", member.name()));
                 halt
             }
         };

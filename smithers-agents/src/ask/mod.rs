@@ -1,10 +1,11 @@
 //! Asking an agent, as a step.
 //!
-//! `course` decides what to do next and does no I/O; `drive` does it, and `record` follows one attempt.
+//! `course` decides what to do next and does no I/O; `drive` does it, `record` follows one attempt, and `cost` prices it.
 
 mod answer;
 mod configured;
 mod conversation;
+mod cost;
 pub(crate) mod course;
 mod drive;
 mod record;
@@ -23,6 +24,7 @@ pub use self::conversation::{NamedConversation, create_conversation};
 use self::drive::Task;
 use self::record::Observers;
 pub use self::record::ToolCall;
+use crate::agent::Price;
 use crate::process::Env;
 
 /// The three elements differ only in where their agent comes from.
@@ -59,10 +61,12 @@ macro_rules! agent_step {
             timeout: Option<Duration>,
             /// How long it may print nothing.
             idle_timeout: Option<Duration>,
-            /// How often it is tried again after failures that usually pass.
+            /// How often it is tried again after failures that usually pass. Without it, an outage is waited out.
             retries: Option<u32>,
             /// How often it is asked to correct an answer that cannot be used.
             repairs: Option<u32>,
+            /// Its rates, which an agent that reports no cost needs under a cost budget.
+            price: Option<Price>,
             /// Continues this conversation, instead of starting with a fresh context.
             conversation: Option<NamedConversation>,
             /// Checks the answer. Its error goes back to the agent, to be corrected.
@@ -94,7 +98,8 @@ macro_rules! agent_step {
                 .maybe(timeout, ConfiguredAgent::timeout)
                 .maybe(idle_timeout, ConfiguredAgent::idle_timeout)
                 .maybe(retries, ConfiguredAgent::retries)
-                .maybe(repairs, ConfiguredAgent::repairs);
+                .maybe(repairs, ConfiguredAgent::repairs)
+                .maybe(price, ConfiguredAgent::price);
             let observers = Observers { on_progress, on_tool_call };
             let task = Task { agent, prompt: children, conversation, observers };
             step(StepOptions { on_finished, on_error, ..StepOptions::default() }, async move |step| {

@@ -5,6 +5,7 @@ use smithers_core::engine::{Attempt, Step};
 use smithers_core::{Callback, Halt};
 
 use super::NamedConversation;
+use super::cost::{Pricing, Stage};
 use super::course::Course;
 use crate::agent::{BoxFuture, Entry, Event, EventSink, Meter, Usage, excess};
 use crate::facts;
@@ -64,23 +65,46 @@ pub(super) struct Recorder<'r, 'a> {
     pub stop: &'r Stop,
     /// What an earlier process's task has counted of this same attempt.
     pub counted: Usage,
+    pub pricing: Pricing,
+    /// Whether the attempt goes on when the engine dies, so that a resume will learn its cost.
+    pub outlives_engine: bool,
+    /// The cost at which to stop an agent that cannot keep to a limit itself.
+    pub stop_at_usd: Option<f64>,
     pub transcript_bytes: usize,
     /// Why the attempt was stopped from this side.
     pub halt: Option<Halt>,
 }
 
 impl Recorder<'_, '_> {
-    pub fn spend(&mut self, meter: Meter) {
-        self.attempt.spend(excess(meter.usage, self.counted));
+    /// Charges the attempt for `meter`, and gives that with its cost filled in.
+    pub fn charge(&mut self, meter: Meter, stage: Stage) -> Meter {
+        let mut meter = self.pricing.apply(meter, stage);
+        if self.outlives_engine && stage == Stage::Running {
+            meter.usage.estimated_usd = None;
+        }
+        let estimated_usd = meter.usage.estimated_usd;
+        self.attempt.spend(Usage { estimated_usd, ..excess(meter.usage, self.counted) });
+        meter
+    }
+
+    /// Records the spend of the running attempt.
+    pub fn on_usage(&mut self, meter: Meter) -> Result<(), Halt> {
+        let meter = self.charge(meter, Stage::Running);
+        if self.has_spent_its_share(&meter) {
+            self.stop.request();
+        }
+        self.logbook.change(|course| course.on_usage(meter))
+    }
+
+    pub fn has_spent_its_share(&self, meter: &Meter) -> bool {
+        let cost = excess(meter.usage, self.counted).cost_usd.unwrap_or_default();
+        self.stop_at_usd.is_some_and(|share| cost >= share)
     }
 
     async fn take(&mut self, event: Event) -> Result<(), Halt> {
         match event {
             Event::Conversation(id) => self.logbook.change(|course| course.on_conversation(id)),
-            Event::Usage(meter) => {
-                self.spend(meter);
-                self.logbook.change(|course| course.on_usage(meter))
-            }
+            Event::Usage(meter) => self.on_usage(meter),
             Event::Entry(entry) => {
                 if matches!(entry, Entry::ToolCall { .. }) {
                     self.logbook.course.on_work();

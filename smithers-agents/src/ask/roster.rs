@@ -11,7 +11,7 @@ use smithers_db::Millis;
 
 use super::configured::{Alternative, ConfiguredAgent};
 use super::drive::failed;
-use crate::agent::{Account, Failure, FailureKind, Outcome, Request};
+use crate::agent::{Account, Failure, FailureKind, Outcome, Price, Request};
 use crate::context::step_dir;
 use crate::executor::Executor;
 use crate::{Agent, ScriptedAgent, facts};
@@ -53,10 +53,10 @@ pub(super) fn enlist(
         script.mark_used(uses.flat_map(|(turn, uses)| repeat_n(turn, uses)));
     }
     let enlist = |mut configured: Alternative| {
-        let Alternative { vendor, settings, .. } = &mut configured;
+        let Alternative { vendor, settings, price, .. } = &mut configured;
         settings.dir = Some(step_dir(settings.dir.as_ref()));
         request.settings = settings.clone();
-        check(&**vendor, request, step.remaining_cost().is_some())
+        check(&**vendor, *price, request, step.remaining_cost().is_some())
             .map_err(|failure| failed(&failure))?;
         let (agent, account): (Arc<dyn Agent>, _) = match script {
             Some(script) => {
@@ -73,10 +73,19 @@ pub(super) fn enlist(
     agent.0.into_iter().map(enlist).collect()
 }
 
-fn check(vendor: &dyn Agent, request: &Request, has_cost_budget: bool) -> Result<(), Failure> {
-    if has_cost_budget && !vendor.reports_cost() {
+fn check(
+    vendor: &dyn Agent,
+    price: Option<Price>,
+    request: &Request,
+    has_cost_budget: bool,
+) -> Result<(), Failure> {
+    if price.is_some_and(|price| !price.is_valid()) {
+        return Err(Failure::settings("`price` has a rate that is not an amount; give 0 or more"));
+    }
+    if has_cost_budget && !vendor.reports_cost() && price.is_none() {
         return Err(Failure::settings(format!(
-            "{} reports no cost, so it cannot run under a cost budget; use a token budget",
+            "{} reports no cost, so it cannot run under a cost budget; give it a `price`, or use \
+             a token budget",
             vendor.name()
         )));
     }

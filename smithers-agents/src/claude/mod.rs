@@ -35,7 +35,7 @@ pub(crate) const CREDENTIALS: &[&str] = &[
 ///   `Bash` is not confined, and once any `Bash(…)` pattern is allowed, the CLI also runs read-only commands such as `ls`.
 /// - Hooks, plugins, MCP servers and allow rules from the user's and the project's settings are not loaded. The
 ///   project's `CLAUDE.md` and both sets of deny rules are, as are the user's default model, `env` and credential helpers.
-/// - Tokens are reported as they are used, but cost only at the end. The CLI itself keeps to `max_cost_usd`.
+/// - Tokens are reported as they are used, but cost only at the end, which includes a stop or a timeout. The CLI itself keeps to `max_cost_usd`.
 /// - Background tasks are off, because they would outlive the turn.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ClaudeCode;
@@ -130,6 +130,8 @@ fn prepare(request: &Request, scratch: &mut Scratch) -> Result<(Process, Tools),
     let mut tools = Tools::new(settings)?;
     tools.also_disallow(config.deny_rules);
     let mut process = settings.process(NAME, CREDENTIALS);
+    // It reports its cost on SIGINT, and not on SIGTERM.
+    process.interrupt_first = true;
 
     // Values are joined to their flags, so that none can be taken for a flag.
     let args = &mut process.args;

@@ -236,6 +236,7 @@ impl ClaudeProtocol {
             _ if subtype == "error_max_structured_output_retries" => FailureKind::InvalidAnswer,
             _ if reason == "prompt_too_long" => FailureKind::PromptTooLong,
             _ if reason.starts_with("aborted") => FailureKind::Transient,
+            _ if result["stop_reason"] == "refusal" => FailureKind::Refused,
             _ if api_error == "usage_limit_reached" => FailureKind::UsageLimit,
             ("rate_limit", _) if self.limit_resets_at.is_some() => FailureKind::UsageLimit,
             ("billing_error", _) | (_, 402) => FailureKind::Billing,
@@ -276,7 +277,7 @@ fn on_user(line: &Value, progress: &mut Progress) {
 fn tokens(usage: &Value, keys: [&str; 4]) -> Usage {
     let [input_tokens, output_tokens, cache_write_tokens, cache_read_tokens] =
         keys.map(|key| count(&usage[key]));
-    Usage { input_tokens, output_tokens, cache_write_tokens, cache_read_tokens, cost_usd: None }
+    Usage { input_tokens, output_tokens, cache_write_tokens, cache_read_tokens, ..Usage::default() }
 }
 
 /// Unlike a result's `usage`, its usage by model includes subagents and compaction.

@@ -28,6 +28,7 @@ const PHRASES: &[(FailureKind, &[&str])] = &[
             "not logged in",
         ],
     ),
+    (FailureKind::Refused, &["was flagged", "usage policy"]),
     (FailureKind::PromptTooLong, &["context window", "context_length_exceeded", "status 413"]),
     (
         FailureKind::Settings,

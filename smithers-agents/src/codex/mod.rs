@@ -48,7 +48,7 @@ const CONFINED: &[&str] = &[
 ///   under `dangerously_skip_permissions`.
 /// - It refuses `allowed_tools`, `disallowed_tools`, `max_turns`, `mcp_config` and `max_cost_usd`, and answer types that
 ///   [`schema::for_codex`] refuses.
-/// - It reports no cost. Tokens are read from its session file while it runs.
+/// - It reports no cost, so under a cost budget its step needs a `price`. Tokens are read from its session file while it runs.
 /// - It chooses the conversation's id itself. A `system_prompt` that is new to a continued conversation is put before the prompt.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CodexCli;

@@ -68,7 +68,7 @@ pub(super) fn usage(counts: &Value) -> Usage {
         ["input_tokens", "output_tokens", "cache_write_input_tokens", "cached_input_tokens"]
             .map(|key| count(&counts[key]));
     let input_tokens = input.saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens);
-    Usage { input_tokens, output_tokens, cache_write_tokens, cache_read_tokens, cost_usd: None }
+    Usage { input_tokens, output_tokens, cache_write_tokens, cache_read_tokens, ..Usage::default() }
 }
 
 /// Searches the newest folders first.

@@ -112,7 +112,7 @@ impl Tasks {
                 (PLAIN, time_of_day(task.started_at)),
                 (PLAIN, clock.lasted(task.started_at, task.completed_at)),
                 (PLAIN, usage.map(|usage| display::tokens(usage.tokens())).unwrap_or_default()),
-                (PLAIN, usage.map(|usage| display::dollars(usage.cost_usd)).unwrap_or_default()),
+                (PLAIN, usage.as_ref().map(display::call_cost).unwrap_or_default()),
                 (DIM, error.filter(|error| *error != standing.to_string()).unwrap_or_default()),
             ]
         };

@@ -43,6 +43,9 @@ impl Step {
         let (node, kind) = (Arc::clone(&self.node), Arc::<str>::from(kind));
         let budgets = budget::around(&node);
         budgets.iter().for_each(|budget| budget.check(usage.is_some()));
+        if usage.is_some() {
+            budget::check_default_cap(&node, &budgets);
+        }
         node.interrupter().check()?;
         budgets.iter().for_each(|budget| budget.attempt_started(usage.as_ref()));
         let (id, path) = node.session.start_task(&node, Arc::clone(&kind), name, usage, None);
@@ -71,10 +74,17 @@ impl Attempt {
     }
 
     /// Says what this attempt has spent in all so far. A budget that this reaches stops the run.
+    ///
+    /// The usage's estimate is stored at once, and counts only when the attempt ends or is killed.
     pub fn spend(&mut self, usage: Usage) {
         let before = self.usage.replace(usage);
-        if before != self.usage {
-            self.node.session.set_usage(self.id, usage);
+        if before == self.usage {
+            return;
+        }
+        self.node.session.set_usage(self.id, usage);
+        let before = before.map(without_estimate);
+        let usage = without_estimate(usage);
+        if before != Some(usage) {
             self.node.session.run.emit(|| Event::StepSpent { task: self.id, usage });
             self.budgets.iter().for_each(|budget| budget.spent(before.as_ref(), &usage));
         }
@@ -96,6 +106,10 @@ impl Attempt {
     }
 }
 
+fn without_estimate(usage: Usage) -> Usage {
+    Usage { estimated_usd: None, ..usage }
+}
+
 impl Drop for Attempt {
     fn drop(&mut self) {
         let (session, task) = (&self.node.session, self.id);
@@ -103,7 +117,12 @@ impl Drop for Attempt {
             self.error.take().map(|why| if why.is_empty() { "interrupted".into() } else { why });
         let error = self.node.secrets().redacted(error);
         let status = if error.is_some() { TaskStatus::Failed } else { TaskStatus::Completed };
-        self.budgets.iter().for_each(|budget| budget.attempt_ended());
+        for budget in &self.budgets {
+            if let Some(usage) = self.usage.filter(|usage| usage.estimated_usd.is_some()) {
+                budget.spent(Some(&without_estimate(usage)), &usage);
+            }
+            budget.attempt_ended();
+        }
         if let Some(duration_ms) = session.end_task(task, status, error.clone()) {
             let (path, usage) = (Arc::clone(&self.path), self.usage);
             session.run.emit(|| Event::StepEnded { task, path, duration_ms, usage, error });

@@ -13,7 +13,7 @@ pub use commands::{how_to_answer, quote, target};
 pub use paths::{JOINT, is_landmark, landmarks};
 pub use typed::{InvalidJson, parse_answer, parse_value, wants_text};
 
-use crate::{Millis, Question, Spend, Waiting};
+use crate::{Millis, Question, Spend, Usage, Waiting};
 
 const ESCAPE: char = '\x1b';
 
@@ -158,9 +158,18 @@ pub fn dollars(amount: Option<f64>) -> String {
     }
 }
 
-/// What calls have cost: `$0.55`, `$0.55 + 1 unpriced`, or `unknown` if none has a price.
+/// What one call has cost, as [`cost`] shows it.
+pub fn call_cost(usage: &Usage) -> String {
+    let mut spend = Spend::default();
+    spend.add(usage);
+    cost(&spend)
+}
+
+/// What calls have cost: `$0.55`, `~$0.55` if part is an estimate, `$0.55 + 1 unpriced`, or
+/// `unknown` if none has a price.
 pub fn cost(spend: &Spend) -> String {
-    let known = dollars(Some(spend.cost_usd));
+    let mark = if spend.estimated_usd > 0.0 { "~" } else { "" };
+    let known = format!("{mark}{}", dollars(Some(spend.cost_usd)));
     match spend.unpriced_calls {
         0 => known,
         unpriced if unpriced == spend.calls => dollars(None),

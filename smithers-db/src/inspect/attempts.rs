@@ -51,8 +51,10 @@ macro_rules! sums {
             $key,
             ", total(usage ->> 'input_tokens') + total(usage ->> 'output_tokens') AS tokens,
                total(usage ->> 'output_tokens'), total(usage ->> 'cache_write_tokens'),
-               total(usage ->> 'cache_read_tokens'), total(usage ->> 'cost_usd') AS cost,
-               count(*), count(usage ->> 'cost_usd')
+               total(usage ->> 'cache_read_tokens'),
+               total(usage ->> 'cost_usd') + total(usage ->> 'estimated_usd') AS cost,
+               total(usage ->> 'estimated_usd'),
+               count(*), count(coalesce(usage ->> 'cost_usd', usage ->> 'estimated_usd'))
              FROM smithers_tasks INDEXED BY smithers_tasks_with_usage
              WHERE usage IS NOT NULL AND slot BETWEEN ?1 AND ?2 ",
             $rest
@@ -61,15 +63,16 @@ macro_rules! sums {
 }
 
 /// A number and a text that name the group, then its totals.
-type Sum = (i64, String, f64, f64, f64, f64, f64, u64, u64);
+type Sum = (i64, String, f64, f64, f64, f64, f64, f64, u64, u64);
 
-fn spend_of(&(_, _, tokens, output, written, read, cost, calls, priced): &Sum) -> Spend {
+fn spend_of(&(_, _, tokens, output, written, read, cost, estimate, calls, priced): &Sum) -> Spend {
     Spend {
         input_tokens: (tokens - output) as u64,
         output_tokens: output as u64,
         cache_write_tokens: written as u64,
         cache_read_tokens: read as u64,
         cost_usd: (cost * 1e9).round() / 1e9,
+        estimated_usd: (estimate * 1e9).round() / 1e9,
         calls,
         unpriced_calls: calls - priced,
     }

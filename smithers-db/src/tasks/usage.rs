@@ -16,9 +16,20 @@ pub struct Usage {
     pub cache_read_tokens: u64,
     /// The cost in US dollars, or `None` if it is unknown.
     pub cost_usd: Option<f64>,
+    /// An estimate of what `cost_usd` leaves out, for a call that was ended before it could report.
+    ///
+    /// While a call runs, this is what it would be charged if the engine died.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_usd: Option<f64>,
 }
 
 impl Usage {
+    /// The dollars that budgets count: the cost and the estimate. `None` if there is neither.
+    pub fn charged_usd(&self) -> Option<f64> {
+        let parts = [self.cost_usd, self.estimated_usd].into_iter().flatten();
+        parts.filter(|usd| usd.is_finite()).reduce(|a, b| a + b)
+    }
+
     /// The tokens that budgets count: input, output and cache writes.
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens).saturating_add(self.cache_write_tokens)
@@ -36,11 +47,14 @@ pub struct Spend {
     pub cache_write_tokens: u64,
     /// Input tokens read from the cache.
     pub cache_read_tokens: u64,
-    /// The known cost in US dollars, to a billionth.
+    /// The cost in US dollars, to a billionth, estimates included.
     pub cost_usd: f64,
+    /// The part of `cost_usd` that is an estimate.
+    #[serde(default)]
+    pub estimated_usd: f64,
     /// The number of calls.
     pub calls: u64,
-    /// The calls whose cost is unknown.
+    /// The calls that have neither a cost nor an estimate.
     pub unpriced_calls: u64,
 }
 
@@ -61,7 +75,7 @@ impl Spend {
     }
 
     fn adjust(&mut self, usage: &Usage, combine: fn(u64, u64) -> u64, sign: f64) {
-        let cost = usage.cost_usd.filter(|cost| cost.is_finite());
+        let cost = usage.charged_usd();
         for (total, part) in [
             (&mut self.input_tokens, usage.input_tokens),
             (&mut self.output_tokens, usage.output_tokens),
@@ -74,7 +88,10 @@ impl Spend {
         }
         // Whole billionths add exactly, so a budget trips at the same call before and after a resume.
         let billionths = |dollars: f64| (dollars * 1e9).round();
-        let total = billionths(self.cost_usd) + sign * billionths(cost.unwrap_or_default());
-        self.cost_usd = total.max(0.0) / 1e9;
+        let estimate = usage.estimated_usd.filter(|usd| usd.is_finite());
+        for (total, part) in [(&mut self.cost_usd, cost), (&mut self.estimated_usd, estimate)] {
+            let sum = billionths(*total) + sign * billionths(part.unwrap_or_default());
+            *total = sum.max(0.0) / 1e9;
+        }
     }
 }

@@ -120,6 +120,7 @@ fn spend_adds_and_removes_exactly() {
         cache_write_tokens: 4,
         cache_read_tokens: 8,
         cost_usd: cost,
+        estimated_usd: None,
     };
     let mut spend = Spend::default();
     (0..10).for_each(|_| spend.add(&priced(Some(0.1))));

@@ -177,6 +177,10 @@ fn conclude(
         }
         (_, Ending::Stopped) => FailureKind::Stopped,
         (_, Ending::TimedOut(_)) => FailureKind::Timeout,
+        // A CLI that is interrupted says only that its turn was aborted.
+        (Some(Err(Failure { kind: FailureKind::Transient, .. })), Ending::Idle(_)) => {
+            FailureKind::Idle
+        }
         (Some(Err(failure)), _) => return Err(failure),
         (_, Ending::Idle(_)) => FailureKind::Idle,
         // Shells and launchers pass on a signal as 128 plus its number.

@@ -53,6 +53,7 @@ fn failures_are_classified_whatever_the_exit_code() {
         ("claude-sigint-mid-tool", Transient),
         ("claude-404-model", Settings),
         ("claude-prompt-too-long", PromptTooLong),
+        ("claude-stop-refusal", Refused),
         ("claude-schema-invalid-always", InvalidAnswer),
         ("codex-400", Other),
         ("codex-401", Login),

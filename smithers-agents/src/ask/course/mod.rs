@@ -1,15 +1,19 @@
 //! The course of one agent step: what has happened, and what to do next. It is stored after every change.
 
+mod retry;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use smithers_db::Millis;
 
+pub(crate) use self::retry::RetryPolicy;
+use self::retry::{FailedAttempt, Outage};
 use super::AgentResult;
 use crate::agent::{
     Conversation, Denial, Failure, FailureKind, Meter, Outcome, Reply, Tally, Usage, excess, sum,
 };
-use crate::limits::{BACKOFF_FACTOR, MAX_BACKOFF, MAX_USAGE_LIMITS};
+use crate::limits::{MAX_BACKOFF, MAX_USAGE_LIMITS, RETRIES};
 
 /// A conversation that can be continued.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,13 +42,18 @@ pub(crate) struct Lane {
     limits: u32,
     not_before: Millis,
     given_up: Option<Failure>,
+    #[serde(default)]
+    outage: Outage,
+    /// Whether a conversation that could not go on has been replaced already.
+    #[serde(default)]
+    has_replaced: bool,
 }
 
 /// An attempt whose outcome is not known yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Flight {
     pub conversation: Conversation,
-    /// Its spend so far, which is already counted.
+    /// Its spend so far. All but the estimate is already counted.
     pub usage: Usage,
     has_worked: bool,
 }
@@ -69,14 +78,11 @@ pub(crate) struct Course {
 /// What a decision needs from outside.
 #[derive(Clone, Copy)]
 pub(crate) struct Terms {
-    pub retries: u32,
+    pub retry: RetryPolicy,
     pub repairs: u32,
-    /// Whether other steps use the conversation too.
-    pub is_shared: bool,
-    pub backoff: Duration,
+    /// Whether the prompt by itself is within the vendor's limit.
+    pub prompt_fits: bool,
     pub now: Millis,
-    /// From 0 to 1.
-    pub jitter: f64,
 }
 
 #[derive(Debug, PartialEq)]
@@ -95,7 +101,8 @@ pub(crate) enum Consequence {
     Interrupted,
     Exhausted(String),
     LimitedUntil(Millis),
-    StartingAfresh,
+    /// The conversation was dropped, after a failure of this kind.
+    StartingAfresh(FailureKind),
 }
 
 impl Course {
@@ -103,10 +110,21 @@ impl Course {
     pub fn take_up(mut self, vendors: &[&str], generation: u32, prompt_hash: u64) -> Self {
         let is_reopened = generation != self.generation;
         let is_same = self.lanes.iter().map(|lane| &*lane.vendor).eq(vendors.iter().copied());
-        if !is_same || (is_reopened && prompt_hash != self.prompt_hash) {
+        let is_edited = prompt_hash != self.prompt_hash;
+        if is_edited && !self.lanes.is_empty() {
+            // A reply, or the repair of one, would answer the old prompt.
+            let had_reply = self.reply.take().is_some();
+            for (index, lane) in self.lanes.iter_mut().enumerate() {
+                if matches!(lane.say, Say::Repair(_)) || (had_reply && index == self.current) {
+                    lane.say = Say::CarryOn;
+                }
+            }
+        }
+        if !is_same || (is_reopened && is_edited) {
+            self.end_flight();
             let lane = |vendor: &&str| Lane { vendor: (*vendor).to_owned(), ..Lane::default() };
             self.lanes = vendors.iter().map(lane).collect();
-            (self.current, self.flight) = (0, None);
+            self.current = 0;
         }
         if is_reopened {
             for lane in &mut self.lanes {
@@ -143,7 +161,10 @@ impl Course {
             order.filter(|&lane| self.lanes[lane].given_up.is_none())
         };
         let limit = |lane| limit(lane).filter(|&until| until > now);
-        if let Some(lane) = open().find(|&lane| limit(lane).is_none()) {
+        let usable = || open().filter(|&lane| limit(lane).is_none());
+        let healthy = usable().find(|&lane| !self.lanes[lane].outage.is_lasting());
+        if let Some(lane) = healthy.or_else(|| usable().min_by_key(|&it| self.lanes[it].not_before))
+        {
             let until = self.lanes[lane].not_before;
             return if until > now { Next::BackOff(until) } else { Next::Attempt(lane) };
         }
@@ -204,15 +225,24 @@ impl Course {
         if let Some(flight) = &mut self.flight {
             let more = excess(meter.usage, flight.usage);
             flight.usage = sum(flight.usage, more);
+            flight.usage.estimated_usd = meter.usage.estimated_usd;
             self.usage = sum(self.usage, more);
         }
     }
 
     /// The attempt in flight died with the engine.
     pub fn on_crash(&mut self) {
-        if self.flight.take().is_some() {
+        if self.end_flight().is_some() {
             self.cut_short();
         }
+    }
+
+    /// Ends the attempt in flight, whose estimate now counts.
+    fn end_flight(&mut self) -> Option<Flight> {
+        let flight = self.flight.take()?;
+        let estimate = Usage { estimated_usd: flight.usage.estimated_usd, ..Usage::default() };
+        self.usage = sum(self.usage, estimate);
+        Some(flight)
     }
 
     fn cut_short(&mut self) {
@@ -227,13 +257,14 @@ impl Course {
         outcome.conversation_id.into_iter().for_each(|id| self.on_conversation(id));
         self.on_usage(outcome.spend);
         self.duration = self.duration.saturating_add(outcome.duration);
-        let flight = self.flight.take();
+        let flight = self.end_flight();
         let failure = match outcome.result {
             Err(failure) => failure,
             Ok(reply) => {
                 self.turns = self.turns.saturating_add(reply.turns);
                 self.denied.extend(reply.denied.iter().cloned());
                 self.reply = Some(reply);
+                self.lane_mut().outage.end();
                 return Consequence::None;
             }
         };
@@ -246,10 +277,17 @@ impl Course {
         } else if was_new {
             self.lane_mut().thread = None;
         }
-        self.on_failure(failure, was_new, terms)
+        let attempt = FailedAttempt { kind: failure.kind, has_worked, duration: outcome.duration };
+        self.on_failure(failure, attempt, was_new, terms)
     }
 
-    fn on_failure(&mut self, failure: Failure, was_new: bool, terms: Terms) -> Consequence {
+    fn on_failure(
+        &mut self,
+        failure: Failure,
+        attempt: FailedAttempt,
+        was_new: bool,
+        terms: Terms,
+    ) -> Consequence {
         use FailureKind::*;
         let lane = self.lane_mut();
         match failure.kind {
@@ -257,32 +295,40 @@ impl Course {
             Budget => return Consequence::Exhausted(failure.message),
             ConversationNotFound if !was_new => {
                 lane.thread = None;
-                return Consequence::StartingAfresh;
+                return Consequence::StartingAfresh(failure.kind);
+            }
+            // The prompt alone is too long, so no other conversation would help.
+            PromptTooLong if !terms.prompt_fits || (was_new && !attempt.has_worked) => {
+                self.verdict = Some(failure);
+            }
+            // Continuing would fail in the same way for ever.
+            PromptTooLong | Refused => {
+                lane.thread = None;
+                if !lane.has_replaced {
+                    lane.has_replaced = true;
+                    return Consequence::StartingAfresh(failure.kind);
+                }
+                self.verdict = Some(failure);
             }
             UsageLimit if lane.limits < MAX_USAGE_LIMITS => {
                 let until = match failure.resets_at.map(|time| time.as_millisecond()) {
                     Some(time) if time > terms.now => time,
                     // The clocks disagree, so the limit should end soon.
-                    Some(_) => terms.backed_off(lane.limits),
+                    Some(_) => after(terms.now, terms.retry.wait_after(lane.limits)),
                     None => after(terms.now, MAX_BACKOFF),
                 };
                 lane.limits += 1;
                 return Consequence::LimitedUntil(until);
             }
-            Transient | Idle if lane.retries < terms.retries => {
-                lane.not_before = terms.backed_off(lane.retries);
-                lane.retries += 1;
-            }
-            Transient | Idle | UsageLimit | Login | Billing | NotInstalled => {
+            Transient | Idle => match lane.retry_after(attempt, terms.retry) {
+                Some(wait) => lane.not_before = after(terms.now, wait),
+                None => lane.given_up = Some(failure),
+            },
+            UsageLimit | Login | Billing | NotInstalled => {
                 lane.given_up = Some(failure);
             }
             InvalidAnswer => self.on_rejected("it did not fit the schema", terms.repairs),
-            // Continuing would fail in the same way for ever.
-            PromptTooLong if !terms.is_shared => {
-                lane.thread = None;
-                self.verdict = Some(failure);
-            }
-            PromptTooLong | ConversationNotFound | MaxTurns | Timeout | Settings | Other => {
+            ConversationNotFound | MaxTurns | Timeout | Settings | Other => {
                 self.verdict = Some(failure)
             }
         }
@@ -319,10 +365,17 @@ impl Course {
     }
 }
 
-impl Terms {
-    fn backed_off(&self, earlier_waits: u32) -> Millis {
-        let full = self.backoff.saturating_mul(BACKOFF_FACTOR.saturating_pow(earlier_waits));
-        after(self.now, full.min(MAX_BACKOFF).mul_f64(1.0 - self.jitter / 2.0))
+impl Lane {
+    /// The wait before its next attempt. `None` if there is to be none.
+    fn retry_after(&mut self, attempt: FailedAttempt, policy: RetryPolicy) -> Option<Duration> {
+        if attempt.kind == FailureKind::Transient && policy.retries.is_none() {
+            return self.outage.on_failure(attempt, policy);
+        }
+        if self.retries >= policy.retries.unwrap_or(RETRIES) {
+            return None;
+        }
+        self.retries += 1;
+        Some(policy.wait_after(self.retries - 1))
     }
 }
 

@@ -2,14 +2,14 @@ use FailureKind::*;
 
 use super::*;
 
-const TERMS: Terms = Terms {
-    retries: 5,
-    repairs: 1,
-    is_shared: false,
-    backoff: Duration::from_secs(15),
-    now: 1000,
+const RETRY: RetryPolicy = RetryPolicy {
+    retries: Some(5),
+    first_wait: Duration::from_secs(15),
+    longest_wait: MAX_BACKOFF,
     jitter: 0.0,
 };
+const TERMS: Terms = Terms { retry: RETRY, repairs: 1, prompt_fits: true, now: 1000 };
+const DEFAULTS: Terms = Terms { retry: RetryPolicy { retries: None, ..RETRY }, ..TERMS };
 
 fn course(vendors: &[&str]) -> Course {
     Course::default().take_up(vendors, 0, 7)
@@ -45,7 +45,7 @@ fn back_off_grows_to_a_cap_and_then_gives_up() {
     fail(&mut course, Transient, 0);
     assert_eq!(next(&course), Next::Fail(Failure::new(Transient, "no")));
     assert_eq!(next(&course.take_up(&["a"], 1, 7)), Next::Attempt(0));
-    assert_eq!(Terms { jitter: 1.0, ..TERMS }.backed_off(0), 8500);
+    assert_eq!(RetryPolicy { jitter: 1.0, ..RETRY }.wait_after(0), Duration::from_millis(7500));
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn a_usage_limit_always_waits_and_spends_no_retry() {
     for (resets_at, until) in cases {
         let resets_at = resets_at.map(|at| jiff::Timestamp::from_millisecond(at).unwrap());
         let failure = Failure { resets_at, ..Failure::new(UsageLimit, "no") };
-        let terms = Terms { retries: 0, ..TERMS };
+        let terms = Terms { retry: RetryPolicy { retries: Some(0), ..RETRY }, ..TERMS };
         assert_eq!(attempt(&mut course, failure, 0, terms), Consequence::LimitedUntil(until));
         assert_eq!(course.next(1000, |_| Some(until)), Next::WaitForLimit { lane: 0, until });
         assert_eq!(course.next(until, |_| Some(until)), Next::Attempt(0));
@@ -88,12 +88,50 @@ fn only_a_conversation_that_holds_work_is_continued() {
 }
 
 #[test]
-fn a_conversation_that_is_too_long_is_dropped_unless_it_is_shared() {
-    for is_shared in [false, true] {
+fn a_conversation_that_is_too_long_is_dropped_unless_the_prompt_alone_is() {
+    for prompt_fits in [false, true] {
         let mut course = course(&["a"]);
-        attempt(&mut course, Failure::new(PromptTooLong, "no"), 10, Terms { is_shared, ..TERMS });
-        assert_eq!(course.lane().thread.is_some(), is_shared);
+        fail(&mut course, Transient, 10);
+        attempt(&mut course, Failure::new(PromptTooLong, "no"), 0, Terms { prompt_fits, ..TERMS });
+        assert_eq!(course.lane().thread.is_none(), prompt_fits);
     }
+}
+
+/// The minutes that pass until it gives up, if a model call goes through in the attempts that `works` accepts.
+fn minutes_until_it_gives_up(works: impl Fn(u32) -> bool) -> (Millis, u32) {
+    let mut course = course(&["a"]);
+    let mut now = 0;
+    loop {
+        match course.next(now, |_| None) {
+            Next::BackOff(until) => now = until,
+            Next::Attempt(_) => {
+                let tokens = works(course.attempts).into();
+                let failure = Failure::new(Transient, "no");
+                attempt(&mut course, failure, tokens, Terms { now, ..DEFAULTS });
+            }
+            _ => return (now / 60_000, course.attempts),
+        }
+    }
+}
+
+#[test]
+fn an_outage_is_given_up_six_hours_after_the_last_model_call_or_after_twenty_paid_attempts() {
+    assert_eq!(minutes_until_it_gives_up(|_| false), (6 * 60 + 5, 28));
+    assert_eq!(minutes_until_it_gives_up(|earlier| earlier == 23), (5 * 60 + 5 + 6 * 60 + 5, 51));
+    assert_eq!(minutes_until_it_gives_up(|_| true), (4, 20));
+}
+
+#[test]
+fn a_lasting_outage_hands_over_to_the_next_agent_and_is_waited_out_if_that_fails() {
+    let mut course = course(&["a", "b"]);
+    for _ in 0..=RETRIES {
+        assert_eq!(course.next(Millis::MAX, |_| None), Next::Attempt(0));
+        attempt(&mut course, Failure::new(Transient, "no"), 0, DEFAULTS);
+    }
+    assert_eq!(next(&course), Next::Attempt(1));
+    course.current = 1;
+    fail(&mut course, NotInstalled, 0);
+    assert_eq!(next(&course), Next::BackOff(901_000));
 }
 
 #[test]
@@ -110,7 +148,7 @@ fn no_run_of_failures_goes_on_for_ever_or_ends_in_a_reply() {
             }
             fail(&mut course, random.choice(kinds).unwrap(), random.u64(0..2));
             // Each retry or repair may find its conversation gone, once.
-            assert!(course.attempts <= 2 * (1 + 2 * (TERMS.retries + TERMS.repairs)));
+            assert!(course.attempts <= 2 * (1 + 2 * (RETRY.retries.unwrap() + TERMS.repairs)));
         }
     }
 }

@@ -17,7 +17,7 @@ async fn only_failures_that_usually_pass_are_retried_and_boundedly() {
         [Login, Billing, PromptTooLong, NotInstalled, MaxTurns, Timeout, Settings, Other, Stopped];
     let cases = once.map(|kind| (kind, 1)).into_iter();
     for (kind, calls) in
-        cases.chain([(Transient, 4), (Idle, 4), (InvalidAnswer, 3), (ConversationNotFound, 1)])
+        cases.chain([(Refused, 2), (Idle, 4), (InvalidAnswer, 3), (ConversationNotFound, 1)])
     {
         let script = ScriptedAgent::new([Turn::fail(kind).repeat()]);
         let failure = cause(script.play(workflow! { <Claude>"Work."</Claude> }).await);
@@ -175,4 +175,73 @@ async fn a_failing_observer_stops_the_agent_and_fails_the_step() {
     let workflow = workflow! { <Claude env={env} on_progress={|text| Err(anyhow::anyhow!("heard {text}"))}>"Work."</Claude> };
     let error = trial.runner().run(workflow).await.unwrap_err();
     assert_eq!(error.failure().unwrap().message(), "heard hi");
+}
+
+#[tokio::test]
+async fn an_outage_of_hours_and_drops_that_follow_progress_are_waited_out() {
+    for failures in
+        [Turn::fail(Transient).times(20), Turn::fail(Transient).tokens(10, 10).times(19)]
+    {
+        let script = ScriptedAgent::new([failures, Turn::reply("Done.")]);
+        script.play(workflow! { <Claude>"Work."</Claude> }).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn an_outage_that_never_ends_is_given_up_and_explicit_retries_are_a_hard_count() {
+    // The waits have a random part, and so has the number that fit in six hours.
+    for (tokens, retries, calls) in [(0, None, 28..=53), (10, None, 20..=20), (10, Some(2), 3..=3)]
+    {
+        let script = ScriptedAgent::new([Turn::fail(Transient).tokens(tokens, 0).repeat()]);
+        let ended =
+            script.play(workflow! { <Claude maybe_retries={retries}>"Work."</Claude> }).await;
+        assert_eq!(cause(ended).kind, Transient);
+        assert!(calls.contains(&script.requests().len()), "{}", script.requests().len());
+    }
+}
+
+#[tokio::test]
+async fn a_conversation_that_is_refused_or_too_long_is_replaced_once_and_never_reentered() {
+    for (kind, is_named) in [(Refused, false), (Refused, true), (PromptTooLong, true)] {
+        let trial = Trial::new().await;
+        let dead = Turn::fail(kind).tokens(10, 0).times(2);
+        let script = ScriptedAgent::new([Turn::reply("Hello."), dead, Turn::reply("Done.")]);
+        let workflow = || {
+            let chat = is_named.then(|| create_conversation("chat"));
+            workflow! {
+                <Claude maybe_conversation={chat}>"Hello."</Claude>
+                <Claude maybe_conversation={chat}>"Work."</Claude>
+            }
+        };
+        assert_eq!(cause(trial.scripted(&script).run(workflow()).await).kind, kind);
+        assert_eq!((script.requests().len(), trial.notices("starts a new one")), (3, 1));
+        trial.scripted(&script).run(workflow()).await.unwrap();
+
+        let requests = script.requests();
+        for request in &requests[2..] {
+            assert!(matches!(request.conversation, agent::Conversation::New { .. }));
+            assert_eq!(request.prompt, "Work.");
+        }
+    }
+}
+
+#[tokio::test]
+async fn what_only_the_user_can_mend_is_a_fault_of_setup() {
+    let priced = |rate| codex().price(Price::per_million(rate, 1.0));
+    let cases = [
+        (codex(), 1, Turn::reply("Done."), true),
+        (priced(f64::NAN), 1, Turn::reply("Done."), true),
+        (priced(1.0).max_turns(3), 1, Turn::reply("Done."), true),
+        (claude(), 0, Turn::reply("Done."), true),
+        (claude(), 1, Turn::fail(NotInstalled), true),
+        (claude(), 1, Turn::fail(Login), true),
+        (claude(), 1, Turn::fail(Billing), true),
+        (claude(), 1, Turn::fail(MaxTurns), false),
+    ];
+    for (agent, max_agents, turn, is_setup_fault) in cases {
+        let agents = Agents::new().max_agents(max_agents).scripted(ScriptedAgent::new([turn]));
+        let runner = agents.runner().limit(StopCondition::Cost(5.0));
+        let ended = runner.run(workflow! { <Ask agent={agent}>"Work."</Ask> }).await.unwrap_err();
+        assert_eq!(ended.failure().unwrap().is_setup_fault(), is_setup_fault, "{ended}");
+    }
 }

@@ -2,6 +2,8 @@
 
 mod answers;
 mod command;
+mod cost_cap;
+mod estimates;
 mod executor;
 mod failures;
 mod prompts;

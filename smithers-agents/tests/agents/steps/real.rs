@@ -155,3 +155,41 @@ async fn agents_that_never_finish_overshoot_a_shared_cost_budget_by_one_call_eac
     let calls = api.requests().len() - 1;
     assert!((10..=12).contains(&calls), "{calls}");
 }
+
+#[tokio::test]
+#[ignore = "needs the real CLIs: run .ci/install-clis"]
+async fn claude_reports_its_cost_when_it_is_stopped_in_a_tool_or_in_a_model_call() {
+    let hang = Response::tool("Bash", json!({"command": "touch started; tail -f /dev/null"}));
+    let quick = Response::tool("Bash", json!({"command": "true"}));
+    for first in [hang, quick] {
+        let trial = Trial::new().await;
+        let api = MockApi::start([first, Response::text("Late.").after(Duration::from_secs(100))]);
+        let agent = either(&trial, true, &api).allowed_tools(["Bash"]);
+        let runner = trial.runner();
+        let interrupter = runner.interrupter();
+        let stop = async {
+            let is_busy =
+                || trial.sandbox.read("project/started").is_some() || api.requests().len() == 2;
+            crate::eventually("it is busy", is_busy).await;
+            interrupter.interrupt(15);
+        };
+        let (ended, ()) =
+            tokio::join!(runner.run(workflow! { <Ask agent={agent}>"Work."</Ask> }), stop);
+        let ended = ended.unwrap_err();
+        let spend = ended.spend;
+        assert_eq!(ended.status(), Status::Interrupted);
+        assert!(spend.cost_usd > 0.0 && spend.estimated_usd == 0.0, "{spend:?}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs: run .ci/install-clis"]
+async fn codex_with_a_price_is_stopped_when_the_cost_budget_is_spent() {
+    let trial = Trial::new().await;
+    let call = Response::tool("exec_command", json!({"cmd": "true"}));
+    let api = MockApi::start([call, Response::text("Late.").after(Duration::from_secs(100))]);
+    let agent = either(&trial, false, &api).price(Price::per_million(0.0, 1000.0));
+    let runner = trial.runner().limit(StopCondition::Cost(0.04));
+    let ended = runner.run(workflow! { <Ask agent={agent}>"Work."</Ask> }).await.unwrap_err();
+    assert_eq!((ended.status(), ended.spend.output_tokens), (Status::Exhausted, 50), "{ended}");
+}

@@ -211,3 +211,64 @@ async fn a_fork_does_not_continue_the_originals_conversations() {
     assert!(original.requests().iter().any(continues) && !forked.requests().iter().any(continues));
     assert_eq!(trial.notices("starts afresh in this fork"), 1);
 }
+
+#[tokio::test]
+async fn a_step_that_failed_after_its_reply_is_asked_again_only_if_its_prompt_was_edited() {
+    let workflow = |prompt: &'static str, answer: Option<&'static str>| {
+        workflow! {
+            let result = <Claude validate={|_| assert!(answer.is_some())}>"{prompt}"</Claude>;
+            assert_eq!(Some(&*result.output), answer);
+        }
+    };
+    for (prompt, answer, prompts) in
+        [("Old.", "old", &["Old."][..]), ("New.", "new", &["Old.", "New."])]
+    {
+        let trial = Trial::new().await;
+        let script = ScriptedAgent::new([Turn::reply("old"), Turn::reply("new")]);
+        trial.scripted(&script).run(workflow("Old.", None)).await.unwrap_err();
+        trial.scripted(&script).run(workflow(prompt, Some(answer))).await.unwrap();
+        assert_eq!(script.prompts(), prompts);
+    }
+}
+
+#[tokio::test]
+async fn a_repair_that_was_killed_gives_way_to_an_edited_prompt() {
+    let workflow = |prompt: &'static str| workflow! { <Claude<u8>>"{prompt}"</Claude> };
+    let trial = Trial::new().await;
+    let slow = Turn::data(1).tokens(1, 1).delay(Duration::from_secs(600));
+    let killed = ScriptedAgent::new([Turn::reply("no number").tokens(1, 1), slow]);
+    assert!(crash(trial.scripted(&killed), workflow("Old."), commit_after(2, is_spend)).await);
+    let script = ScriptedAgent::new([Turn::data(2).repeat()]);
+    trial.scripted(&script).run(workflow("New.")).await.unwrap();
+    assert!(script.prompts()[0].ends_with("New."), "{:?}", script.prompts());
+}
+
+#[tokio::test]
+async fn a_step_stores_as_many_rows_for_a_hundred_model_calls_as_for_one() {
+    let rows_after = async |calls: u32, is_named: bool| {
+        let trial = Trial::new().await;
+        let env = trial.fake_claude(&format!(
+            r#"for n in $(seq {calls}); do
+                printf '{{"type":"assistant","message":{{"id":"m%s","usage":{{"output_tokens":5}}}}}}\n' $n
+            done; exit 2"#
+        ));
+        let chat = is_named.then(|| create_conversation("chat"));
+        let workflow = workflow! { <Claude env={env} maybe_conversation={chat}>"Work."</Claude> };
+        let ended = trial.runner().run(workflow).await.unwrap_err();
+        assert_eq!(ended.spend.output_tokens, u64::from(calls) * 5);
+
+        let journal = trial.db.attach(None).await.unwrap().journal;
+        let mut rows = 0;
+        let mut parents = vec![smithers_db::TOP];
+        while !parents.is_empty() {
+            let children = journal.children(&parents).await.unwrap();
+            // The clock's rows depend on how long this took.
+            rows += children.iter().filter(|row| &*row.label != "clock").count();
+            parents = children.iter().map(|row| row.id).collect();
+        }
+        rows
+    };
+    for is_named in [false, true] {
+        assert_eq!(rows_after(100, is_named).await, rows_after(1, is_named).await);
+    }
+}

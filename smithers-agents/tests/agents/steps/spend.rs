@@ -52,7 +52,7 @@ async fn five_rounds_cost_a_dollar_across_a_kill() {
 }
 
 #[tokio::test]
-async fn failed_attempts_count_running_totals_count_once_and_a_killed_one_is_unknown() {
+async fn failed_attempts_count_running_totals_count_once_and_a_killed_one_is_estimated() {
     let trial = Trial::new().await;
     let env = trial.fake_claude(
         r#"cost() { echo "{\"type\":\"result\",\"subtype\":\"success\",\"is_error\":false,\"result\":\"x\",\"total_cost_usd\":$1}"; }
@@ -69,7 +69,7 @@ async fn failed_attempts_count_running_totals_count_once_and_a_killed_one_is_unk
         <Claude env={env} on_progress={|text| if text == "working" { interrupter.interrupt(15) }}>"Work."</Claude>
     };
     let spend = runner.run(workflow).await.unwrap_err().spend;
-    assert_eq!((spend.cost_usd, spend.calls, spend.unpriced_calls), (0.55, 3, 1));
+    assert_eq!((spend.cost_usd, spend.estimated_usd, spend.calls), (0.85, 0.3, 3));
 }
 
 #[tokio::test]
@@ -175,4 +175,52 @@ async fn agents_that_run_at_once_keep_to_one_cost_budget() {
 async fn an_agent_that_needs_more_than_its_share_gets_what_the_others_leave() {
     let (status, spent, limits) = spend_together(&[15, 1, 1, 1]).await;
     assert_eq!((status, spent), (Status::Completed, 18), "{limits}");
+}
+
+/// A `for` whose every item adds another and calls an agent.
+#[component]
+fn Runaway(has_own_budget: bool) -> Workflow {
+    let last = create_persisted("last", 0);
+    workflow! {
+        for n in last.get()..=last.get() {
+            if has_own_budget {
+                <Orchestration stop_conditions={[StopCondition::Cost(5.0)]}> <Claude>"Work."</Claude> </Orchestration>
+            } else {
+                <Claude>"Work."</Claude>
+            }
+            last.set(n + 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_runaway_ends_after_a_thousand_calls_even_if_each_item_has_a_budget() {
+    for has_own_budget in [false, true] {
+        let (trial, script) =
+            (Trial::new().await, ScriptedAgent::new([Turn::reply("More.").repeat()]));
+        for _resume in 0..2 {
+            let workflow = workflow! { <Runaway has_own_budget={has_own_budget} /> };
+            let ended = trial.scripted(&script).run(workflow).await.unwrap_err();
+            assert_eq!((ended.status(), script.requests().len()), (Status::Exhausted, 1000));
+            assert!(ended.to_string().contains("`--max-calls`"), "{ended}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_budget_of_calls_tokens_or_cost_replaces_the_default_cap() {
+    let (trial, turn) = (Trial::new().await, Turn::reply("More.").tokens(1, 0).cost(1.0));
+    let script = ScriptedAgent::new([turn.repeat()]);
+    let cases = [
+        (vec![StopCondition::Time(Duration::from_secs(3600))], 1000),
+        (vec![StopCondition::AgentCalls(1001)], 1001),
+        (vec![StopCondition::TotalTokens(1002)], 1002),
+        (vec![StopCondition::Cost(1003.0)], 1003),
+    ];
+    for (conditions, calls) in cases {
+        let workflow = workflow! {
+            <Orchestration stop_conditions={conditions}> <Runaway /> </Orchestration>
+        };
+        assert_eq!(trial.scripted(&script).run(workflow).await.unwrap_err().spend.calls, calls);
+    }
 }

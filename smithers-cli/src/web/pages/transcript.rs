@@ -42,7 +42,7 @@ pub async fn step(
                                 aria-current=[(Some(attempt) == chosen).then_some("true")] {
                                 (mark(attempt.standing)) (time_of_day(attempt.task.started_at))
                                 @if let Some(usage) = attempt.usage {
-                                    " · " (display::dollars(usage.cost_usd))
+                                    " · " (display::call_cost(&usage))
                                 }
                             }
                         }

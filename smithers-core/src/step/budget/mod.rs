@@ -1,14 +1,20 @@
 //! Limits on what a part of the tree may spend, counted across restarts.
 
+mod clock;
+mod condition;
+
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use smithers_db::{Millis, Severity, Spend, Usage, now};
+use smithers_db::{NodeKind, Severity, Spend, Usage};
+use tokio::time::{Instant, sleep};
 
+pub(crate) use self::clock::Clock;
+use self::clock::Stopwatch;
+pub use self::condition::{Progress, StopCondition};
 use super::Step;
 use super::share::Shares;
 use crate::interrupt::Interruption;
@@ -16,83 +22,12 @@ use crate::reactive::{self, Watcher};
 use crate::schedule::Node;
 use crate::{Halt, Running, facts};
 
-/// A limit that ends the execution as `exhausted`, and stops the agents that are running.
-#[derive(Clone)]
-#[non_exhaustive]
-pub enum StopCondition {
-    /// Input and output tokens, with cache writes and without cache reads.
-    TotalTokens(u64),
-    /// US dollars.
-    Cost(f64),
-    /// This many agent calls may run, failed ones included. The next may not start.
-    AgentCalls(u64),
-    /// Time spent running. Time between processes, or waiting out a usage limit, does not count.
-    Time(Duration),
-    /// A report of this severity or worse.
-    ReportSeverity(Severity),
-    /// See [`StopCondition::custom`].
-    Custom(Arc<str>, Arc<dyn Fn(&Progress) -> bool + Send + Sync>),
-}
-
-/// What a custom [`StopCondition`] can go by, besides signals.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Progress {
-    /// Tokens, cost and agent calls.
-    pub spend: Spend,
-    /// Time spent running.
-    pub elapsed: Duration,
-}
-
-impl StopCondition {
-    /// Stops when `is_met` says so. It is asked as work goes on, and when a signal that it read
-    /// changes. The outcome gives `name`.
-    pub fn custom(name: &str, is_met: impl Fn(&Progress) -> bool + Send + Sync + 'static) -> Self {
-        Self::Custom(name.into(), Arc::new(is_met))
-    }
-
-    /// What to tell the user, if the limit is reached.
-    fn reached(
-        &self,
-        progress: &Progress,
-        worst: Option<Severity>,
-        calling: bool,
-    ) -> Option<String> {
-        let Progress { spend, elapsed } = progress;
-        match self {
-            Self::TotalTokens(limit) => (spend.tokens() >= *limit).then(|| {
-                format!("the limit of {limit} total tokens was reached ({} used)", spend.tokens())
-            }),
-            // Sums of prices fall a hair short of the round figure that they make.
-            Self::Cost(limit) => (spend.cost_usd + 1e-9 >= *limit || limit.is_nan()).then(|| {
-                format!("the cost limit of ${limit} was reached (${:.4} spent)", spend.cost_usd)
-            }),
-            Self::AgentCalls(limit) => (calling && spend.calls >= *limit)
-                .then(|| format!("the limit of {limit} agent calls was reached")),
-            Self::Time(limit) => {
-                (elapsed >= limit).then(|| format!("the timeout of {limit:?} was reached"))
-            }
-            Self::ReportSeverity(limit) => worst
-                .filter(|worst| worst >= limit)
-                .map(|worst| format!("a report of severity {worst} was made")),
-            Self::Custom(name, is_met) => {
-                is_met(progress).then(|| format!("the stop condition `{name}` was met"))
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Clock {
-    earlier: Millis,
-    running_since: Option<Millis>,
-}
-
-impl Clock {
-    fn at(self, time: Millis) -> Millis {
-        self.earlier + self.running_since.map_or(0, |since| (time - since).max(0))
-    }
-}
+/// How many agent calls an execution may make where no budget limits their spend.
+const DEFAULT_MAX_CALLS: u64 = 1000;
+/// How often running time is recorded under a timeout.
+const TIMED_TICK: Duration = Duration::from_secs(1);
+/// How often it is recorded otherwise, as a later process may bring a timeout.
+const TICK: Duration = Duration::from_secs(5);
 
 pub(crate) struct Budget {
     node: Arc<Node>,
@@ -101,10 +36,9 @@ pub(crate) struct Budget {
     pub(super) shares: Shares,
 }
 
-#[derive(Default)]
 struct Meter {
     spend: Spend,
-    clock: Clock,
+    clock: Stopwatch,
     worst: Option<Severity>,
     attempts: usize,
     pauses: usize,
@@ -129,32 +63,51 @@ pub(crate) fn note_report(author: &Arc<Node>, severity: Severity) {
     }
 }
 
+/// Interrupts the run if an agent call that `node` is about to make would pass the default cap.
+pub(crate) fn check_default_cap(node: &Arc<Node>, budgets: &[Arc<Budget>]) {
+    let mut calls = node.session.books().spend.calls;
+    let outermost =
+        budgets.iter().rfind(|it| it.conditions.iter().any(StopCondition::limits_spend));
+    if let Some(budget) = outermost {
+        if !budget.node.lineage().any(|above| above.kind() == NodeKind::Item) {
+            return;
+        }
+        // Each item of a `for` gets a fresh budget, which says nothing about how many items come.
+        calls = calls.saturating_sub(budget.progress().spend.calls);
+    }
+    if calls >= DEFAULT_MAX_CALLS {
+        node.interrupter().raise(Interruption::Budget(format!(
+            "the default limit of {DEFAULT_MAX_CALLS} agent calls was reached; to go on, give \
+             `--max-calls` or another budget of cost, tokens or calls"
+        )));
+    }
+}
+
 /// Runs `work` in the current node, and interrupts the run when one of `conditions` is met.
 pub(crate) fn within(conditions: Vec<StopCondition>, mut work: Running<'_>) -> Running<'_> {
-    // The clock runs regardless, as a later process may bring a timeout.
     Box::pin(async move {
         let budget = Arc::new(Budget::open(Node::current(), conditions).await?);
         budget.node.scope.provide(budget.clone());
-        let mut timer = budget.time_left().map(|left| Box::pin(tokio::time::sleep(left)));
+        let mut timer = Box::pin(sleep(budget.until_tick()));
         let mut watcher = None;
-        poll_fn(|cx| {
+        let result = poll_fn(|cx| {
             budget.watch(cx, &mut watcher);
             let polled = work.as_mut().poll(cx);
             if polled.is_pending() {
                 budget.watch(cx, &mut watcher);
-                while let (Some(timer), Some(left)) = (&mut timer, budget.time_left()) {
-                    if timer.as_mut().poll(cx).is_pending()
-                        || budget.node.interrupter().check().is_err()
-                    {
-                        break;
-                    }
+                while timer.as_mut().poll(cx).is_ready() {
+                    budget.record_time();
                     budget.check(false);
-                    timer.as_mut().reset(tokio::time::Instant::now() + left);
+                    timer.as_mut().reset(Instant::now() + budget.until_tick());
                 }
             }
             polled
         })
-        .await
+        .await;
+        if result.is_err() {
+            budget.record_time();
+        }
+        result
     })
 }
 
@@ -169,19 +122,24 @@ impl Budget {
             let earlier = session.journal()?.spend_below(node.id, &node.path(), given_up).await;
             spend = earlier.map_err(|error| session.fault(&error))?;
         }
-        let earlier =
-            node.recall(facts::CLOCK)?.unwrap_or_default().at(session.last_active.unwrap_or(0));
-        let clock = Clock { earlier, running_since: Some(now()) };
-        node.remember(facts::CLOCK, &clock);
-        let meter =
-            Meter { spend, clock, worst: node.recall(facts::SEVERITY)?, ..Meter::default() };
+        let meter = Meter {
+            spend,
+            clock: Stopwatch::start(&node)?,
+            worst: node.recall(facts::SEVERITY)?,
+            attempts: 0,
+            pauses: 0,
+            waker: None,
+        };
         Ok(Self { node, conditions, meter: Mutex::new(meter), shares: Shares::default() })
     }
 
     fn progress(&self) -> Progress {
         let meter = self.meter.lock();
-        let elapsed = Duration::from_millis(meter.clock.at(now()).unsigned_abs());
-        Progress { spend: meter.spend, elapsed }
+        Progress { spend: meter.spend, elapsed: meter.clock.elapsed() }
+    }
+
+    fn record_time(&self) {
+        self.meter.lock().clock.record(&self.node);
     }
 
     pub(super) fn cost_left(&self) -> Option<f64> {
@@ -192,15 +150,16 @@ impl Budget {
         left.reduce(f64::min)
     }
 
-    /// `None` if there is no timeout, or the clock is paused.
-    fn time_left(&self) -> Option<Duration> {
-        const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+    /// How long until the time is next recorded and checked.
+    fn until_tick(&self) -> Duration {
         let timeouts = self.conditions.iter().filter_map(|condition| match condition {
             StopCondition::Time(limit) => Some(*limit),
             _ => None,
         });
-        let left = timeouts.min()?.saturating_sub(self.progress().elapsed);
-        self.meter.lock().clock.running_since.map(|_| left.min(LONGEST_SLEEP))
+        let Some(timeout) = timeouts.min() else { return TICK };
+        let clock = &self.meter.lock().clock;
+        let left = timeout.saturating_sub(clock.elapsed());
+        if clock.is_running() && !left.is_zero() { left.min(TIMED_TICK) } else { TIMED_TICK }
     }
 
     fn watch(&self, cx: &Context<'_>, watcher: &mut Option<Watcher>) {
@@ -216,7 +175,8 @@ impl Budget {
         if self.conditions.is_empty() || self.node.interrupter().check().is_err() {
             return;
         }
-        let (progress, worst) = (self.progress(), self.meter.lock().worst);
+        let progress = self.progress();
+        let worst = self.meter.lock().worst;
         let reached = reactive::read_only("a stop condition", || {
             self.conditions
                 .iter()
@@ -253,14 +213,7 @@ impl Budget {
         let mut meter = self.meter.lock();
         change(&mut meter);
         let runs = meter.pauses == 0 || meter.attempts > 0;
-        if runs != meter.clock.running_since.is_some() {
-            let time = now();
-            let clock =
-                Clock { earlier: meter.clock.at(time), running_since: runs.then_some(time) };
-            meter.clock = clock;
-            drop(meter);
-            self.node.remember(facts::CLOCK, &clock);
-        }
+        meter.clock.set_running(runs);
     }
 }
 
