@@ -1,13 +1,14 @@
 //! The flags that every workflow has.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
 use clap::value_parser;
 use smithers_agents::limits::MAX_AGENTS;
 use smithers_agents::{Agents, ScriptedAgent};
-use smithers_core::{Runner, StopCondition};
+use smithers_core::Runner;
+
+use super::budgets::{self, Budget};
 
 // Each id has a prefix that no parameter's name can have, so only the flags themselves can collide.
 // A doc comment here would replace the workflow's own in `--help`.
@@ -28,18 +29,22 @@ pub struct Flags {
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_agents: usize,
 
-    /// Stop once the execution has cost this many US dollars
-    #[arg(id = ":max-cost", long = "max-cost", value_name = "USD", value_parser = dollars)]
-    pub max_cost: Option<f64>,
+    /// Stop once the execution has cost this many US dollars. A resume keeps it; `none` lifts it
+    #[arg(id = ":max-cost", long = "max-cost", value_name = "USD", value_parser = budgets::cost)]
+    pub max_cost: Option<Budget>,
 
-    /// Stop once the execution has used this many tokens
+    /// Stop once the execution has used this many tokens, or `none`
     #[arg(id = ":max-tokens", long = "max-tokens", value_name = "N")]
-    #[arg(value_parser = value_parser!(u64).range(1..))]
-    pub max_tokens: Option<u64>,
+    #[arg(value_parser = budgets::tokens)]
+    pub max_tokens: Option<Budget>,
 
-    /// Stop once the execution has run this long, such as 90s or 1h30m
-    #[arg(id = ":timeout", long = "timeout", value_name = "TIME", value_parser = duration)]
-    pub timeout: Option<Duration>,
+    /// Stop after this many agent calls, or `none` [default: 1000, without a budget of cost or tokens]
+    #[arg(id = ":max-calls", long = "max-calls", value_name = "N", value_parser = budgets::calls)]
+    pub max_calls: Option<Budget>,
+
+    /// Stop once the execution has run this long, such as 90s or 1h30m, or `none`
+    #[arg(id = ":timeout", long = "timeout", value_name = "TIME", value_parser = budgets::time)]
+    pub timeout: Option<Budget>,
 
     /// Print events as JSON lines on stdout
     #[arg(id = ":json", long = "json")]
@@ -112,48 +117,11 @@ impl Flags {
         let script = self.agent_script.as_ref().map(ScriptedAgent::from_file).transpose()?;
         let agents = Agents::new().max_agents(self.max_agents);
         let runner = script.into_iter().fold(agents, Agents::scripted).runner();
-        let budgets = [
-            self.max_cost.map(StopCondition::Cost),
-            self.max_tokens.map(StopCondition::TotalTokens),
-            self.timeout.map(StopCondition::Time),
-        ];
-        let runner = budgets.into_iter().flatten().fold(runner, Runner::limit);
+        let budgets = [&self.max_cost, &self.max_tokens, &self.max_calls, &self.timeout];
+        let runner = budgets.into_iter().flatten().fold(runner, |runner, it| it.apply(runner));
         let runner = runner.restart(self.restart).accept_changes(self.accept_changes);
         let runner = self.retry.iter().fold(runner, Runner::retry);
         let runner = self.skip.iter().fold(runner, Runner::skip);
         Ok(runner.more_iterations(self.more_iterations.unwrap_or(0)))
-    }
-}
-
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.strip_prefix('$').unwrap_or(text).parse::<f64>().ok();
-    let amount = amount.filter(|amount| amount.is_finite() && *amount > 0.0);
-    amount.ok_or("give an amount above zero, such as 5 or 0.50")
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let length = text.parse::<jiff::Span>().ok().and_then(|span| {
-        span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
-    });
-    let length = length.filter(|length: &Duration| !length.is_zero());
-    length.ok_or("give a time above zero with its unit, such as 90s, 45m, 1h30m or 2d")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_time_needs_a_unit_and_a_length() {
-        let seconds = |text| duration(text).ok().map(|length| length.as_secs_f64());
-        let good = ["500ms", "90s", "45m", "1h30m", "1.5h", "2d"].map(seconds);
-        assert_eq!(good, [0.5, 90.0, 2700.0, 5400.0, 5400.0, 172_800.0].map(Some));
-        assert_eq!(["90", "0s", "-1h", "", "soon", "1 month"].map(seconds), [None; 6]);
-    }
-
-    #[test]
-    fn a_cost_limit_is_a_real_amount() {
-        assert_eq!(["5", "$0.50"].map(dollars), [Ok(5.0), Ok(0.5)]);
-        assert!(["0", "-1", "NaN", "inf", "5,00", ""].iter().all(|text| dollars(text).is_err()));
     }
 }

@@ -1,6 +1,7 @@
 //! What `#[smithers::main]` runs: read the command line, choose an execution, run it and report.
 
 mod branch;
+mod budgets;
 mod choose;
 mod flags;
 mod fork;
@@ -59,14 +60,15 @@ fn run(invocation: &Invocation, body: Body) -> u8 {
 
 /// This thread only watches, so it hears signals even while the workflow blocks its own.
 fn supervise(invocation: &Invocation, body: Body, output: &Output) -> Result<Outcome> {
-    let runner = invocation.flags.runner()?.launch(invocation.launch.clone());
+    let runner = invocation.flags.runner()?;
     panics::redact_messages(runner.secrets());
     let watcher = Builder::new_current_thread().enable_all().build().context("cannot start")?;
     let workers = Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
     let workers = workers.context("cannot start")?;
     let outcome = watcher.block_on(async {
         signals::survive_file_size_limit()?;
-        let choice = choose::choose(invocation).await?;
+        let mut choice = choose::choose(invocation).await?;
+        let runner = budgets::keep(runner, invocation.launch.clone(), &mut choice).await?;
         let db = choice.db.clone();
         let recorder = Recorder::start(&db, &invocation.launch.dir)?;
         let outcome = execute(runner, choice, body, &workers, output).await;

@@ -13,6 +13,7 @@ mod loop_ends;
 mod once;
 mod ralph;
 mod resume;
+mod running_time;
 mod scheduling;
 mod signals;
 mod simulation;

@@ -40,7 +40,7 @@ fn an_agent_that_only_claims_success_exhausts_the_loop_and_then_each_budget() {
     fix(&[]).expect(3).says("cost $1.00\n").says("--more-iterations 5");
     fix(&["--more-iterations=1"]).expect(3).says("iteration 6 of 6").says("cost $1.20\n");
     fix(&["--more-iterations=9", "--max-cost=1.4"]).expect(3).says("cost $1.40\n");
-    fix(&["--max-tokens=90"]).expect(3).says("90 tokens, cost $1.80\n");
+    fix(&["--max-tokens=90", "--max-cost=none"]).expect(3).says("90 tokens, cost $1.80\n");
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Whole programs, run as users run them: the examples, and the workflows in `workflows/`.
 
 mod branches;
+mod budgets;
 mod crashes;
 mod endings;
 mod faults;

@@ -120,7 +120,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 fn spent(usage: &Usage) -> String {
-    let cost = usage.cost_usd.map_or("cost unknown".into(), |cost| display::dollars(Some(cost)));
+    let cost = usage.charged_usd().map_or("cost unknown".into(), |_| display::call_cost(usage));
     format!(", {} tokens, {cost}", display::tokens(usage.tokens()))
 }
 

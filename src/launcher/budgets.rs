@@ -1,0 +1,148 @@
+//! The budget flags, which an execution keeps until it is given others.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::Result;
+use smithers_core::{Event, Runner, StopCondition};
+use smithers_db::Launch;
+
+use super::choose::Choice;
+
+/// The value of a budget flag.
+#[derive(Clone)]
+pub struct Budget {
+    /// `None` if it was lifted.
+    condition: Option<StopCondition>,
+}
+
+const LIFTED: &str = "none";
+
+type Parser = fn(&str) -> Result<Budget, &'static str>;
+
+const FLAGS: [(&str, Parser); 4] =
+    [("--max-cost", cost), ("--max-tokens", tokens), ("--max-calls", calls), ("--timeout", time)];
+
+pub fn cost(text: &str) -> Result<Budget, &'static str> {
+    parse(text, |text| dollars(text).map(StopCondition::Cost))
+        .ok_or("give an amount above zero, such as 5 or 0.50, or `none`")
+}
+
+pub fn tokens(text: &str) -> Result<Budget, &'static str> {
+    parse(text, |text| count(text).map(StopCondition::TotalTokens))
+        .ok_or("give a whole number above zero, or `none`")
+}
+
+pub fn calls(text: &str) -> Result<Budget, &'static str> {
+    // With no condition at all, the default limit would apply.
+    let limit = if text == LIFTED { Some(u64::MAX) } else { count(text) };
+    let limit = limit.ok_or("give a whole number above zero, or `none`")?;
+    Ok(Budget { condition: Some(StopCondition::AgentCalls(limit)) })
+}
+
+pub fn time(text: &str) -> Result<Budget, &'static str> {
+    parse(text, |text| duration(text).map(StopCondition::Time))
+        .ok_or("give a time above zero with its unit, such as 90s, 45m, 1h30m or 2d, or `none`")
+}
+
+fn parse(text: &str, condition: fn(&str) -> Option<StopCondition>) -> Option<Budget> {
+    let condition = if text == LIFTED { None } else { Some(condition(text)?) };
+    Some(Budget { condition })
+}
+
+fn dollars(text: &str) -> Option<f64> {
+    let amount = text.strip_prefix('$').unwrap_or(text).parse::<f64>().ok();
+    amount.filter(|amount| amount.is_finite() && *amount > 0.0)
+}
+
+fn count(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|count| *count > 0)
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    let span = text.parse::<jiff::Span>().ok()?;
+    let length = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+    Duration::try_from(length).ok().filter(|length| !length.is_zero())
+}
+
+impl Budget {
+    pub fn apply(&self, runner: Runner) -> Runner {
+        match &self.condition {
+            Some(condition) => runner.limit(condition.clone()),
+            None => runner,
+        }
+    }
+}
+
+/// Gives `runner` the budgets of the chosen execution's last start that `launch` does not replace,
+/// and a launch that has them, so that they are stored again.
+pub async fn keep(mut runner: Runner, mut launch: Launch, choice: &mut Choice) -> Result<Runner> {
+    let execution = choice.db.executions().get(choice.db.execution_id()).await?;
+    let stored = execution.and_then(|it| it.launch).map(|it| it.args).unwrap_or_default();
+    for (argument, budget) in kept(&stored, &launch.args) {
+        runner = budget.apply(runner);
+        if !argument.ends_with(LIFTED) {
+            let text = format!("the execution keeps `{argument}`; give another value, or `none`");
+            choice.notices.push(Event::Notice { path: String::new(), text, lasting: false });
+        }
+        launch.args.insert(0, argument.into());
+    }
+    Ok(runner.launch(launch))
+}
+
+/// The budget flags among the `stored` arguments that the `given` ones lack, each as one word.
+fn kept(stored: &[OsString], given: &[OsString]) -> Vec<(String, Budget)> {
+    let mut kept = Vec::new();
+    for (flag, parser) in FLAGS {
+        if value_of(flag, given).is_none()
+            && let Some(value) = value_of(flag, stored)
+            && let Ok(budget) = parser(value)
+        {
+            kept.push((format!("{flag}={value}"), budget));
+        }
+    }
+    kept
+}
+
+fn value_of<'a>(flag: &str, arguments: &'a [OsString]) -> Option<&'a str> {
+    let mut words = arguments.iter().take_while(|word| *word != "--").map(|word| word.to_str());
+    while let Some(word) = words.next() {
+        let Some(rest) = word.and_then(|word| word.strip_prefix(flag)) else { continue };
+        if rest.is_empty() {
+            return words.next()?;
+        }
+        if let Some(value) = rest.strip_prefix('=') {
+            return Some(value);
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_needs_a_unit_and_a_length() {
+        let seconds = |text| duration(text).map(|length| length.as_secs_f64());
+        let good = ["500ms", "90s", "45m", "1h30m", "1.5h", "2d"].map(seconds);
+        assert_eq!(good, [0.5, 90.0, 2700.0, 5400.0, 5400.0, 172_800.0].map(Some));
+        assert_eq!(["90", "0s", "-1h", "", "soon", "1 month"].map(seconds), [None; 6]);
+    }
+
+    #[test]
+    fn a_cost_limit_is_a_real_amount() {
+        assert_eq!(["5", "$0.50"].map(dollars), [Some(5.0), Some(0.5)]);
+        assert_eq!(["0", "-1", "NaN", "inf", "5,00", ""].map(dollars), [None; 6]);
+    }
+
+    #[test]
+    fn only_budget_flags_that_were_not_given_again_are_kept() {
+        let words = |line: &str| line.split(' ').map(OsString::from).collect::<Vec<_>>();
+        let stored =
+            words("--max-costs 1 --max-cost 3 --timeout=1h --max-calls 9 -- --max-tokens 5");
+        let kept = kept(&stored, &words("--max-calls=none -- --timeout 2h"));
+        let arguments: Vec<_> = kept.into_iter().map(|(argument, _)| argument).collect();
+        assert_eq!(arguments, ["--max-cost=3", "--timeout=1h"]);
+    }
+}
