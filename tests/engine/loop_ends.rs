@@ -140,3 +140,43 @@ async fn a_loop_that_is_given_more_iterations_has_no_longer_ended() {
     let failed = execution.runner().more_iterations(1).run(workflow()).await.unwrap_err();
     assert_eq!((failed.status(), failed.loops.len()), (Status::Failed, 0));
 }
+
+#[component]
+fn Misspelt(has_goal: bool, note: String) -> Workflow {
+    let phase = create_signal("plan");
+    let retries = create_signal(2);
+    let note = create_persisted("note", note);
+    let may_retry = create_memo(move || retries.get() > 5);
+    workflow! {
+        <Ralph maybe_until={has_goal.then(|| smithers::IntoCondition::into_condition(never))}>
+            if phase.get() == "plan" { phase.set("biuld"); }
+            if phase.get() == "build" { <Fail /> }
+            for _attempt in 0..2 { if may_retry.get() || note.with(String::is_empty) { <Fail /> } }
+        </Ralph>
+        {()}
+    }
+}
+
+#[tokio::test]
+async fn a_state_machine_that_ran_out_of_work_gives_the_values_that_its_regions_read() {
+    let values = r#"with phase = "biuld", retries = 2, note = "x""#;
+    let ended = outcome(workflow! { <Misspelt note="x" /> }).await;
+    assert_eq!(
+        ends(&ended),
+        [format!("Misspelt/Ralph ran out of work after 1 iteration, {values}")]
+    );
+
+    let exhausted = outcome(workflow! { <Misspelt has_goal note="x" /> }).await.to_string();
+    assert!(exhausted.contains(&format!("while `until` was false, {values};")), "{exhausted}");
+}
+
+#[tokio::test]
+async fn a_value_that_a_region_read_is_redacted_and_then_cut_short() {
+    let secret = "s3cr3t-0123456789-abcdefghij-0123456789";
+    let runner = Agents::new().secret(secret).unwrap().runner();
+    let note = format!("{}{secret}{}", "-".repeat(75), "-".repeat(5000));
+    let ended = runner.run(workflow! { <Misspelt note={note} /> }).await.unwrap();
+    let reason = &ended.loops[0].reason;
+    assert!(reason.contains("note = \"---") && reason.len() < 200, "{reason}");
+    assert!(!reason.contains("s3cr3t"), "{reason}");
+}

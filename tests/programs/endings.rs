@@ -81,7 +81,8 @@ fn a_missing_program_fails_through_try_and_a_resume_retries_it() {
 #[test]
 fn the_summary_says_why_each_loop_ended_also_in_an_earlier_process() {
     let sandbox = Sandbox::new();
-    let out_of_work = "  match/Ralph: the loop ran out of work after 1 iteration";
+    let out_of_work =
+        "  match/Ralph: the loop ran out of work after 1 iteration, with phase = \"biuld\"\n";
     let exhausted = run(&mut endings(&sandbox, &["loops"])).expect(3).says(out_of_work);
     assert_eq!(exhausted.stderr.matches("hit its limit of 3 iterations").count(), 1);
 

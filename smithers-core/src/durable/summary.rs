@@ -27,8 +27,7 @@ impl Session {
     pub fn set_loop_end(&self, node: &Arc<Node>, reason: Option<String>) {
         let fact = facts::loop_end(self.since, Some(node.id));
         if reason.is_some() || self.books().facts.contains(&fact) {
-            let end =
-                node.secrets().redacted(reason).map(|reason| LoopEnd { path: node.path(), reason });
+            let end = reason.map(|reason| LoopEnd { path: node.path(), reason });
             self.remember(fact, &end);
         }
     }

@@ -35,14 +35,17 @@ pub(crate) fn read<T>(
     past: Option<Seq>,
     evaluate: impl FnOnce() -> Result<T, Halt>,
 ) -> (Result<T, Halt>, Reads) {
-    reactive::track(|| {
+    let (result, reads) = reactive::track(|| {
         reactive::read_only("a condition or a prop", || {
             reactive::catch(|| match past {
                 Some(_) => Transaction::new(past).enter(evaluate),
                 None => evaluate(),
             })?
         })
-    })
+    });
+    // A loop that looks for work in its regions wants to know what they all read.
+    reads.pass_on();
+    (result, reads)
 }
 
 /// Disposes of what a node owns, also when the run's future is dropped.

@@ -128,3 +128,13 @@ async fn a_signal_that_was_not_recorded_is_refused_until_a_restart() {
     fixture.finish(&["--restart"]);
     assert_eq!(fixture.ran(), ["first", "count starts", "between", "count-1", "last"]);
 }
+
+#[tokio::test]
+async fn a_damaged_iteration_refuses_the_resume_by_name() {
+    let fixture = Fixture::restore("loops").await;
+    fixture.execute("UPDATE smithers_nodes SET detail = '{' WHERE label = '#2'").await;
+    run(&mut fixture.command(&[]))
+        .expect(2)
+        .says("`match/Loops/Ralph`: the record of its newest iteration cannot be read");
+    assert!(fixture.ran().is_empty());
+}

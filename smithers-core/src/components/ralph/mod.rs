@@ -1,6 +1,7 @@
 //! The only component that repeats.
 
 mod breaks;
+mod reasons;
 mod round;
 
 use std::any::TypeId;
@@ -12,13 +13,15 @@ use serde_json::Value;
 use smithers_db::{NodeKind, json::some};
 
 pub use self::breaks::note_break;
+use self::reasons::{iterations, with_values};
 use self::round::Round;
 pub(crate) use self::round::iterations_begun;
 use crate::durable::Record;
 use crate::engine::Step;
 use crate::expansion::Keep;
 use crate::flow::{Body, BodyTraits};
-use crate::reactive::{Reads, Transaction};
+use crate::interrupt::Interruption;
+use crate::reactive::{Reads, Transaction, track};
 use crate::schedule::{Gate, List, Node, Opening, Order, read};
 use crate::{
     Action, Callback, Children, Condition, Event, Failure, FailureKind, Flow, Halt, Workflow,
@@ -85,6 +88,7 @@ pub fn Ralph<V: 'static>(
         plain_break,
         last: Round::default(),
         last_changed_state: true,
+        regions_read: Reads::default(),
     };
     Flow::from_running(Box::pin(ralph.run()))
 }
@@ -115,6 +119,8 @@ struct Loop<'a> {
     plain_break: Value,
     last: Round,
     last_changed_state: bool,
+    /// What a state machine's regions read when it last looked for work.
+    regions_read: Reads,
 }
 
 impl Loop<'_> {
@@ -167,7 +173,7 @@ impl Loop<'_> {
             was_limited && node.recall(facts::LIMITED_IN)? < Some(node.reopened);
         let mut granted = if exhausted_the_run { node.session.granted_iterations()? } else { 0 };
         if let Some(record) = &record {
-            self.last = Round::of(&record.row);
+            self.last = Round::of(&record.row).map_err(|cause| self.refuse_damaged(&cause))?;
             self.last_changed_state = !was_limited || granted > 0;
             self.last.extra = self.last.extra.saturating_add(granted);
         }
@@ -194,6 +200,15 @@ impl Loop<'_> {
         }
     }
 
+    /// Going on without it would lose the iterations that were granted, and the count of stalls.
+    fn refuse_damaged(&self, cause: &serde_json::Error) -> Halt {
+        let path = self.step.path();
+        self.step.node.interrupter().raise(Interruption::Refused(format!(
+            "cannot resume `{path}`: the record of its newest iteration cannot be read: {cause}. \
+             Go on from before it with `--from '{path}'`, or start again with `--fresh`"
+        )))
+    }
+
     /// Whether the body is plain and has a `<Break>`, which makes that its goal.
     fn waits_for_break(&self) -> bool {
         let BodyTraits { is_state_machine, has_break } = self.body.traits;
@@ -209,11 +224,14 @@ impl Loop<'_> {
     }
 
     fn out_of_work(&self) -> Result<End, Halt> {
+        let values = with_values(&self.regions_read, self.step.node.secrets());
         Ok(match self.goal().0? {
             Some(true) => self.reached_goal(),
-            Some(false) => End::Limit { why: "ran out of work while `until` was false".into() },
+            Some(false) => {
+                End::Limit { why: format!("ran out of work while `until` was false{values}") }
+            }
             None => {
-                let why = format!("ran out of work after {}", iterations(self.last.number));
+                let why = format!("ran out of work after {}{values}", iterations(self.last.number));
                 End::Normal { value: Value::Null, why }
             }
         })
@@ -262,7 +280,13 @@ impl Loop<'_> {
         Ok(None)
     }
 
-    fn regions_have_work(&self) -> Result<bool, Halt> {
+    fn regions_have_work(&mut self) -> Result<bool, Halt> {
+        let (has_work, reads) = track(|| self.probe_regions());
+        self.regions_read = reads;
+        has_work
+    }
+
+    fn probe_regions(&self) -> Result<bool, Halt> {
         let gate = Gate::default();
         let mut body = self.body.mount(List::gated(Order::Together { past: None }, gate.clone()));
         match body.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
@@ -341,8 +365,4 @@ impl Loop<'_> {
         writes.commit()?;
         Ok(steering.changed())
     }
-}
-
-fn iterations(count: u32) -> String {
-    format!("{count} iteration{}", if count == 1 { "" } else { "s" })
 }

@@ -24,13 +24,14 @@ fn is_zero(number: &u32) -> bool {
 }
 
 impl Round {
-    pub fn of(row: &NodeRow) -> Self {
-        let detail = row.detail.as_ref().and_then(|detail| serde_json::from_str(detail).ok());
-        Self { number: row.position, ..detail.unwrap_or_default() }
+    pub fn of(row: &NodeRow) -> serde_json::Result<Self> {
+        let stored = serde_json::from_str(row.detail.as_deref().unwrap_or_default())?;
+        Ok(Self { number: row.position, ..stored })
     }
 }
 
 /// How many iterations the execution had begun by the one in this row.
 pub(crate) fn iterations_begun(row: &NodeRow) -> u64 {
-    Round::of(row).total
+    // The loop refuses a damaged one by name, when the resume reaches it.
+    Round::of(row).map_or(0, |round| round.total)
 }
