@@ -71,6 +71,19 @@ fn a_missing_prompt_file_fails_through_try_and_a_resume_retries_it() {
 }
 
 #[test]
+fn an_agent_that_a_cost_budget_refuses_fails_through_try() {
+    fails_with(&Sandbox::new(), &["codex", "--max-cost", "1"], "reports no cost");
+}
+
+#[test]
+fn a_missing_cli_fails_through_try() {
+    let sandbox = Sandbox::new();
+    std::fs::remove_file(sandbox.path("bin/codex")).unwrap();
+    let mut command = endings(&sandbox, &["codex"]);
+    run(command.env("PATH", sandbox.path("bin"))).expect(1).says("npm install");
+}
+
+#[test]
 fn a_missing_program_fails_through_try_and_a_resume_retries_it() {
     let sandbox = Sandbox::new();
     fails_with(&sandbox, &["program"], "no-such-linter");
