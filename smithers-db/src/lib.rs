@@ -33,6 +33,7 @@ mod page;
 mod reports;
 mod sqlite;
 mod state;
+mod step_path;
 mod tasks;
 mod time;
 mod waiting;
@@ -54,6 +55,7 @@ pub use reports::{NewReport, Report, Severity, Vcs};
 pub use state::{
     Change, Edit, Ledger, Op, Past, Segment, Snapshot, Stamp, State, Transition, TransitionRow,
 };
+pub use step_path::{Label, LabelKind, PathSegment, StepPath};
 pub use tasks::{Entry, Spend, Task, TaskId, TaskStatus, Tasks, TranscriptEntry, Usage};
 pub use time::now;
 pub use waiting::{Question, Waiting};

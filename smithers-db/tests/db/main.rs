@@ -10,4 +10,5 @@ mod live;
 mod model;
 mod processes;
 mod state;
+mod step_paths;
 mod tasks;
