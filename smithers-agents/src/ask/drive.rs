@@ -296,6 +296,11 @@ impl Driver<'_> {
                 halt
             }
             Consequence::Exhausted(reason) => Some(step.exhaust(reason)),
+            Consequence::Outdated => {
+                let message = "it answered a prompt that has since changed, so it is asked again";
+                failure = Some(Failure::new(FailureKind::Other, message));
+                halt
+            }
             Consequence::LimitedUntil(until) => member.note_limit(step, until).err().or(halt),
             Consequence::StartingAfresh(kind) => {
                 let why = match kind {

@@ -56,6 +56,9 @@ pub(crate) struct Flight {
     /// Its spend so far. All but the estimate is already counted.
     pub usage: Usage,
     has_worked: bool,
+    /// Whether the prompt has been edited since it began, which only a remote attempt lives to see.
+    #[serde(default)]
+    has_old_prompt: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -101,6 +104,8 @@ pub(crate) enum Consequence {
     Interrupted,
     Exhausted(String),
     LimitedUntil(Millis),
+    /// The reply answers a prompt that has since been edited.
+    Outdated,
     /// The conversation was dropped, after a failure of this kind.
     StartingAfresh(FailureKind),
 }
@@ -114,6 +119,9 @@ impl Course {
         if is_edited && !self.lanes.is_empty() {
             // A reply, or the repair of one, would answer the old prompt.
             let had_reply = self.reply.take().is_some();
+            if let Some(flight) = &mut self.flight {
+                flight.has_old_prompt = true;
+            }
             for (index, lane) in self.lanes.iter_mut().enumerate() {
                 if matches!(lane.say, Say::Repair(_)) || (had_reply && index == self.current) {
                     lane.say = Say::CarryOn;
@@ -204,9 +212,13 @@ impl Course {
             }
         };
         self.attempts += 1;
-        self.flight
-            .insert(Flight { conversation, usage: Usage::default(), has_worked: false })
-            .clone()
+        let flight = Flight {
+            conversation,
+            usage: Usage::default(),
+            has_worked: false,
+            has_old_prompt: false,
+        };
+        self.flight.insert(flight).clone()
     }
 
     pub fn on_conversation(&mut self, id: String) {
@@ -260,6 +272,10 @@ impl Course {
         let flight = self.end_flight();
         let failure = match outcome.result {
             Err(failure) => failure,
+            Ok(_) if flight.as_ref().is_some_and(|flight| flight.has_old_prompt) => {
+                self.lane_mut().say = Say::CarryOn;
+                return Consequence::Outdated;
+            }
             Ok(reply) => {
                 self.turns = self.turns.saturating_add(reply.turns);
                 self.denied.extend(reply.denied.iter().cloned());

@@ -135,6 +135,24 @@ fn a_lasting_outage_hands_over_to_the_next_agent_and_is_waited_out_if_that_fails
 }
 
 #[test]
+fn the_reply_of_an_attempt_that_outlived_the_engine_counts_only_if_the_prompt_is_the_same() {
+    for (prompt_hash, is_accepted) in [(7, true), (8, false)] {
+        let mut course = course(&["a"]);
+        course.on_start(None);
+        let mut course = course.take_up(&["a"], 0, prompt_hash);
+        let outcome = Outcome {
+            result: Ok(Reply::default()),
+            spend: Meter::default(),
+            conversation_id: None,
+            duration: Duration::ZERO,
+            script_turn: None,
+        };
+        course.on_outcome(outcome, TERMS);
+        assert_eq!(matches!(next(&course), Next::Judge(_)), is_accepted);
+    }
+}
+
+#[test]
 fn no_run_of_failures_goes_on_for_ever_or_ends_in_a_reply() {
     let kinds = [Transient, Idle, ConversationNotFound, InvalidAnswer, Login, Transient];
     let mut random = fastrand::Rng::with_seed(5);

@@ -226,7 +226,7 @@ async fn a_conversation_that_is_refused_or_too_long_is_replaced_once_and_never_r
 }
 
 #[tokio::test]
-async fn what_only_the_user_can_mend_is_a_fault_of_setup() {
+async fn what_only_the_user_can_mend_passes_through_a_try() {
     let priced = |rate| codex().price(Price::per_million(rate, 1.0));
     let cases = [
         (codex(), 1, Turn::reply("Done."), true),
@@ -241,7 +241,7 @@ async fn what_only_the_user_can_mend_is_a_fault_of_setup() {
     for (agent, max_agents, turn, is_setup_fault) in cases {
         let agents = Agents::new().max_agents(max_agents).scripted(ScriptedAgent::new([turn]));
         let runner = agents.runner().limit(StopCondition::Cost(5.0));
-        let ended = runner.run(workflow! { <Ask agent={agent}>"Work."</Ask> }).await.unwrap_err();
-        assert_eq!(ended.failure().unwrap().is_setup_fault(), is_setup_fault, "{ended}");
+        let ended = runner.run(workflow! { <Try> <Ask agent={agent}>"Work."</Ask> </Try> }).await;
+        assert_eq!(ended.is_err_and(|it| it.failure().is_some()), is_setup_fault);
     }
 }
