@@ -1,5 +1,7 @@
 //! What agent calls cost.
 
+use std::ops::{Add, AddAssign};
+
 use serde::{Deserialize, Serialize};
 
 /// What one agent call has used.
@@ -26,13 +28,43 @@ pub struct Usage {
 impl Usage {
     /// The dollars that budgets count: the cost and the estimate. `None` if there is neither.
     pub fn charged_usd(&self) -> Option<f64> {
-        let parts = [self.cost_usd, self.estimated_usd].into_iter().flatten();
-        parts.filter(|usd| usd.is_finite()).reduce(|a, b| a + b)
+        let cost = self.cost_usd.filter(|usd| usd.is_finite());
+        let estimate = self.estimated_usd.filter(|usd| usd.is_finite());
+        add_known(cost, estimate)
     }
 
     /// The tokens that budgets count: input, output and cache writes.
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens).saturating_add(self.cache_write_tokens)
+    }
+}
+
+/// Two parts of one call, together. An amount of dollars is unknown only if it is in both.
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
+            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
+            cost_usd: add_known(self.cost_usd, other.cost_usd),
+            estimated_usd: add_known(self.estimated_usd, other.estimated_usd),
+        }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+fn add_known(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a + b),
+        _ => a.or(b),
     }
 }
 
@@ -86,7 +118,8 @@ impl Spend {
         ] {
             *total = combine(*total, part);
         }
-        // Whole billionths add exactly, so a budget trips at the same call before and after a resume.
+        // Whole billionths add exactly, in any order. So a budget trips at the same call whether
+        // the total was kept up during the run or summed again on resume.
         let billionths = |dollars: f64| (dollars * 1e9).round();
         let estimate = usage.estimated_usd.filter(|usd| usd.is_finite());
         for (total, part) in [(&mut self.cost_usd, cost), (&mut self.estimated_usd, estimate)] {
@@ -94,4 +127,13 @@ impl Spend {
             *total = sum.max(0.0) / 1e9;
         }
     }
+}
+
+#[test]
+fn usages_add_count_by_count_and_keep_what_is_known_of_the_cost() {
+    let priced = Usage { input_tokens: u64::MAX, cost_usd: Some(0.5), ..Usage::default() };
+    let unpriced = Usage { input_tokens: 1, output_tokens: 2, ..Usage::default() };
+    let expected = Usage { output_tokens: 2, cost_usd: Some(1.0), ..priced };
+    assert_eq!(priced + unpriced + priced, expected);
+    assert_eq!((unpriced + unpriced).cost_usd, None);
 }
