@@ -4,24 +4,44 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::thread::LocalKey;
 
 use super::graph::{NodeId, Source};
 use super::{Owner, Transaction};
 
-type Slot<T> = LocalKey<RefCell<T>>;
-
-thread_local! {
-    static OWNER: RefCell<Option<Arc<dyn Owner>>> = const { RefCell::new(None) };
-    static TRANSACTION: RefCell<Option<Arc<Transaction>>> = const { RefCell::new(None) };
-    static READS: RefCell<Option<Vec<Source>>> = const { RefCell::new(None) };
-    static READ_ONLY: RefCell<Option<&'static str>> = const { RefCell::new(None) };
-    static DEPTH: RefCell<usize> = const { RefCell::new(0) };
-    static RELAYS: RefCell<u32> = const { RefCell::new(0) };
-    static BUSY: RefCell<Vec<NodeId>> = const { RefCell::new(Vec::new()) };
+/// Each field is set for the length of one closure, and then gets its earlier value back.
+struct Ambient {
+    /// Disposes of the signals, memos and effects that are created now.
+    owner: Option<Arc<dyn Owner>>,
+    /// Collects the writes that are made now.
+    transaction: Option<Arc<Transaction>>,
+    /// What has been read so far, if something is subscribing to it.
+    reads: Option<Vec<Source>>,
+    /// The kind of code that is running, if it may not write.
+    read_only: Option<&'static str>,
+    /// How many memos are being brought up to date, each for the one before.
+    memo_depth: usize,
+    /// How many `async` effects, each set off by the one before, led to this code.
+    cascade_depth: u32,
+    /// The signals whose `update` is running, and the memos that are being computed.
+    busy: Vec<NodeId>,
 }
 
-struct OnDrop<F: FnMut()>(F);
+thread_local! {
+    static AMBIENT: RefCell<Ambient> = const {
+        RefCell::new(Ambient {
+            owner: None,
+            transaction: None,
+            reads: None,
+            read_only: None,
+            memo_depth: 0,
+            cascade_depth: 0,
+            busy: Vec::new(),
+        })
+    };
+}
+
+/// Calls its closure when it is dropped, and so also after a panic.
+pub(super) struct OnDrop<F: FnMut()>(pub F);
 
 impl<F: FnMut()> Drop for OnDrop<F> {
     fn drop(&mut self) {
@@ -29,45 +49,50 @@ impl<F: FnMut()> Drop for OnDrop<F> {
     }
 }
 
-/// Lends `value` to the slot while `body` runs, and takes it back even after a panic.
-fn lend<T, R>(slot: &'static Slot<T>, value: &mut T, body: impl FnOnce() -> R) -> R {
-    let mut swap = || slot.with_borrow_mut(|held| std::mem::swap(held, value));
+/// Swaps `value` with one field while `body` runs, and swaps them back even after a panic.
+fn with_field<T, R>(
+    field: impl Fn(&mut Ambient) -> &mut T,
+    value: &mut T,
+    body: impl FnOnce() -> R,
+) -> R {
+    let mut swap = || AMBIENT.with_borrow_mut(|ambient| std::mem::swap(field(ambient), value));
     swap();
     let _restore = OnDrop(swap);
     body()
 }
 
 pub(crate) fn owner() -> Option<Arc<dyn Owner>> {
-    OWNER.with_borrow(Clone::clone)
+    AMBIENT.with_borrow(|ambient| ambient.owner.clone())
 }
 
 pub(crate) fn with_owner<R>(mut owner: Option<Arc<dyn Owner>>, body: impl FnOnce() -> R) -> R {
-    lend(&OWNER, &mut owner, body)
+    with_field(|ambient| &mut ambient.owner, &mut owner, body)
 }
 
 pub(crate) fn transaction() -> Option<Arc<Transaction>> {
-    TRANSACTION.with_borrow(Clone::clone)
+    AMBIENT.with_borrow(|ambient| ambient.transaction.clone())
 }
 
 pub(super) fn with_transaction<R>(
     mut transaction: Option<Arc<Transaction>>,
     body: impl FnOnce() -> R,
 ) -> R {
-    lend(&TRANSACTION, &mut transaction, body)
+    with_field(|ambient| &mut ambient.transaction, &mut transaction, body)
 }
 
 /// Runs `body` with writes forbidden. `place` completes "was written in …".
 pub(crate) fn read_only<R>(place: &'static str, body: impl FnOnce() -> R) -> R {
-    lend(&READ_ONLY, &mut Some(place), body)
+    with_field(|ambient| &mut ambient.read_only, &mut Some(place), body)
 }
 
 pub(super) fn read_only_place() -> Option<&'static str> {
-    READ_ONLY.with_borrow(|place| *place)
+    AMBIENT.with_borrow(|ambient| ambient.read_only)
 }
 
 /// Runs `body` outside the caller's transaction, tracking and restrictions.
 pub(crate) fn detached<R>(body: impl FnOnce() -> R) -> R {
-    with_transaction(None, || untrack(|| lend(&READ_ONLY, &mut None, body)))
+    let writable = || with_field(|ambient| &mut ambient.read_only, &mut None, body);
+    with_transaction(None, || untrack(writable))
 }
 
 /// Runs `body` without subscribing to the signals that it reads.
@@ -81,46 +106,53 @@ pub(crate) fn detached<R>(body: impl FnOnce() -> R) -> R {
 /// assert_eq!(sum.get(), 11);
 /// ```
 pub fn untrack<R>(body: impl FnOnce() -> R) -> R {
-    lend(&READS, &mut None, body)
+    with_field(|ambient| &mut ambient.reads, &mut None, body)
 }
 
+/// Runs `body`, and also gives the signals and memos that it read.
 pub(super) fn collect_reads<R>(body: impl FnOnce() -> R) -> (R, Vec<Source>) {
     let mut reads = Some(Vec::new());
-    let result = lend(&READS, &mut reads, body);
+    let result = with_field(|ambient| &mut ambient.reads, &mut reads, body);
     (result, reads.unwrap_or_default())
 }
 
 pub(super) fn note_read(source: Source) {
-    READS.with_borrow_mut(|reads| match reads {
-        Some(reads) if reads.last() != Some(&source) => reads.push(source),
-        _ => {}
+    AMBIENT.with_borrow_mut(|ambient| {
+        if let Some(reads) = &mut ambient.reads
+            && reads.last() != Some(&source)
+        {
+            reads.push(source);
+        }
     });
 }
 
 /// Marks `id` as being updated or computed while `body` runs.
 pub(super) fn while_busy<R>(id: NodeId, body: impl FnOnce() -> R) -> R {
-    BUSY.with_borrow_mut(|busy| busy.push(id));
-    let _restore = OnDrop(|| BUSY.with_borrow_mut(|busy| _ = busy.pop()));
+    AMBIENT.with_borrow_mut(|ambient| ambient.busy.push(id));
+    let _restore = OnDrop(|| {
+        AMBIENT.with_borrow_mut(|ambient| ambient.busy.pop());
+    });
     body()
 }
 
-/// Runs `body` one memo deeper, and tells it how deep that is.
-pub(super) fn deeper<R>(body: impl FnOnce(usize) -> R) -> R {
-    let depth = DEPTH.with_borrow(|depth| depth + 1);
-    lend(&DEPTH, &mut { depth }, || body(depth))
-}
-
-/// How many `async` effects, each set off by the last, led to the code that is running.
-pub(super) fn relays() -> u32 {
-    RELAYS.with_borrow(|relays| *relays)
-}
-
-pub(super) fn with_relays<R>(mut relays: u32, body: impl FnOnce() -> R) -> R {
-    lend(&RELAYS, &mut relays, body)
-}
-
 pub(super) fn is_busy(id: NodeId) -> bool {
-    BUSY.with_borrow(|busy| busy.contains(&id))
+    AMBIENT.with_borrow(|ambient| ambient.busy.contains(&id))
+}
+
+pub(super) fn memo_depth() -> usize {
+    AMBIENT.with_borrow(|ambient| ambient.memo_depth)
+}
+
+pub(super) fn with_memo_depth<R>(mut depth: usize, body: impl FnOnce() -> R) -> R {
+    with_field(|ambient| &mut ambient.memo_depth, &mut depth, body)
+}
+
+pub(super) fn cascade_depth() -> u32 {
+    AMBIENT.with_borrow(|ambient| ambient.cascade_depth)
+}
+
+pub(super) fn with_cascade_depth<R>(mut depth: u32, body: impl FnOnce() -> R) -> R {
+    with_field(|ambient| &mut ambient.cascade_depth, &mut depth, body)
 }
 
 /// Reports misuse from a method that has no `Result` to return.
@@ -140,12 +172,16 @@ pub(crate) fn catch<R>(body: impl FnOnce() -> R) -> anyhow::Result<R> {
 }
 
 fn describe(payload: Box<dyn Any + Send>) -> anyhow::Error {
-    match payload.downcast::<anyhow::Error>() {
-        Ok(raised) => *raised,
-        Err(payload) => {
-            let text = payload.downcast_ref::<String>().map(String::as_str);
-            let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-            crate::Failure::panic(text.unwrap_or("no message")).into()
-        }
-    }
+    let payload = match payload.downcast::<anyhow::Error>() {
+        Ok(raised) => return *raised,
+        Err(payload) => payload,
+    };
+    let message = if let Some(text) = payload.downcast_ref::<String>() {
+        text.as_str()
+    } else if let Some(text) = payload.downcast_ref::<&str>() {
+        text
+    } else {
+        "no message"
+    };
+    crate::Failure::panic(message).into()
 }

@@ -12,7 +12,7 @@ use super::transaction::Drafts;
 use super::{Deferred, Handle, Owner, Transaction, ambient, effect};
 
 /// An effect that sets off effects this often in one commit is taken to be feeding itself.
-pub(super) const MAX_RELAYS: u32 = 1000;
+pub(super) const MAX_CASCADE: u32 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keep {
@@ -103,7 +103,7 @@ impl Commit {
             let Some(last) = relayed else { continue };
             let count = relays.entry(id).or_default();
             *count += 1;
-            if *count > MAX_RELAYS {
+            if *count > MAX_CASCADE {
                 bail!(
                     "effects keep feeding each other through the signal created at {}; \
                      derive the value with `create_memo`, or read it with `untrack`",

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 
 use anyhow::{Context as _, bail};
 
-use super::commit::MAX_RELAYS;
+use super::commit::MAX_CASCADE;
 use super::graph::{self, Created, Graph, Kind, Node, NodeId, graph};
 use super::{Background, Owner, Scope, Transaction, ambient, atomically, raise};
 use crate::callback::{Async, Plain, Returned};
@@ -97,9 +97,10 @@ where
     Fut: Future<Output: Returned<()>> + Send + 'static,
 {
     fn run(self) -> anyhow::Result<()> {
-        // What is written after a wait is a commit of its own, which sees no cycle.
-        let relays = ambient::relays() + 1;
-        if relays > MAX_RELAYS {
+        // A write after an `.await` is a commit of its own, so no single commit would notice
+        // effects that set each other off for ever. The future carries the count instead.
+        let depth = ambient::cascade_depth() + 1;
+        if depth > MAX_CASCADE {
             bail!(
                 "`async` effects keep feeding each other; read the signal with `untrack`, or \
                  repeat work with `<Ralph>`"
@@ -108,8 +109,9 @@ where
         let future = self();
         let future = Box::pin(async move {
             let mut future = pin!(future);
-            let relayed = poll_fn(|cx| ambient::with_relays(relays, || future.as_mut().poll(cx)));
-            relayed.await.into_result()
+            let counted =
+                poll_fn(|cx| ambient::with_cascade_depth(depth, || future.as_mut().poll(cx)));
+            counted.await.into_result()
         });
         match ambient::owner() {
             Some(owner) => owner.start(future),

@@ -145,16 +145,15 @@ impl MemoNode {
     }
 
     fn nested<R>(&self, body: impl FnOnce() -> R) -> R {
-        ambient::deeper(|depth| {
-            if depth > MAX_DEPTH {
-                raise(anyhow!(
-                    "the memo created at {} is in a chain of memos more than {MAX_DEPTH} deep; \
-                     compute the chain in one memo",
-                    self.created
-                ));
-            }
-            body()
-        })
+        let depth = ambient::memo_depth() + 1;
+        if depth > MAX_DEPTH {
+            raise(anyhow!(
+                "the memo created at {} is in a chain of memos more than {MAX_DEPTH} deep; \
+                 compute the chain in one memo",
+                self.created
+            ));
+        }
+        ambient::with_memo_depth(depth, body)
     }
 
     fn evaluate(&self, id: NodeId) -> Shared {
