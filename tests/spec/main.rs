@@ -15,3 +15,4 @@ mod signals;
 mod state;
 mod stores;
 mod tasks;
+mod threads;

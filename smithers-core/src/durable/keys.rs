@@ -31,6 +31,13 @@ pub(super) enum Origin {
 }
 
 impl Deferred for KeyWrite {
+    fn reserve(&self) -> anyhow::Result<()> {
+        match self.origin {
+            Origin::Handle { .. } => self.session.reserve_key(&self.key),
+            Origin::Reset | Origin::Signal(_) => Ok(()),
+        }
+    }
+
     fn publish(self: Box<Self>, group: &mut Option<i64>) {
         let Self { session, key, change, origin } = *self;
         let author = session.author();
@@ -99,6 +106,14 @@ impl Session {
             books.next.batch.transitions.extend(row);
             changed
         })
+    }
+
+    /// Keeps other threads from writing `key` until this thread's commit has ended.
+    fn reserve_key(&self, key: &str) -> anyhow::Result<()> {
+        match self.binding(key) {
+            Some(binding) => binding.reserve(),
+            None => reactive::reserve_key(self.root().map(|root| root as _), key),
+        }
     }
 
     fn each_own_write(&self, transaction: &Transaction, mut visit: impl FnMut(&KeyWrite)) {
@@ -179,6 +194,7 @@ impl Session {
         change: &mut dyn FnMut(Option<Value>) -> smithers_db::Result<Value>,
     ) -> smithers_db::Result<()> {
         in_transaction(|transaction| {
+            self.reserve_key(key).map_err(|error| Error::Refused(format!("{error:#}")))?;
             let value = self.books().ledger.get(key).cloned();
             let new = change(self.read_key(key))?;
             self.write_keys(vec![(key.to_owned(), Some(new))], None, false)?;

@@ -187,6 +187,10 @@ impl Binding {
         }
     }
 
+    pub fn reserve(&self) -> anyhow::Result<()> {
+        self.handle.get().map_or(Ok(()), |handle| handle.reserve())
+    }
+
     pub fn wrote_whole(&self) {
         self.foreign.store(false, Ordering::Relaxed);
     }

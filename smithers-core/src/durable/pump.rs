@@ -96,7 +96,7 @@ impl Pump {
             return false;
         }
         // Another thread's transaction must not be cut in two.
-        let mut batch = reactive::exclusively(|| {
+        let mut batch = reactive::between_commits(|| {
             let mut books = self.session.books();
             let mut next = take(&mut books.next);
             books.in_flight = Some(take(&mut next.waiters));

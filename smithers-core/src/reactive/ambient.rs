@@ -6,6 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use super::graph::{NodeId, Source};
+use super::snapshot::SnapshotId;
+use super::writer::WriterId;
 use super::{Owner, Transaction};
 
 /// Each field is set for the length of one closure, and then gets its earlier value back.
@@ -14,6 +16,10 @@ struct Ambient {
     owner: Option<Arc<dyn Owner>>,
     /// Collects the writes that are made now.
     transaction: Option<Arc<Transaction>>,
+    /// Set while this thread is in a `set`, an `update`, a `batch` or a commit.
+    writer: Option<WriterId>,
+    /// Set while this thread is in a memo, an effect or a `batch`.
+    snapshot: Option<SnapshotId>,
     /// What has been read so far, if something is subscribing to it.
     reads: Option<Vec<Source>>,
     /// The kind of code that is running, if it may not write.
@@ -31,6 +37,8 @@ thread_local! {
         RefCell::new(Ambient {
             owner: None,
             transaction: None,
+            writer: None,
+            snapshot: None,
             reads: None,
             read_only: None,
             memo_depth: 0,
@@ -80,6 +88,22 @@ pub(super) fn with_transaction<R>(
     with_field(|ambient| &mut ambient.transaction, &mut transaction, body)
 }
 
+pub(super) fn writer() -> Option<WriterId> {
+    AMBIENT.with_borrow(|ambient| ambient.writer)
+}
+
+pub(super) fn with_writer<R>(writer: WriterId, body: impl FnOnce() -> R) -> R {
+    with_field(|ambient| &mut ambient.writer, &mut Some(writer), body)
+}
+
+pub(super) fn snapshot() -> Option<SnapshotId> {
+    AMBIENT.with_borrow(|ambient| ambient.snapshot)
+}
+
+pub(super) fn with_snapshot<R>(mut snapshot: Option<SnapshotId>, body: impl FnOnce() -> R) -> R {
+    with_field(|ambient| &mut ambient.snapshot, &mut snapshot, body)
+}
+
 /// Runs `body` with writes forbidden. `place` completes "was written in …".
 pub(crate) fn read_only<R>(place: &'static str, body: impl FnOnce() -> R) -> R {
     with_field(|ambient| &mut ambient.read_only, &mut Some(place), body)
@@ -89,10 +113,10 @@ pub(super) fn read_only_place() -> Option<&'static str> {
     AMBIENT.with_borrow(|ambient| ambient.read_only)
 }
 
-/// Runs `body` outside the caller's transaction, tracking and restrictions.
+/// Runs `body` outside the caller's transaction, snapshot, tracking and restrictions.
 pub(crate) fn detached<R>(body: impl FnOnce() -> R) -> R {
     let writable = || with_field(|ambient| &mut ambient.read_only, &mut None, body);
-    with_transaction(None, || untrack(writable))
+    with_transaction(None, || with_snapshot(None, || untrack(writable)))
 }
 
 /// Runs `body` without subscribing to the signals that it reads.

@@ -5,14 +5,25 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use anyhow::{anyhow, bail};
+use parking_lot::ReentrantMutex;
 
-use super::graph::{self, Created, Graph, NodeId, Stale, exclusively, graph};
+use super::effect::Outcome;
+use super::graph::{self, Created, Graph, NodeId, Stale, graph};
 use super::route::{Change, Data, Edit, Route};
-use super::transaction::Drafts;
-use super::{Deferred, Handle, Owner, Transaction, ambient, effect};
+use super::transaction::{Drafts, ReadBy};
+use super::{Deferred, Handle, Owner, Transaction, ambient, effect, writer};
 
 /// An effect that sets off effects this often in one commit is taken to be feeding itself.
 pub(super) const MAX_CASCADE: u32 = 1000;
+
+/// Held while a commit hands its writes to storage. No effect, memo or `batch` runs under it.
+static PUBLISHING: ReentrantMutex<()> = ReentrantMutex::new(());
+
+/// Runs `body` at a moment when storage has been given each commit wholly or not at all.
+pub(crate) fn between_commits<R>(body: impl FnOnce() -> R) -> R {
+    let _publishing = PUBLISHING.lock();
+    body()
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keep {
@@ -31,14 +42,14 @@ struct Commit {
 }
 
 pub(super) fn commit(id: u64, drafts: Drafts, keep: Keep) -> anyhow::Result<()> {
-    if drafts.cells.is_empty() && drafts.deferred.is_empty() && drafts.effects.is_empty() {
+    if drafts.is_empty() {
         return Ok(());
     }
     let (stale, undo, deferred, volatile) = Default::default();
     let mut commit = Commit { id, keep, stale, undo, deferred, volatile };
-    let result = exclusively(|| {
+    let result = writer::as_writer(|| {
         ambient::detached(|| {
-            let result = verify(&drafts).and_then(|()| commit.run(drafts));
+            let result = commit.run(drafts);
             if result.is_ok() {
                 commit.publish()
             } else {
@@ -51,65 +62,111 @@ pub(super) fn commit(id: u64, drafts: Drafts, keep: Keep) -> anyhow::Result<()> 
     result
 }
 
-fn verify(drafts: &Drafts) -> anyhow::Result<()> {
+/// Reserves all that `drafts` write, and checks that no other write would be lost to them.
+fn reserve_and_verify(drafts: &Drafts) -> anyhow::Result<()> {
+    for deferred in &drafts.deferred {
+        deferred.reserve()?;
+    }
+    let mut graph = graph();
+    for &signal in drafts.cells.keys() {
+        writer::reserve(&mut graph, signal)?;
+    }
     for expected in &drafts.expected {
-        if graph().version(expected.source.id).is_some_and(|now| now != expected.source.version) {
-            bail!(
-                "the signal created at {} was written elsewhere between this callback's `update` \
-                 and its end, so one of the writes would be lost; update it after the callback's \
-                 last `.await`, or write it only in callbacks",
-                expected.created
-            );
+        let Some(version) = graph.version(expected.source.id) else { continue };
+        if version == expected.source.version {
+            continue;
+        }
+        let created = expected.created;
+        match expected.read_by {
+            ReadBy::Update => bail!(
+                "the signal created at {created} was written elsewhere between this callback's \
+                 `update` and its end, so one of the writes would be lost; update it after the \
+                 callback's last `.await`, or write it only in callbacks"
+            ),
+            ReadBy::Batch => bail!(
+                "the signal created at {created} was written by another thread after this `batch` \
+                 read it, so one of the writes would be lost; change it with `update`"
+            ),
         }
     }
-    drafts.deferred.iter().try_for_each(|deferred| deferred.verify())
+    drop(graph);
+    for deferred in &drafts.deferred {
+        deferred.verify()?;
+    }
+    Ok(())
 }
 
 /// The persisted stores that someone else has written since a part of them was drafted. What was
 /// put aside for storage then may lack that write, or name a place that has gone.
 fn overtaken(drafts: &Drafts) -> Vec<Arc<Route>> {
-    let graph = graph();
-    let stores = drafts
-        .cells
-        .iter()
-        .filter(|(id, draft)| draft.persisted && draft.base != graph.version(**id));
-    let routes = stores.filter_map(|(_, draft)| Some(&draft.edits.first()?.route));
-    routes.filter(|route| !route.is_whole()).cloned().collect()
+    let mut stores = Vec::new();
+    for (&id, draft) in &drafts.cells {
+        let Some(first) = draft.edits.first() else { continue };
+        let replaces_all = first.route.is_whole() && matches!(first.change, Change::Replace(_));
+        if draft.persisted && !replaces_all && draft.base != graph().version(id) {
+            stores.push(Arc::clone(&first.route));
+        }
+    }
+    stores
 }
 
 impl Commit {
     fn run(&mut self, drafts: Drafts) -> anyhow::Result<()> {
+        self.verify_and_apply(drafts)?;
+
+        let mut cascades = HashMap::<NodeId, u32>::new();
+        while let Some((order, id)) = self.stale.effects.pop_first() {
+            let writes = Transaction::with_id(self.id, None);
+            let outcome = match effect::run_if_outdated(id, &writes) {
+                Ok(outcome) => outcome,
+                Err(error) => {
+                    // It may have failed before it read what it depends on.
+                    if effect::force_rerun(id) {
+                        self.stale.effects.insert(order, id);
+                    }
+                    return Err(error);
+                }
+            };
+            let queued_before = self.stale.effects.len();
+            if outcome == Outcome::StillStale {
+                self.stale.effects.insert(order, id);
+            }
+            self.verify_and_apply(writes.take())?;
+            if self.stale.effects.len() > queued_before {
+                let count = cascades.entry(id).or_default();
+                *count += 1;
+                if *count > MAX_CASCADE {
+                    return Err(self.endless_cascade(outcome));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn endless_cascade(&self, outcome: Outcome) -> anyhow::Error {
+        let through = match (outcome, self.undo.last()) {
+            (Outcome::UpToDate, Some(edit)) => {
+                format!("the signal created at {}", edit.route.created)
+            }
+            _ => "a signal that another thread writes while they run".to_owned(),
+        };
+        anyhow!(
+            "effects keep feeding each other through {through}; \
+             derive the value with `create_memo`, or read it with `untrack`"
+        )
+    }
+
+    fn verify_and_apply(&mut self, drafts: Drafts) -> anyhow::Result<()> {
+        if drafts.is_empty() {
+            return Ok(());
+        }
+        reserve_and_verify(&drafts)?;
         let overtaken = overtaken(&drafts);
         self.apply(drafts)?;
         for route in overtaken {
             let writes = Transaction::with_id(self.id, None);
             Handle::store_whole(&route, &writes)?;
             self.apply(writes.take())?;
-        }
-
-        let mut relays = HashMap::<NodeId, u32>::new();
-        while let Some((order, id)) = self.stale.effects.pop_first() {
-            let writes = Transaction::with_id(self.id, None);
-            if let Err(error) = effect::run_if_outdated(id, &writes) {
-                // It may have failed before it read what it depends on.
-                if effect::renew(id) {
-                    self.stale.effects.insert(order, id);
-                }
-                return Err(error);
-            }
-            let waiting = self.stale.effects.len();
-            self.apply(writes.take())?;
-            let relayed = self.undo.last().filter(|_| self.stale.effects.len() > waiting);
-            let Some(last) = relayed else { continue };
-            let count = relays.entry(id).or_default();
-            *count += 1;
-            if *count > MAX_CASCADE {
-                bail!(
-                    "effects keep feeding each other through the signal created at {}; \
-                     derive the value with `create_memo`, or read it with `untrack`",
-                    last.route.created
-                );
-            }
         }
         Ok(())
     }
@@ -119,6 +176,8 @@ impl Commit {
         for id in drafts.effects {
             self.stale.effects.extend(effect::order(&graph, id).map(|order| (order, id)));
         }
+        let edits = drafts.cells.values().flat_map(|draft| &draft.edits);
+        graph.preserve_for_snapshots(edits.map(|edit| &*edit.route));
         for (id, draft) in drafts.cells {
             let Some(cell) = graph.cell(id) else { continue };
             if draft.persisted && self.keep == Keep::InMemory {
@@ -140,6 +199,10 @@ impl Commit {
     }
 
     fn publish(&mut self) {
+        if self.deferred.is_empty() && self.volatile.is_empty() {
+            return;
+        }
+        let _publishing = PUBLISHING.lock();
         let mut group = None;
         for deferred in self.deferred.drain(..) {
             deferred.publish(&mut group);
@@ -155,13 +218,21 @@ impl Commit {
     }
 
     fn roll_back(&mut self) {
+        let mut graph = graph();
+        graph.preserve_for_snapshots(self.undo.iter().map(|edit| &*edit.route));
         for edit in self.undo.iter().rev() {
-            _ = apply(&mut graph(), edit, &mut self.stale);
+            _ = apply(&mut graph, edit, &mut self.stale);
         }
+        drop(graph);
         // Effects must end up subscribed to the restored values. Their writes and errors belong
         // to the commit that has failed.
         while let Some((_, id)) = self.stale.effects.pop_first() {
-            _ = effect::run_if_outdated(id, &Transaction::with_id(self.id, None));
+            for _ in 0..MAX_CASCADE {
+                let outcome = effect::run_if_outdated(id, &Transaction::with_id(self.id, None));
+                if !matches!(outcome, Ok(Outcome::StillStale)) {
+                    break;
+                }
+            }
         }
     }
 }

@@ -10,7 +10,8 @@ use std::task::{Context, Poll, Waker};
 use anyhow::{Context as _, bail};
 
 use super::commit::MAX_CASCADE;
-use super::graph::{self, Created, Graph, Kind, Node, NodeId, graph};
+use super::graph::{self, Created, Graph, Kind, Node, NodeId, Source, graph};
+use super::snapshot::with_snapshot;
 use super::{Background, Owner, Scope, Transaction, ambient, atomically, raise};
 use crate::callback::{Async, Plain, Returned};
 
@@ -185,35 +186,60 @@ pub(super) fn order(graph: &Graph, id: NodeId) -> Option<u64> {
     }
 }
 
-/// Makes an effect that has just failed as good as new, unless it was. It says whether it did.
-pub(super) fn renew(id: NodeId) -> bool {
-    let mut graph = graph();
-    let older = graph.nodes.get_mut(id).filter(|node| node.version > 1);
-    older.map(|node| node.version = 0).is_some()
+/// Makes an effect that has just failed run again whatever its sources say, unless that was its
+/// first run. It says whether it did.
+pub(super) fn force_rerun(id: NodeId) -> bool {
+    match graph().nodes.get_mut(id) {
+        Some(node) if node.version > 1 => {
+            node.version = 0;
+            node.stale = true;
+            true
+        }
+        _ => false,
+    }
+}
+
+/// How an effect stands after [`run_if_outdated`].
+#[derive(PartialEq)]
+pub(super) enum Outcome {
+    UpToDate,
+    /// Another thread changed one of its sources while it ran, so the caller must run it again.
+    StillStale,
 }
 
 /// Runs an effect, with its writes going to `writes`, unless its sources turn out unchanged.
-pub(super) fn run_if_outdated(id: NodeId, writes: &Arc<Transaction>) -> anyhow::Result<()> {
-    let (effect, is_new) = match graph().nodes.get_mut(id) {
+pub(super) fn run_if_outdated(id: NodeId, writes: &Arc<Transaction>) -> anyhow::Result<Outcome> {
+    let (effect, is_new) = match graph().nodes.get(id) {
         // An effect has no value, so its version counts its runs.
         Some(Node { kind: Kind::Effect(effect), version, .. }) => (effect.clone(), *version == 0),
-        _ => return Ok(()),
+        _ => return Ok(Outcome::UpToDate),
     };
     let run = || {
         // A memo that fails here fails again, and is reported, when the effect reads it.
         if !is_new && !ambient::catch(|| graph::is_outdated(id)).unwrap_or(true) {
-            return Ok(());
+            return Ok(Outcome::UpToDate);
         }
         let cleaned = effect.owner.scope.dispose();
-        let (result, sources) = ambient::collect_reads(|| ambient::catch(&*effect.run));
-        let mut graph = graph();
-        graph.link(id, sources);
-        if let Some(node) = graph.nodes.get_mut(id) {
-            (node.version, node.stale) = (node.version + 1, false);
-        }
-        result?.and(cleaned)
+        with_snapshot(None, || {
+            let (result, sources) = ambient::collect_reads(|| ambient::catch(&*effect.run));
+            let result = result.and_then(|returned| returned).and(cleaned);
+            let outcome = subscribe(id, sources, result.is_ok());
+            result.map(|()| outcome)
+        })
     };
     let owner: Arc<dyn Owner> = effect.owner.clone();
     ambient::with_owner(Some(owner), || writes.enter(run))
         .with_context(|| format!("the effect created at {} failed", effect.created))
+}
+
+/// Ends a run of an effect by subscribing it to what it read.
+fn subscribe(id: NodeId, sources: Vec<Source>, succeeded: bool) -> Outcome {
+    let mut graph = graph();
+    let missed_a_commit = graph.frozen_values().is_some();
+    graph.link(id, sources);
+    let Some(node) = graph.nodes.get_mut(id) else { return Outcome::UpToDate };
+    node.version += 1;
+    // Writes pass over a stale effect, so it may stay stale only if the caller will run it again.
+    node.stale = node.stale && missed_a_commit && succeeded;
+    if node.stale { Outcome::StillStale } else { Outcome::UpToDate }
 }

@@ -5,12 +5,14 @@ use std::panic::Location;
 use std::sync::{Arc, LazyLock, Weak};
 use std::task::Waker;
 
-use parking_lot::{Mutex, MutexGuard, ReentrantMutex};
+use parking_lot::{Mutex, MutexGuard};
 use slotmap::SlotMap;
 
 use super::effect::EffectNode;
 use super::memo::{self, MemoNode};
 use super::route::{Route, Segment, Shared};
+use super::snapshot::Snapshot;
+use super::writer::{Access, Writer};
 use super::{Backing, Owner};
 
 slotmap::new_key_type! {
@@ -22,18 +24,8 @@ pub(crate) type Created = &'static Location<'static>;
 /// Held for bookkeeping only, never across users' closures.
 static GRAPH: LazyLock<Mutex<Graph>> = LazyLock::new(Mutex::default);
 
-/// Held while values change and while memos and effects run, which keeps them glitch-free when
-/// several threads write.
-static WRITER: ReentrantMutex<()> = ReentrantMutex::new(());
-
 pub(super) fn graph() -> MutexGuard<'static, Graph> {
     GRAPH.lock()
-}
-
-/// Runs `body` while no other thread is in the middle of a commit.
-pub(crate) fn exclusively<R>(body: impl FnOnce() -> R) -> R {
-    let _writer = WRITER.lock();
-    body()
 }
 
 #[derive(Default)]
@@ -41,6 +33,10 @@ pub(super) struct Graph {
     pub nodes: SlotMap<NodeId, Node>,
     /// Rises with every change of any signal.
     pub changes: u64,
+    /// The threads that are writing, in the order of their arrival.
+    pub writers: Vec<Writer>,
+    /// One for each thread that is in a memo, an effect or a `batch`.
+    pub snapshots: Vec<Snapshot>,
 }
 
 pub(super) struct Node {
@@ -70,6 +66,7 @@ pub(super) struct Place {
 
 pub(super) struct Cell {
     pub value: Shared,
+    pub access: Access,
     pub backing: Option<Arc<dyn Backing>>,
     /// Who must know when an in-memory value changes.
     pub keeper: Option<Weak<dyn Owner>>,
@@ -113,6 +110,32 @@ impl Graph {
 
     pub fn version(&self, id: NodeId) -> Option<u64> {
         self.nodes.get(id).map(|node| node.version)
+    }
+
+    /// Whether any of `nodes` is a place that `matches`, or a memo that was computed from one.
+    pub fn depends_on(
+        &self,
+        nodes: impl IntoIterator<Item = NodeId>,
+        matches: impl Fn(&Route) -> bool,
+    ) -> bool {
+        let mut pending = Vec::from_iter(nodes);
+        let mut seen = HashSet::new();
+        while let Some(id) = pending.pop() {
+            let Some(node) = self.nodes.get(id) else { continue };
+            if let Kind::Place(place) = &node.kind {
+                if matches(&place.route) {
+                    return true;
+                }
+            } else if seen.insert(id) {
+                pending.extend(node.sources.iter().map(|source| source.id));
+            }
+        }
+        false
+    }
+
+    /// Whether `source` has changed since it was read, or is a memo that may have.
+    fn may_have_changed(&self, source: &Source) -> bool {
+        self.nodes.get(source.id).is_some_and(|node| node.stale || node.version != source.version)
     }
 
     /// Replaces an observer's sources. It is left stale if one has changed since it was read.
@@ -180,24 +203,32 @@ pub(super) fn remove(mut ids: Vec<NodeId>) {
 
 /// Whether any of `sources` has a new value, bringing memos up to date to find out.
 pub(super) fn any_changed(sources: &[Source]) -> bool {
-    sources.iter().any(|source| {
-        memo::refresh(source.id);
-        graph().version(source.id).is_some_and(|version| version != source.version)
-    })
+    for source in sources {
+        if let Some(version) = memo::refresh(source.id)
+            && version != source.version
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// Whether a stale observer must run again. If not, it is clean afterwards.
 pub(super) fn is_outdated(observer: NodeId) -> bool {
-    let stale_sources = || {
-        let graph = graph();
-        graph.nodes.get(observer).filter(|node| node.stale).map(|node| node.sources.clone())
+    let sources = match graph().nodes.get(observer) {
+        Some(node) if node.stale => node.sources.clone(),
+        _ => return false,
     };
-    let Some(sources) = stale_sources() else { return false };
-    exclusively(|| {
-        let changed = any_changed(&sources);
-        if !changed && let Some(node) = graph().nodes.get_mut(observer) {
-            node.stale = false;
-        }
-        changed
-    })
+    if any_changed(&sources) {
+        return true;
+    }
+    // A write passes over an observer that is already stale, so one that another thread has made
+    // during the check above would go unnoticed.
+    let mut graph = graph();
+    let Some(node) = graph.nodes.get(observer) else { return false };
+    if node.sources.iter().any(|source| graph.may_have_changed(source)) {
+        return true;
+    }
+    graph.nodes[observer].stale = false;
+    false
 }

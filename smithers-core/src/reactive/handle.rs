@@ -12,7 +12,8 @@ use super::ambient::{self, raise};
 use super::graph::{Cell, Created, Kind, Node, NodeId, Place, Source, graph};
 use super::owner::outermost;
 use super::route::{Change, Data, Edit, Encode, Lens, Mirror, Route, Segment};
-use super::transaction::Expectation;
+use super::transaction::{Expectation, ReadBy};
+use super::writer::{self, Access};
 use super::{Mirrored, Shared, Transaction, Write, atomically, owner};
 
 /// Ties a signal to storage.
@@ -62,6 +63,7 @@ impl Handle {
         let (backing, encode) = stored.unzip();
         let cell = Cell {
             value,
+            access: Access::new(owner.clone()),
             backing,
             keeper: owner.as_ref().map(Arc::downgrade),
             born_in: ambient::transaction().map(|transaction| transaction.id()),
@@ -121,7 +123,8 @@ impl Handle {
         let (route, backing) = self.open();
         let committed = || {
             let mut graph = graph();
-            Some((Arc::clone(&graph.cell(route.cell)?.value), graph.version(self.id)?))
+            writer::take_turn(&mut graph, route.cell);
+            graph.read_signal(&route)
         };
         let Some((mut root, version)) = committed() else { self.disposed() };
         ambient::note_read(Source { id: self.id, version });
@@ -134,21 +137,44 @@ impl Handle {
         transaction.view(route, root)
     }
 
+    /// Keeps other threads from writing this signal, if this thread is a [`writer`].
+    pub(crate) fn reserve(self) -> anyhow::Result<()> {
+        writer::reserve(&mut graph(), self.id)
+    }
+
+    /// Reads the newest value, and has the commit check that it still is.
     #[track_caller]
     pub(super) fn read_for_update(self, transaction: &Transaction) -> Reading {
-        let reading = super::untrack(|| self.read());
-        if let Some(version) = graph().version(self.id) {
-            let source = Source { id: self.id, version };
-            transaction.expect(Expectation { source, created: self.created });
+        let (route, _) = self.open();
+        if let Err(error) = self.reserve() {
+            raise(error);
         }
-        reading
+        let version = graph().version(self.id);
+        if let Some(version) = version {
+            let source = Source { id: self.id, version };
+            let created = self.created;
+            transaction.expect(Expectation { source, created, read_by: ReadBy::Update });
+        }
+        transaction.catch_up(route.cell);
+        self.read_newest()
+    }
+
+    /// Reads for the sake of a write: past this thread's snapshot, and without subscribing.
+    #[track_caller]
+    fn read_newest(self) -> Reading {
+        ambient::with_snapshot(None, || super::untrack(|| self.read()))
     }
 
     #[track_caller]
     pub(super) fn set(self, value: Shared) {
         self.check_writable();
+        let is_alone = ambient::transaction().is_none();
         atomically(|_| {
-            if !self.expect(&super::untrack(|| self.read())).same(&*value) {
+            // The comparison must not be with a value that another thread may yet undo.
+            if is_alone && let Err(error) = self.reserve() {
+                raise(error);
+            }
+            if !self.expect(&self.read_newest()).same(&*value) {
                 self.write(Change::Replace(Arc::clone(&value)), |mirror| {
                     let write = Write::Set((mirror.encode)(&*value)?);
                     Ok(Some(Mirrored { path: mirror.path.clone(), write }))

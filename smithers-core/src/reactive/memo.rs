@@ -1,17 +1,21 @@
 //! Derived values, computed when read and kept until a source changes.
 
-use std::collections::HashSet;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
 use anyhow::anyhow;
 
-use super::graph::{self, Created, Kind, Node, NodeId, Source, exclusively, graph};
+use super::graph::{self, Created, Kind, Node, NodeId, Source, graph};
+use super::snapshot::{OUTDATED, with_snapshot};
 use super::{Owner, Shared, SignalValue, Transaction, ambient, raise};
 
 /// Each memo in a chain is computed on the stack of the next, which this keeps from overflowing.
 const MAX_DEPTH: usize = 200;
+
+/// Each thread that reads a stale memo computes it. So a memo that waits for a thread which reads
+/// that same memo would start threads without end.
+const MAX_THREADS: usize = 1000;
 
 /// A value derived from signals. See [`create_memo`].
 pub struct Memo<T> {
@@ -70,65 +74,111 @@ impl<T: SignalValue> Memo<T> {
     }
 }
 
-fn node(id: NodeId) -> Option<(MemoNode, u64)> {
-    match graph().nodes.get(id)? {
-        Node { kind: Kind::Memo(memo), version, .. } => Some((memo.clone(), *version)),
+fn node(id: NodeId) -> Option<MemoNode> {
+    match &graph().nodes.get(id)?.kind {
+        Kind::Memo(memo) => Some(memo.clone()),
         _ => None,
     }
 }
 
+/// The value as the running code sees it, or `None` if the memo has been disposed of.
 fn read(id: NodeId) -> Option<Shared> {
-    refresh(id);
-    let (memo, version) = node(id)?;
+    let (value, version) = committed(id)?;
     ambient::note_read(Source { id, version });
-    match ambient::transaction() {
-        Some(view) if view.past().is_some() || reads_drafts(id, &view) => {
-            Some(exclusively(|| memo.value_in(id, &view)))
-        }
-        _ => memo.value,
+    if let Some(transaction) = ambient::transaction()
+        && differs_in(&transaction, id, version)
+    {
+        let memo = node(id)?;
+        return Some(with_snapshot(Some(id), || memo.value_in(id, &transaction)));
     }
+    Some(value)
 }
 
-/// Whether the memo depends on a signal that `transaction` has written.
-fn reads_drafts(id: NodeId, transaction: &Transaction) -> bool {
+/// Whether `transaction` may see another value of the memo than the committed one.
+fn differs_in(transaction: &Transaction, id: NodeId, version: u64) -> bool {
+    if transaction.past().is_some() {
+        return true;
+    }
     transaction.drafts(|drafts| {
-        if drafts.cells.is_empty() || drafts.memos.contains_key(&id) {
-            return !drafts.cells.is_empty();
+        if drafts.cells.is_empty() {
+            return false;
         }
-        let graph = graph();
-        let (mut pending, mut seen) = (vec![id], HashSet::new());
-        while let Some(id) = pending.pop() {
-            let Some(node) = graph.nodes.get(id).filter(|_| seen.insert(id)) else { continue };
-            if matches!(&node.kind, Kind::Place(p) if drafts.cells.contains_key(&p.route.cell)) {
-                return true;
-            }
-            pending.extend(node.sources.iter().map(|source| source.id));
-        }
-        false
+        // The graph does not know the sources of a value that came from a frozen snapshot.
+        version == OUTDATED
+            || drafts.memos.contains_key(&id)
+            || graph().depends_on([id], |route| drafts.cells.contains_key(&route.cell))
     })
 }
 
-/// Brings a memo up to date with what is committed. Any other node is left alone.
-pub(super) fn refresh(id: NodeId) {
-    let stale = || graph().nodes.get(id).is_some_and(|node| node.stale);
-    if !stale() {
-        return;
+/// The version of any node. A memo is brought up to date first.
+pub(super) fn refresh(id: NodeId) -> Option<u64> {
+    match graph().nodes.get(id)? {
+        Node { kind: Kind::Memo(_), stale: true, .. } => {}
+        node => return Some(node.version),
     }
-    exclusively(|| {
-        let Some((memo, _)) = node(id) else { return };
-        if memo.value.is_some() && !memo.nested(|| graph::is_outdated(id)) {
-            return;
+    let (_, version) = committed(id)?;
+    Some(version)
+}
+
+/// The value and its version, leaving aside the current transaction's writes.
+fn committed(id: NodeId) -> Option<(Shared, u64)> {
+    if let Some(found) = cached(id) {
+        return Some(found);
+    }
+    let memo = node(id)?;
+    with_snapshot(Some(id), || {
+        if memo.value.is_some()
+            && !memo.nested(|| graph::is_outdated(id))
+            && let Some(found) = cached(id)
+        {
+            return Some(found);
         }
         let (value, sources) =
             ambient::with_transaction(None, || ambient::collect_reads(|| memo.evaluate(id)));
-        let changed = memo.value.as_ref().is_none_or(|old| !old.same(&*value));
-        let mut graph = graph();
-        graph.link(id, sources);
-        if let Some(Node { kind: Kind::Memo(memo), version, .. }) = graph.nodes.get_mut(id) {
-            memo.value = Some(value);
-            *version += u64::from(changed);
-        }
-    });
+        store(id, value, sources)
+    })
+}
+
+/// The value and its version, if they are known without computing anything.
+fn cached(id: NodeId) -> Option<(Shared, u64)> {
+    let mut graph = graph();
+    if let Some(frozen) = graph.frozen_values() {
+        return Some((Arc::clone(frozen.get(&id)?), OUTDATED));
+    }
+    let Node { kind: Kind::Memo(memo), stale: false, version, .. } = graph.nodes.get(id)? else {
+        return None;
+    };
+    let version = *version;
+    let value = memo.value.clone()?;
+    graph.record_read(Source { id, version });
+    Some((value, version))
+}
+
+/// Keeps a value that has just been computed, and gives it back with its version.
+fn store(id: NodeId, value: Shared, sources: Vec<Source>) -> Option<(Shared, u64)> {
+    let mut graph = graph();
+    if let Some(frozen) = graph.frozen_values() {
+        // It comes from values that have since been replaced, so it is of no use to other threads.
+        frozen.insert(id, Arc::clone(&value));
+        return Some((value, OUTDATED));
+    }
+    let Node { kind: Kind::Memo(memo), stale, version, .. } = graph.nodes.get_mut(id)? else {
+        return None;
+    };
+    if !*stale {
+        // Another thread was quicker, and its readers have subscribed to its value.
+        return Some((memo.value.clone()?, *version));
+    }
+    if memo.value.as_ref().is_none_or(|old| !old.same(&*value)) {
+        *version += 1;
+    }
+    let version = *version;
+    let replaced = memo.value.replace(Arc::clone(&value));
+    graph.link(id, sources);
+    // Dropping a value runs a user's code, which may need the graph.
+    drop(graph);
+    drop(replaced);
+    Some((value, version))
 }
 
 impl MemoNode {
@@ -157,7 +207,8 @@ impl MemoNode {
     }
 
     fn evaluate(&self, id: NodeId) -> Shared {
-        if ambient::is_busy(id) {
+        let threads = graph().snapshots.iter().filter(|snapshot| snapshot.memo == Some(id)).count();
+        if ambient::is_busy(id) || threads > MAX_THREADS {
             raise(anyhow!("the memo created at {} depends on itself", self.created));
         }
         ambient::with_owner(self.owner.clone(), || {

@@ -14,8 +14,10 @@ mod memo;
 mod owner;
 mod route;
 mod signal;
+mod snapshot;
 mod transaction;
 mod watcher;
+mod writer;
 
 pub use ambient::untrack;
 pub use collections::StoreMap;
@@ -27,10 +29,12 @@ pub use signal::{ReadSignal, Signal, SignalValue, Store, WriteSignal, create_tra
 pub use transaction::batch;
 
 pub(crate) use ambient::{catch, detached, owner, raise, read_only, transaction, with_owner};
-pub(crate) use graph::{Created, exclusively};
+pub(crate) use commit::between_commits;
+pub(crate) use graph::Created;
 pub(crate) use handle::{Backing, Handle, Written};
 pub(crate) use owner::{Background, Owner, Scope};
 pub(crate) use route::{Mirrored, Shared, Step as MirrorStep, Write, field_encoder};
 use transaction::atomically;
 pub(crate) use transaction::{Deferred, Transaction, try_atomically};
 pub(crate) use watcher::{Reads, Watcher, track};
+pub(crate) use writer::reserve_key;

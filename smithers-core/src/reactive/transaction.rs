@@ -7,16 +7,22 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::graph::{Created, NodeId, Source, exclusively, graph};
+use super::graph::{Created, NodeId, Source, graph};
 use super::handle::Reading;
 use super::route::{Change, Edit, Route, Shared};
-use super::{ambient, commit, raise};
+use super::snapshot::with_snapshot;
+use super::{ambient, commit, raise, writer};
 
 /// Past this many edits of one signal, a read copies the value once instead of scanning them.
 const EDITS_WORTH_SCANNING: usize = 32;
 
 /// Something for storage that happens only if its transaction commits.
 pub(crate) trait Deferred: Any + Send {
+    /// Keeps other threads from writing what this writes, until the commit has ended.
+    fn reserve(&self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     /// Refuses the commit if what this was computed from has changed.
     fn verify(&self) -> anyhow::Result<()> {
         Ok(())
@@ -58,10 +64,22 @@ pub(super) struct Draft {
     whole: Option<Shared>,
 }
 
-/// What an `update` started from.
+impl Drafts {
+    pub fn is_empty(&self) -> bool {
+        self.cells.is_empty() && self.deferred.is_empty() && self.effects.is_empty()
+    }
+}
+
+/// The value that a write was computed from. The commit fails if it has changed by then.
 pub(super) struct Expectation {
     pub source: Source,
     pub created: Created,
+    pub read_by: ReadBy,
+}
+
+pub(super) enum ReadBy {
+    Update,
+    Batch,
 }
 
 impl Transaction {
@@ -127,6 +145,35 @@ impl Transaction {
         }
     }
 
+    /// Drops the copy of a signal that was made for reading, if the signal has changed under it.
+    pub(super) fn catch_up(&self, signal: NodeId) {
+        if let Some(draft) = self.drafts.lock().cells.get_mut(&signal)
+            && draft.base != graph().version(signal)
+        {
+            draft.whole = None;
+        }
+    }
+
+    /// Has the commit check each value that this thread has both read and replaced.
+    fn expect_what_was_read(&self) {
+        let drafts = &mut *self.drafts.lock();
+        let mut replaced = HashMap::new();
+        for edit in drafts.cells.values().flat_map(|draft| &draft.edits) {
+            if let Change::Replace(_) = edit.change {
+                replaced.insert(edit.route.id, edit.route.created);
+            }
+        }
+        // An `update` starts from the newest value, whatever was read before it.
+        for expected in &drafts.expected {
+            replaced.remove(&expected.source.id);
+        }
+        for source in graph().take_reads() {
+            if let Some(created) = replaced.remove(&source.id) {
+                drafts.expected.push(Expectation { source, created, read_by: ReadBy::Batch });
+            }
+        }
+    }
+
     /// Keeps `action` for the end of the body, or hands it back if no body is running.
     pub(super) fn after_body(&self, action: OnMount) -> Option<OnMount> {
         match &mut *self.on_mount.lock() {
@@ -143,7 +190,11 @@ impl Transaction {
     }
 
     pub(super) fn push(&self, edit: Edit, persisted: bool) {
-        let base = graph().version(edit.route.cell);
+        let mut graph = graph();
+        writer::take_turn(&mut graph, edit.route.cell);
+        let base = graph.visible_version(edit.route.cell);
+        drop(graph);
+
         let mut drafts = self.drafts.lock();
         drafts.memos.clear();
         let draft =
@@ -190,7 +241,7 @@ pub(crate) fn try_atomically<R>(body: impl FnOnce(&Transaction) -> R) -> anyhow:
     if let Some(transaction) = ambient::transaction() {
         return Ok(body(&transaction));
     }
-    exclusively(|| {
+    writer::as_writer(|| {
         let transaction = Transaction::new(None);
         let result = transaction.enter(|| body(&transaction));
         transaction.commit().map(|()| result)
@@ -218,5 +269,14 @@ pub(super) fn atomically<R>(body: impl FnOnce(&Transaction) -> R) -> R {
 /// ```
 #[track_caller]
 pub fn batch<R>(writes: impl FnOnce() -> R) -> R {
-    atomically(|_| writes())
+    if ambient::transaction().is_some() {
+        return writes();
+    }
+    atomically(|transaction| {
+        with_snapshot(None, || {
+            let result = writes();
+            transaction.expect_what_was_read();
+            result
+        })
+    })
 }
