@@ -1,4 +1,4 @@
-//! Publishing a transaction: apply its edits, run the effects, then tell storage. If an effect
+//! Committing a transaction: apply its edits, run the effects, then tell storage. If an effect
 //! fails, the edits are undone and storage hears nothing.
 
 use std::collections::HashMap;
@@ -7,9 +7,10 @@ use std::sync::{Arc, Weak};
 use anyhow::{anyhow, bail};
 use parking_lot::ReentrantMutex;
 
+use super::apply::apply_edit;
 use super::effect::Outcome;
-use super::graph::{self, Created, Graph, NodeId, Stale, graph};
-use super::route::{Change, Data, Edit, Route};
+use super::graph::{Created, NodeId, Stale, graph};
+use super::route::{Change, Edit, Route};
 use super::transaction::{Drafts, ReadBy};
 use super::{Deferred, Handle, Owner, Transaction, ambient, effect, writer};
 
@@ -25,40 +26,60 @@ pub(crate) fn between_commits<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
+/// What a commit does with the writes that are meant for storage.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Keep {
-    Everything,
-    InMemory,
+pub(super) enum StoredWrites {
+    Apply,
+    /// For code that runs again on a resume: storage has what it wrote the first time.
+    Discard,
 }
 
 struct Commit {
-    id: u64,
-    keep: Keep,
+    /// Shared with the transactions of the effects that it runs.
+    transaction_id: u64,
+    stored_writes: StoredWrites,
     stale: Stale,
+    /// The edits that reverse those applied so far, oldest first.
     undo: Vec<Edit>,
     deferred: Vec<Box<dyn Deferred>>,
-    /// In-memory signals that existed before and have changed.
-    volatile: Vec<(Option<Weak<dyn Owner>>, Created)>,
+    transient_changes: Vec<TransientChange>,
 }
 
-pub(super) fn commit(id: u64, drafts: Drafts, keep: Keep) -> anyhow::Result<()> {
+/// A change that a resume could not restore, because the signal is not stored.
+struct TransientChange {
+    owner: Option<Weak<dyn Owner>>,
+    created: Created,
+}
+
+pub(super) fn commit(
+    transaction_id: u64,
+    drafts: Drafts,
+    stored_writes: StoredWrites,
+) -> anyhow::Result<()> {
     if drafts.is_empty() {
         return Ok(());
     }
-    let (stale, undo, deferred, volatile) = Default::default();
-    let mut commit = Commit { id, keep, stale, undo, deferred, volatile };
+    let mut commit = Commit {
+        transaction_id,
+        stored_writes,
+        stale: Stale::default(),
+        undo: Vec::new(),
+        deferred: Vec::new(),
+        transient_changes: Vec::new(),
+    };
     let result = writer::as_writer(|| {
         ambient::detached(|| {
             let result = commit.run(drafts);
-            if result.is_ok() {
-                commit.publish()
-            } else {
-                commit.roll_back()
+            match result {
+                Ok(()) => commit.publish(),
+                Err(_) => commit.roll_back(),
             }
             result
         })
     });
-    commit.stale.wakers.into_iter().for_each(std::task::Waker::wake);
+    for waker in commit.stale.wakers {
+        waker.wake();
+    }
     result
 }
 
@@ -96,14 +117,15 @@ fn reserve_and_verify(drafts: &Drafts) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The persisted stores that someone else has written since a part of them was drafted. What was
-/// put aside for storage then may lack that write, or name a place that has gone.
-fn overtaken(drafts: &Drafts) -> Vec<Arc<Route>> {
+/// The persisted stores that someone else has written since this transaction first edited a part
+/// of them. The JSON that it prepared for storage may lack that write, or name a place that has
+/// gone, so these must be stored whole.
+fn concurrently_edited_stores(drafts: &Drafts) -> Vec<Arc<Route>> {
     let mut stores = Vec::new();
     for (&id, draft) in &drafts.cells {
         let Some(first) = draft.edits.first() else { continue };
         let replaces_all = first.route.is_whole() && matches!(first.change, Change::Replace(_));
-        if draft.persisted && !replaces_all && draft.base != graph().version(id) {
+        if draft.persisted && !replaces_all && draft.base_version != graph().version(id) {
             stores.push(Arc::clone(&first.route));
         }
     }
@@ -111,12 +133,14 @@ fn overtaken(drafts: &Drafts) -> Vec<Arc<Route>> {
 }
 
 impl Commit {
+    /// Applies the drafts, then runs effects and applies their writes until none is stale.
     fn run(&mut self, drafts: Drafts) -> anyhow::Result<()> {
         self.verify_and_apply(drafts)?;
 
+        // For each effect, how many of its runs have queued more effects.
         let mut cascades = HashMap::<NodeId, u32>::new();
         while let Some((order, id)) = self.stale.effects.pop_first() {
-            let writes = Transaction::with_id(self.id, None);
+            let writes = Transaction::with_id(self.transaction_id, None);
             let outcome = match effect::run_if_outdated(id, &writes) {
                 Ok(outcome) => outcome,
                 Err(error) => {
@@ -161,45 +185,51 @@ impl Commit {
             return Ok(());
         }
         reserve_and_verify(&drafts)?;
-        let overtaken = overtaken(&drafts);
+        let stores = concurrently_edited_stores(&drafts);
         self.apply(drafts)?;
-        for route in overtaken {
-            let writes = Transaction::with_id(self.id, None);
+        for route in stores {
+            let writes = Transaction::with_id(self.transaction_id, None);
             Handle::store_whole(&route, &writes)?;
             self.apply(writes.take())?;
         }
         Ok(())
     }
 
+    /// Applies the edits under one hold of the graph's lock, so that no thread sees only some.
     fn apply(&mut self, drafts: Drafts) -> anyhow::Result<()> {
         let mut graph = graph();
         for id in drafts.effects {
-            self.stale.effects.extend(effect::order(&graph, id).map(|order| (order, id)));
+            if let Some(order) = effect::order(&graph, id) {
+                self.stale.effects.insert(order, id);
+            }
         }
         let edits = drafts.cells.values().flat_map(|draft| &draft.edits);
         graph.preserve_for_snapshots(edits.map(|edit| &*edit.route));
-        for (id, draft) in drafts.cells {
+        for (&id, draft) in &drafts.cells {
             let Some(cell) = graph.cell(id) else { continue };
-            if draft.persisted && self.keep == Keep::InMemory {
+            if draft.persisted && self.stored_writes == StoredWrites::Discard {
                 continue;
             }
-            let volatile = !draft.persisted && cell.born_in != Some(self.id);
-            let keeper = cell.keeper.clone();
+            let is_initialisation = cell.created_in == Some(self.transaction_id);
+            let owner = cell.owner.clone();
             for edit in &draft.edits {
-                if let Some(undo) = apply(&mut graph, edit, &mut self.stale)? {
-                    self.volatile.extend(volatile.then(|| (keeper.clone(), edit.route.created)));
-                    self.undo.push(undo);
+                let Some(undo) = apply_edit(&mut graph, edit, &mut self.stale)? else { continue };
+                self.undo.push(undo);
+                if !draft.persisted && !is_initialisation {
+                    let created = edit.route.created;
+                    self.transient_changes.push(TransientChange { owner: owner.clone(), created });
                 }
             }
         }
-        if self.keep == Keep::Everything {
+        if self.stored_writes == StoredWrites::Apply {
             self.deferred.extend(drafts.deferred);
         }
         Ok(())
     }
 
+    /// Gives storage its writes, and tells the owners what has changed without being stored.
     fn publish(&mut self) {
-        if self.deferred.is_empty() && self.volatile.is_empty() {
+        if self.deferred.is_empty() && self.transient_changes.is_empty() {
             return;
         }
         let _publishing = PUBLISHING.lock();
@@ -207,12 +237,14 @@ impl Commit {
         for deferred in self.deferred.drain(..) {
             deferred.publish(&mut group);
         }
-        if let (false, Some(author)) = (self.volatile.is_empty(), ambient::owner()) {
+        if let Some(author) = ambient::owner()
+            && !self.transient_changes.is_empty()
+        {
             author.changed_state();
         }
-        for (keeper, created) in &self.volatile {
-            if let Some(keeper) = keeper.as_ref().and_then(Weak::upgrade) {
-                keeper.holds_changed_signal(created);
+        for change in &self.transient_changes {
+            if let Some(owner) = change.owner.as_ref().and_then(Weak::upgrade) {
+                owner.holds_changed_signal(change.created);
             }
         }
     }
@@ -221,73 +253,19 @@ impl Commit {
         let mut graph = graph();
         graph.preserve_for_snapshots(self.undo.iter().map(|edit| &*edit.route));
         for edit in self.undo.iter().rev() {
-            _ = apply(&mut graph, edit, &mut self.stale);
+            _ = apply_edit(&mut graph, edit, &mut self.stale);
         }
         drop(graph);
         // Effects must end up subscribed to the restored values. Their writes and errors belong
         // to the commit that has failed.
         while let Some((_, id)) = self.stale.effects.pop_first() {
             for _ in 0..MAX_CASCADE {
-                let outcome = effect::run_if_outdated(id, &Transaction::with_id(self.id, None));
+                let outcome =
+                    effect::run_if_outdated(id, &Transaction::with_id(self.transaction_id, None));
                 if !matches!(outcome, Ok(Outcome::StillStale)) {
                     break;
                 }
             }
         }
-    }
-}
-
-/// Applies one edit and marks its readers. It gives the way back, or `None` if nothing changed.
-fn apply(graph: &mut Graph, edit: &Edit, stale: &mut Stale) -> anyhow::Result<Option<Edit>> {
-    let route = &edit.route;
-    let Some(applied) = graph.cell(route.cell).and_then(|cell| edit.apply(&mut cell.value)) else {
-        return Err(anyhow!(
-            "a write to the store created at {} names an item or entry that is not there",
-            route.created
-        ));
-    };
-    let mut changed: Vec<NodeId> = route.lineage().collect();
-    match (&applied.undo, &edit.change) {
-        (Change::Replace(old), Change::Replace(new)) if old.same(&**new) => return Ok(None),
-        (Change::Replace(old), Change::Replace(new)) => {
-            changed_parts(graph, route.id, Some((&**old, &**new)), &mut changed);
-        }
-        _ => {
-            for segment in applied.member.into_iter().chain([super::route::Segment::Shape]) {
-                if let Some(&part) = graph.place(route.id).and_then(|p| p.parts.get(&segment)) {
-                    changed.push(part);
-                    changed_parts(graph, part, None, &mut changed);
-                }
-            }
-        }
-    }
-    for id in changed {
-        graph.touch(id, stale);
-    }
-    Ok(Some(Edit { route: Arc::clone(route), change: applied.undo }))
-}
-
-/// Gathers the parts of `id` that differ between two values, or all of them if there are not two.
-fn changed_parts(
-    graph: &Graph,
-    id: NodeId,
-    values: Option<(&dyn Data, &dyn Data)>,
-    changed: &mut Vec<NodeId>,
-) {
-    let place = |id| match &graph.nodes.get(id)?.kind {
-        graph::Kind::Place(place) => Some(place),
-        _ => None,
-    };
-    for part in place(id).iter().flat_map(|whole| whole.parts.values()).filter_map(|&id| place(id))
-    {
-        let Some((_, lens)) = &part.route.parent else { continue };
-        let values = match values.map(|(old, new)| ((lens.get)(old), (lens.get)(new))) {
-            Some((None, None)) => continue,
-            Some((Some(old), Some(new))) if (lens.same)(old, new) => continue,
-            Some((old, new)) => old.zip(new),
-            None => None,
-        };
-        changed.push(part.route.id);
-        changed_parts(graph, part.route.id, values, changed);
     }
 }

@@ -19,6 +19,7 @@ type Run = Arc<dyn Fn() -> anyhow::Result<()> + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct EffectNode {
+    /// Rises with each effect that is created. Queued effects run in this order.
     pub order: u64,
     run: Run,
     owner: Arc<EffectOwner>,
@@ -61,7 +62,7 @@ where
     }
 }
 
-// An async closure lends its captures to its future, so each run gets a copy to keep.
+// The future of an async closure borrows from the closure, so each run takes a clone of it.
 impl<F, Fut> Effect<Async> for F
 where
     F: FnOnce() -> Fut + Clone + Send + Sync + 'static,
@@ -121,7 +122,7 @@ where
     }
 }
 
-/// Outside a run there is nothing to carry a future on.
+/// Polls `future` once. Outside a run there is no executor to poll it again.
 pub(super) fn finish_at_once(mut future: Background) -> anyhow::Result<()> {
     match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => result,
@@ -155,7 +156,8 @@ fn install(run: Run, created: Created) {
     let node = EffectNode { order, run, owner: Arc::clone(&owner), created };
     let id = graph().nodes.insert(Node::new(Kind::Effect(node)));
     if let Some(parent) = parent {
-        // It goes at once, or a later cleanup's write would run it again.
+        // Other nodes are removed after all the cleanups. An effect must go in its turn, or a write
+        // in a later cleanup would run it again.
         parent.scope().on_dispose(Box::new(move || {
             graph::remove(vec![id]);
             owner.scope.dispose()
@@ -170,11 +172,13 @@ fn install(run: Run, created: Created) {
 #[track_caller]
 pub fn on_mount<Marker>(action: impl Mounted<Marker>) {
     let action = Box::new(move || super::untrack(|| action.run()));
-    let now = match ambient::transaction() {
+    let run_now = match ambient::transaction() {
         Some(transaction) => transaction.after_body(action),
         None => Some(action as _),
     };
-    if let Some(Err(error)) = now.map(|action| action()) {
+    if let Some(action) = run_now
+        && let Err(error) = action()
+    {
         raise(error);
     }
 }

@@ -19,6 +19,7 @@ slotmap::new_key_type! {
     pub(crate) struct NodeId;
 }
 
+/// The line of the user's code that created a node, for messages.
 pub(crate) type Created = &'static Location<'static>;
 
 /// Held for bookkeeping only, never across users' closures.
@@ -43,20 +44,22 @@ pub(super) struct Node {
     pub kind: Kind,
     /// Rises whenever the node's value changes.
     pub version: u64,
-    /// A source may have changed. Everything below a stale node is stale too.
+    /// A source may have changed. The observers of a stale node are stale too.
     pub stale: bool,
+    /// What it read when it last ran.
     pub sources: Vec<Source>,
+    /// The nodes that have this one as a source.
     observers: HashSet<NodeId>,
 }
 
 pub(super) enum Kind {
-    /// A signal, or a tracked part of one.
     Place(Place),
     Memo(MemoNode),
     Effect(EffectNode),
     Watcher(Waker),
 }
 
+/// A signal or a part of one. A part has a node of its own so that it can have its own observers.
 pub(super) struct Place {
     pub route: Arc<Route>,
     pub parts: HashMap<Segment, NodeId>,
@@ -64,14 +67,15 @@ pub(super) struct Place {
     pub cell: Option<Cell>,
 }
 
+/// The value of a whole signal.
 pub(super) struct Cell {
     pub value: Shared,
     pub access: Access,
     pub backing: Option<Arc<dyn Backing>>,
-    /// Who must know when an in-memory value changes.
-    pub keeper: Option<Weak<dyn Owner>>,
+    /// Is told when a value that is not stored changes, since it can then no longer be resumed.
+    pub owner: Option<Weak<dyn Owner>>,
     /// The transaction that created the signal, whose writes are only initialisation.
-    pub born_in: Option<u64>,
+    pub created_in: Option<u64>,
 }
 
 /// A node as it was when it was read.
@@ -81,7 +85,7 @@ pub(super) struct Source {
     pub version: u64,
 }
 
-/// What a commit has made stale and must see to.
+/// The effects that a commit has yet to run, and the futures that it has yet to wake.
 #[derive(Default)]
 pub(super) struct Stale {
     /// By order of creation, so that an outer effect runs before those that it owns.
@@ -146,20 +150,23 @@ impl Graph {
         self.unlink(observer);
         let mut stale = false;
         sources.retain(|source| {
-            self.nodes.get_mut(source.id).is_some_and(|node| {
-                stale |= node.stale || node.version != source.version;
-                node.observers.insert(observer)
-            })
+            stale |= self.may_have_changed(source);
+            // Sources that have been disposed of, and repeats, are left out.
+            match self.nodes.get_mut(source.id) {
+                Some(node) => node.observers.insert(observer),
+                None => false,
+            }
         });
         let node = &mut self.nodes[observer];
-        (node.sources, node.stale) = (sources, stale);
+        node.sources = sources;
+        node.stale = stale;
     }
 
     fn unlink(&mut self, observer: NodeId) {
         for source in std::mem::take(&mut self.nodes[observer].sources) {
             if let Some(node) = self.nodes.get_mut(source.id) {
                 node.observers.remove(&observer);
-                // A write walks the whole table, so it must not keep the size of an earlier crowd.
+                // Iterating takes time in proportion to the capacity, and every write iterates.
                 if node.observers.capacity() > 8 * node.observers.len() + 16 {
                     node.observers.shrink_to(2 * node.observers.len());
                 }
@@ -167,19 +174,22 @@ impl Graph {
         }
     }
 
-    /// Records that `id` has a new value.
-    pub fn touch(&mut self, id: NodeId, stale: &mut Stale) {
+    /// Records that `id` has a new value, and marks everything downstream of it as stale.
+    pub fn mark_changed(&mut self, id: NodeId, stale: &mut Stale) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         node.version += 1;
         self.changes += 1;
         let mut pending: Vec<NodeId> = node.observers.iter().copied().collect();
         while let Some(id) = pending.pop() {
             let node = &mut self.nodes[id];
-            if std::mem::replace(&mut node.stale, true) {
+            if node.stale {
                 continue;
             }
+            node.stale = true;
             match &node.kind {
-                Kind::Effect(effect) => _ = stale.effects.insert(effect.order, id),
+                Kind::Effect(effect) => {
+                    stale.effects.insert(effect.order, id);
+                }
                 Kind::Watcher(waker) => stale.wakers.push(waker.clone()),
                 Kind::Memo(_) | Kind::Place(_) => pending.extend(&node.observers),
             }
@@ -194,7 +204,9 @@ pub(super) fn remove(mut ids: Vec<NodeId>) {
     while let Some(id) = ids.pop() {
         if graph.nodes.contains_key(id) {
             graph.unlink(id);
-            ids.extend(graph.place(id).iter().flat_map(|place| place.parts.values()));
+            if let Some(place) = graph.place(id) {
+                ids.extend(place.parts.values());
+            }
             removed.push(graph.nodes.remove(id));
         }
     }

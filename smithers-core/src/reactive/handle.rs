@@ -65,8 +65,8 @@ impl Handle {
             value,
             access: Access::new(owner.clone()),
             backing,
-            keeper: owner.as_ref().map(Arc::downgrade),
-            born_in: ambient::transaction().map(|transaction| transaction.id()),
+            owner: owner.as_ref().map(Arc::downgrade),
+            created_in: ambient::transaction().map(|transaction| transaction.id()),
         };
         let id = graph().nodes.insert_with_key(|id| {
             let mirror = encode.map(|encode| Mirror { path: Vec::new(), encode });
@@ -103,8 +103,8 @@ impl Handle {
             let mut graph = graph();
             let route = Arc::clone(&graph.place(self.id)?.route);
             let cell = graph.cell(route.cell)?;
-            if cell.keeper.as_ref().is_none_or(|keeper| keeper.strong_count() == 0) {
-                cell.keeper = owner().map(|owner| Arc::downgrade(&outermost(owner)));
+            if cell.owner.as_ref().is_none_or(|owner| owner.strong_count() == 0) {
+                cell.owner = owner().map(|owner| Arc::downgrade(&outermost(owner)));
             }
             Some((route, cell.backing.clone()))
         };

@@ -43,7 +43,8 @@ pub(super) struct MemoNode {
 /// ```
 #[track_caller]
 pub fn create_memo<T: SignalValue>(compute: impl Fn() -> T + Send + Sync + 'static) -> Memo<T> {
-    let (created, owner) = (Location::caller(), ambient::owner());
+    let created = Location::caller();
+    let owner = ambient::owner();
     let compute = Arc::new(move || Arc::new(compute()) as Shared);
     let node = MemoNode { compute, owner: owner.clone(), created, value: None };
     let id = graph().nodes.insert(Node::new(Kind::Memo(node)));
@@ -182,18 +183,21 @@ fn store(id: NodeId, value: Shared, sources: Vec<Source>) -> Option<(Shared, u64
 }
 
 impl MemoNode {
-    /// The value as a transaction sees it, which is kept until either side writes.
-    fn value_in(&self, id: NodeId, view: &Transaction) -> Shared {
+    /// The value as a transaction sees it, which is kept until it or anyone else writes.
+    fn value_in(&self, id: NodeId, transaction: &Transaction) -> Shared {
         let changes = graph().changes;
-        let known = view.drafts(|drafts| drafts.memos.get(&id).cloned());
-        if let Some((_, value)) = known.filter(|(then, _)| *then == changes) {
+        let known = transaction.drafts(|drafts| drafts.memos.get(&id).cloned());
+        if let Some((changes_then, value)) = known
+            && changes_then == changes
+        {
             return value;
         }
         let value = super::untrack(|| self.evaluate(id));
-        view.drafts(|drafts| drafts.memos.insert(id, (changes, Arc::clone(&value))));
+        transaction.drafts(|drafts| drafts.memos.insert(id, (changes, Arc::clone(&value))));
         value
     }
 
+    /// Runs `body` one level deeper in a chain of memos.
     fn nested<R>(&self, body: impl FnOnce() -> R) -> R {
         let depth = ambient::memo_depth() + 1;
         if depth > MAX_DEPTH {

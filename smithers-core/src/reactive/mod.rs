@@ -1,10 +1,33 @@
 //! Signals, stores, memos and effects. Nothing here knows about tokio or the database.
 //!
-//! All nodes live in one arena, so handles are `Copy` and work on any thread. A write marks what
-//! depends on it as stale; a stale node then compares its sources' versions before it runs again.
-//! Every write goes through a [`Transaction`], which is what isolates a callback.
+//! # The graph
+//!
+//! Every signal, memo, effect and watcher is a node in one arena ([`graph`]), so handles are `Copy`
+//! and work on any thread. The arena's mutex is held for bookkeeping only. While a memo or an
+//! effect runs, each read is noted in [`ambient`] with the node's version. Those nodes become its
+//! *sources*, and it becomes their *observer*.
+//!
+//! # A write
+//!
+//! Take a signal `n`, a memo `even` of it, and an effect that prints `even`. Then `n.set(3)`:
+//!
+//! 1. Adds an edit to the current [`Transaction`], where only its author can see it. A callback or
+//!    a `batch` has one transaction for all its writes. A write on its own gets a new one.
+//! 2. The [`commit`] applies the edits and raises the version of `n`. It marks all that is
+//!    downstream as *stale*, meaning "may have changed", and queues the effects among them.
+//! 3. Each queued effect compares its sources' versions with those that it read. That computes
+//!    `even` again, whose version rises only if its value differs. If no version has risen, the
+//!    effect does not run. If it does run, its writes join the commit, as from step 2.
+//! 4. If an effect fails, the edits are undone. Otherwise storage is given the [`Deferred`] writes.
+//! 5. The stale watchers are woken, which is how the scheduler learns of the change.
+//!
+//! # Threads
+//!
+//! No lock is held while an effect, a memo, a `batch` or an `update` runs. [`writer`] keeps threads
+//! from losing each other's writes, and [`snapshot`] keeps them from seeing half of a commit.
 
 mod ambient;
+mod apply;
 mod collections;
 mod commit;
 mod effect;

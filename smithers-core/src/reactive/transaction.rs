@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+use super::commit::StoredWrites;
 use super::graph::{Created, NodeId, Source, graph};
 use super::handle::Reading;
 use super::route::{Change, Edit, Route, Shared};
@@ -43,23 +44,26 @@ pub(crate) struct Transaction {
 
 pub(super) type OnMount = Box<dyn FnOnce() -> anyhow::Result<()> + Send>;
 
+/// All that a transaction has done and not yet committed.
 #[derive(Default)]
 pub(super) struct Drafts {
+    /// By the id of the whole signal.
     pub cells: HashMap<NodeId, Draft>,
     pub deferred: Vec<Box<dyn Deferred>>,
     pub expected: Vec<Expectation>,
     /// Effects created here, whose first run waits for the commit.
     pub effects: Vec<NodeId>,
-    /// Memos as they came out with these drafts, each with the graph's count of changes then.
+    /// Memos as computed with these edits. Each is valid while `Graph::changes` has that number.
     pub memos: HashMap<NodeId, (u64, Shared)>,
 }
 
+/// The uncommitted edits of one signal.
 #[derive(Default)]
 pub(super) struct Draft {
     pub edits: Vec<Edit>,
     pub persisted: bool,
     /// The version of the value that the first edit was made to.
-    pub base: Option<u64>,
+    pub base_version: Option<u64>,
     /// The value with the edits applied, once a read has needed it.
     whole: Option<Shared>,
 }
@@ -107,18 +111,19 @@ impl Transaction {
         self.past
     }
 
+    /// Runs `body` with its writes going to this transaction.
     pub fn enter<R>(self: &Arc<Self>, body: impl FnOnce() -> R) -> R {
         ambient::with_transaction(Some(Arc::clone(self)), body)
     }
 
     /// Makes the writes visible and runs their effects, all or nothing.
     pub fn commit(&self) -> anyhow::Result<()> {
-        commit::commit(self.id, self.take(), commit::Keep::Everything)
+        commit::commit(self.id, self.take(), StoredWrites::Apply)
     }
 
     /// Commits code that has run before: storage already has what it wrote there.
     pub fn commit_in_memory(&self) -> anyhow::Result<()> {
-        commit::commit(self.id, self.take(), commit::Keep::InMemory)
+        commit::commit(self.id, self.take(), StoredWrites::Discard)
     }
 
     pub(super) fn take(&self) -> Drafts {
@@ -134,9 +139,13 @@ impl Transaction {
     }
 
     /// Visits the deferred writes of one type, oldest first.
-    pub fn each_deferred<D: Deferred>(&self, visit: impl FnMut(&D)) {
-        let drafts = self.drafts.lock();
-        drafts.deferred.iter().filter_map(|d| (&**d as &dyn Any).downcast_ref()).for_each(visit);
+    pub fn each_deferred<D: Deferred>(&self, mut visit: impl FnMut(&D)) {
+        for deferred in &self.drafts.lock().deferred {
+            let deferred: &dyn Any = &**deferred;
+            if let Some(deferred) = deferred.downcast_ref() {
+                visit(deferred);
+            }
+        }
     }
 
     pub(super) fn expect(&self, expectation: Expectation) {
@@ -148,7 +157,7 @@ impl Transaction {
     /// Drops the copy of a signal that was made for reading, if the signal has changed under it.
     pub(super) fn catch_up(&self, signal: NodeId) {
         if let Some(draft) = self.drafts.lock().cells.get_mut(&signal)
-            && draft.base != graph().version(signal)
+            && draft.base_version != graph().version(signal)
         {
             draft.whole = None;
         }
@@ -177,30 +186,40 @@ impl Transaction {
     /// Keeps `action` for the end of the body, or hands it back if no body is running.
     pub(super) fn after_body(&self, action: OnMount) -> Option<OnMount> {
         match &mut *self.on_mount.lock() {
-            Some(actions) => actions.push(action),
-            None => return Some(action),
+            Some(actions) => {
+                actions.push(action);
+                None
+            }
+            None => Some(action),
         }
-        None
     }
 
     /// Runs what the body passed to `on_mount`.
     pub fn end_body(self: &Arc<Self>) -> anyhow::Result<()> {
         let actions = self.on_mount.lock().take().unwrap_or_default();
-        actions.into_iter().try_for_each(|action| self.enter(action))
+        for action in actions {
+            self.enter(action)?;
+        }
+        Ok(())
     }
 
+    /// Adds an edit. One that replaces the whole value makes the earlier ones needless.
     pub(super) fn push(&self, edit: Edit, persisted: bool) {
         let mut graph = graph();
         writer::take_turn(&mut graph, edit.route.cell);
-        let base = graph.visible_version(edit.route.cell);
+        let base_version = graph.visible_version(edit.route.cell);
         drop(graph);
 
         let mut drafts = self.drafts.lock();
         drafts.memos.clear();
-        let draft =
-            drafts.cells.entry(edit.route.cell).or_insert(Draft { base, ..Draft::default() });
+        let draft = drafts
+            .cells
+            .entry(edit.route.cell)
+            .or_insert(Draft { base_version, ..Draft::default() });
         draft.persisted = persisted;
-        if let (Change::Replace(new), None) = (&edit.change, &edit.route.parent) {
+        if let Change::Replace(new) = &edit.change
+            && edit.route.is_whole()
+        {
             draft.edits.clear();
             draft.whole = Some(Arc::clone(new));
         } else if let Some(whole) = &mut draft.whole {
@@ -216,6 +235,7 @@ impl Transaction {
             return Reading { root: base, route: Some(route) };
         };
         if draft.whole.is_none() && draft.edits.len() <= EDITS_WORTH_SCANNING {
+            // No copy is needed if no edit touches the part, or if the last one replaced just it.
             match draft.edits.iter().rfind(|edit| edit.route.overlaps(&route)) {
                 None => return Reading { root: base, route: Some(route) },
                 Some(Edit { route: written, change: Change::Replace(new) })
