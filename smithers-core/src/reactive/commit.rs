@@ -212,10 +212,11 @@ impl Commit {
             }
             let is_initialisation = cell.created_in == Some(self.transaction_id);
             let owner = cell.owner.clone();
+            let concerns_a_run = owner.is_some() || ambient::owner().is_some();
             for edit in &draft.edits {
                 let Some(undo) = apply_edit(&mut graph, edit, &mut self.stale)? else { continue };
                 self.undo.push(undo);
-                if !draft.persisted && !is_initialisation {
+                if !draft.persisted && !is_initialisation && concerns_a_run {
                     let created = edit.route.created;
                     self.transient_changes.push(TransientChange { owner: owner.clone(), created });
                 }

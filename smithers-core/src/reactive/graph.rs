@@ -1,6 +1,7 @@
 //! The arena, its edges, and the marking of what a write makes stale.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{BuildHasherDefault, Hasher};
 use std::panic::Location;
 use std::sync::{Arc, LazyLock, Weak};
 use std::task::Waker;
@@ -17,6 +18,30 @@ use super::{Backing, Owner};
 
 slotmap::new_key_type! {
     pub(crate) struct NodeId;
+}
+
+pub(super) type NodeMap<V> = HashMap<NodeId, V, BuildHasherDefault<NodeHasher>>;
+type NodeSet = HashSet<NodeId, BuildHasherDefault<NodeHasher>>;
+
+/// Every write hashes several ids. They come from the arena and never from input, so one
+/// multiplication can stand in for the standard hasher, which is slow in order to resist attacks.
+#[derive(Default)]
+pub(super) struct NodeHasher(u64);
+
+impl Hasher for NodeHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            self.write_u64(byte.into());
+        }
+    }
+
+    fn write_u64(&mut self, number: u64) {
+        self.0 = (self.0 ^ number).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 /// The line of the user's code that created a node, for messages.
@@ -49,7 +74,7 @@ pub(super) struct Node {
     /// What it read when it last ran.
     pub sources: Vec<Source>,
     /// The nodes that have this one as a source.
-    observers: HashSet<NodeId>,
+    observers: NodeSet,
 }
 
 pub(super) enum Kind {
@@ -96,7 +121,7 @@ pub(super) struct Stale {
 impl Node {
     pub fn new(kind: Kind) -> Self {
         let stale = matches!(kind, Kind::Memo(_) | Kind::Effect(_));
-        Self { kind, version: 0, stale, sources: Vec::new(), observers: HashSet::new() }
+        Self { kind, version: 0, stale, sources: Vec::new(), observers: NodeSet::default() }
     }
 }
 
@@ -123,7 +148,7 @@ impl Graph {
         matches: impl Fn(&Route) -> bool,
     ) -> bool {
         let mut pending = Vec::from_iter(nodes);
-        let mut seen = HashSet::new();
+        let mut seen = NodeSet::default();
         while let Some(id) = pending.pop() {
             let Some(node) = self.nodes.get(id) else { continue };
             if let Kind::Place(place) = &node.kind {

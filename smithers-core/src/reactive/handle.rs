@@ -121,6 +121,11 @@ impl Handle {
     #[track_caller]
     pub(super) fn read(self) -> Reading {
         let (route, backing) = self.open();
+        self.read_opened(route, backing.as_deref())
+    }
+
+    #[track_caller]
+    fn read_opened(self, route: Arc<Route>, backing: Option<&dyn Backing>) -> Reading {
         let committed = || {
             let mut graph = graph();
             writer::take_turn(&mut graph, route.cell);
@@ -145,37 +150,43 @@ impl Handle {
     /// Reads the newest value, and has the commit check that it still is.
     #[track_caller]
     pub(super) fn read_for_update(self, transaction: &Transaction) -> Reading {
-        let (route, _) = self.open();
-        if let Err(error) = self.reserve() {
+        let (route, backing) = self.open();
+        let mut graph = graph();
+        let reserved = writer::reserve(&mut graph, self.id);
+        let version = graph.version(self.id);
+        drop(graph);
+        if let Err(error) = reserved {
             raise(error);
         }
-        let version = graph().version(self.id);
         if let Some(version) = version {
             let source = Source { id: self.id, version };
             let created = self.created;
             transaction.expect(Expectation { source, created, read_by: ReadBy::Update });
         }
         transaction.catch_up(route.cell);
-        self.read_newest()
+        self.read_newest(route, backing.as_deref())
     }
 
     /// Reads for the sake of a write: past this thread's snapshot, and without subscribing.
     #[track_caller]
-    fn read_newest(self) -> Reading {
-        ambient::with_snapshot(None, || super::untrack(|| self.read()))
+    fn read_newest(self, route: Arc<Route>, backing: Option<&dyn Backing>) -> Reading {
+        ambient::with_snapshot(None, || super::untrack(|| self.read_opened(route, backing)))
     }
 
     #[track_caller]
     pub(super) fn set(self, value: Shared) {
         self.check_writable();
+        let (route, backing) = self.open();
         let is_alone = ambient::transaction().is_none();
-        atomically(|_| {
+        atomically(|transaction| {
             // The comparison must not be with a value that another thread may yet undo.
             if is_alone && let Err(error) = self.reserve() {
                 raise(error);
             }
-            if !self.expect(&self.read_newest()).same(&*value) {
-                self.write(Change::Replace(Arc::clone(&value)), |mirror| {
+            if !self.expect(&self.read_newest(Arc::clone(&route), backing.as_deref())).same(&*value)
+            {
+                let edit = Edit { route, change: Change::Replace(Arc::clone(&value)) };
+                self.write_opened(transaction, edit, backing, |mirror| {
                     let write = Write::Set((mirror.encode)(&*value)?);
                     Ok(Some(Mirrored { path: mirror.path.clone(), write }))
                 });
@@ -201,19 +212,30 @@ impl Handle {
     ) {
         self.check_writable();
         let (route, backing) = self.open();
-        atomically(|transaction| {
-            let backing = backing.filter(|backing| backing.is_stored());
-            let is_whole = route.is_whole() && matches!(change, Change::Replace(_));
-            transaction.push(Edit { route: Arc::clone(&route), change }, backing.is_some());
-            let Some(backing) = backing else { return };
-            let written = match &route.mirror {
-                Some(mirror) if !is_whole => Written::Part(Box::new(|| mirrored(mirror))),
-                _ => Written::Whole,
-            };
-            if let Err(cause) = backing.store(transaction, written) {
-                self.misuse(format_args!("cannot store this value: {cause:#}"));
-            }
-        });
+        let edit = Edit { route, change };
+        atomically(|transaction| self.write_opened(transaction, edit, backing, mirrored));
+    }
+
+    #[track_caller]
+    fn write_opened(
+        self,
+        transaction: &Transaction,
+        edit: Edit,
+        backing: Option<Arc<dyn Backing>>,
+        mirrored: impl FnOnce(&Mirror) -> anyhow::Result<Option<Mirrored>>,
+    ) {
+        let route = Arc::clone(&edit.route);
+        let backing = backing.filter(|backing| backing.is_stored());
+        let is_whole = route.is_whole() && matches!(edit.change, Change::Replace(_));
+        transaction.push(edit, backing.is_some());
+        let Some(backing) = backing else { return };
+        let written = match &route.mirror {
+            Some(mirror) if !is_whole => Written::Part(Box::new(|| mirrored(mirror))),
+            _ => Written::Whole,
+        };
+        if let Err(cause) = backing.store(transaction, written) {
+            self.misuse(format_args!("cannot store this value: {cause:#}"));
+        }
     }
 
     /// The whole value as JSON, as the current transaction sees it.

@@ -5,12 +5,11 @@
 //! does change some of it *freezes* the snapshot: from then on, each commit leaves the values that
 //! it replaces there, and the closure reads those. Nobody waits, and nothing is copied until then.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::ambient::{self, OnDrop};
-use super::graph::{Graph, NodeId, Source, graph};
+use super::graph::{Graph, NodeId, NodeMap, Source, graph};
 use super::route::{Route, Shared};
 
 /// The version of a value from a frozen snapshot. No node has it, so its reader counts as stale.
@@ -25,7 +24,7 @@ pub(super) struct Snapshot {
     pub memo: Option<NodeId>,
     reads: Vec<Source>,
     /// Once it is frozen: the signals that have changed since, and the memos computed from them.
-    frozen: Option<HashMap<NodeId, Shared>>,
+    frozen: Option<NodeMap<Shared>>,
 }
 
 /// Runs `body` with a snapshot, or with the one that this thread already has.
@@ -54,7 +53,7 @@ impl Graph {
     }
 
     /// The values in this thread's snapshot, if it has one and that is frozen.
-    pub fn frozen_values(&mut self) -> Option<&mut HashMap<NodeId, Shared>> {
+    pub fn frozen_values(&mut self) -> Option<&mut NodeMap<Shared>> {
         self.own_snapshot()?.frozen.as_mut()
     }
 
@@ -102,7 +101,7 @@ impl Graph {
         if self.snapshots.is_empty() {
             return;
         }
-        let mut changing: HashMap<NodeId, Vec<&Route>> = HashMap::new();
+        let mut changing: NodeMap<Vec<&Route>> = NodeMap::default();
         for route in routes {
             changing.entry(route.cell).or_default().push(route);
         }

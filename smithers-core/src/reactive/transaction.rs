@@ -1,14 +1,13 @@
 //! Writes that only their author can see until they commit.
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
 use super::commit::StoredWrites;
-use super::graph::{Created, NodeId, Source, graph};
+use super::graph::{Created, NodeId, NodeMap, Source, graph};
 use super::handle::Reading;
 use super::route::{Change, Edit, Route, Shared};
 use super::snapshot::with_snapshot;
@@ -48,13 +47,13 @@ pub(super) type OnMount = Box<dyn FnOnce() -> anyhow::Result<()> + Send>;
 #[derive(Default)]
 pub(super) struct Drafts {
     /// By the id of the whole signal.
-    pub cells: HashMap<NodeId, Draft>,
+    pub cells: NodeMap<Draft>,
     pub deferred: Vec<Box<dyn Deferred>>,
     pub expected: Vec<Expectation>,
     /// Effects created here, whose first run waits for the commit.
     pub effects: Vec<NodeId>,
     /// Memos as computed with these edits. Each is valid while `Graph::changes` has that number.
-    pub memos: HashMap<NodeId, (u64, Shared)>,
+    pub memos: NodeMap<(u64, Shared)>,
 }
 
 /// The uncommitted edits of one signal.
@@ -165,8 +164,12 @@ impl Transaction {
 
     /// Has the commit check each value that this thread has both read and replaced.
     fn expect_what_was_read(&self) {
+        let reads = graph().take_reads();
+        if reads.is_empty() {
+            return;
+        }
         let drafts = &mut *self.drafts.lock();
-        let mut replaced = HashMap::new();
+        let mut replaced = NodeMap::default();
         for edit in drafts.cells.values().flat_map(|draft| &draft.edits) {
             if let Change::Replace(_) = edit.change {
                 replaced.insert(edit.route.id, edit.route.created);
@@ -176,7 +179,7 @@ impl Transaction {
         for expected in &drafts.expected {
             replaced.remove(&expected.source.id);
         }
-        for source in graph().take_reads() {
+        for source in reads {
             if let Some(created) = replaced.remove(&source.id) {
                 drafts.expected.push(Expectation { source, created, read_by: ReadBy::Batch });
             }

@@ -164,6 +164,10 @@ fn wait(
     wanted: Option<&Resource>,
 ) -> Result<(), TimedOut> {
     let mut has_turn = graph.register(me, run);
+    if let [only_writer] = &mut graph.writers[..] {
+        only_writer.state = State::Running;
+        return Ok(());
+    }
     let mut blocked_by: Option<(WriterId, Instant)> = None;
     let result = loop {
         let holder = wanted.and_then(|wanted| graph.holder(wanted));
