@@ -31,6 +31,9 @@ pub fn standing_notice(since: Seq, topic: &str) -> Fact<Option<String>> {
     Fact::named(format!("notice {since}:{topic}"))
 }
 
+/// What the names of all facts of `once_starts` begin with.
+pub const ANY_ONCE_STARTS: Fact<OnceStarts> = Fact::new("once starts ");
+
 /// How often the `once` step at this path, in any iteration, has started with these inputs.
 pub fn once_starts(path: &str, inputs: Option<u64>) -> Fact<OnceStarts> {
     let inputs = inputs.map_or_else(|| "unknown".to_owned(), |hash| hash.to_string());
@@ -73,6 +76,12 @@ pub const ANY_SIGNALS: Fact<StoredSignals> = Fact::new("signals ");
 /// The signals that the node's `mount`th body created, counting from 0.
 pub fn signals(mount: u32) -> Fact<StoredSignals> {
     Fact::named(format!("signals {mount}"))
+}
+
+/// Why the latest value of the signal with this key is not stored, or `None` once it is again.
+/// With no key, it is the start of all their names.
+pub fn unrecorded_signal(key: &str) -> Fact<Option<String>> {
+    Fact::named(format!("unrecorded signal {key}"))
 }
 
 /// Why the node's state cannot be restored.

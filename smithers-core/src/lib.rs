@@ -32,6 +32,7 @@ pub use components::{
 };
 pub use durable::{
     SignalData, create_persisted, create_persisted_store, create_signal, create_store,
+    create_transient,
 };
 pub use event::{Event, Resumed};
 pub use failure::{Cause, Failure, FailureKind, Halt};
@@ -41,8 +42,7 @@ pub use key::Key;
 pub use outcome::{LoopEnd, Outcome, RunError};
 pub use reactive::{
     Effect, Memo, Mounted, ReadSignal, Signal, SignalValue, Store, StoreMap, WriteSignal, batch,
-    create_effect, create_memo, create_transient, on_cleanup, on_mount, provide_context, untrack,
-    use_context,
+    create_effect, create_memo, on_cleanup, on_mount, provide_context, untrack, use_context,
 };
 pub use run::{Runner, run};
 pub use step::{Progress, StopCondition};

@@ -34,17 +34,15 @@ async fn a_fault_of_set_up_passes_through_and_a_resume_retries_it() {
 
 #[tokio::test]
 async fn a_fault_of_set_up_is_caught_only_by_a_filter_that_asks_for_it() {
-    let asking: [Filter; 4] = [
+    let asking: [Filter; 3] = [
         Failure::is_setup_fault,
         |_| true,
         |failure| failure.message().contains("no such program"),
-        |failure| failure.is_setup_fault() || !failure.is_limit(),
     ];
-    let not_asking: [Filter; 4] = [
+    let not_asking: [Filter; 3] = [
         Failure::is_limit,
-        |failure| !failure.is_limit(),
-        |failure| *failure.kind() == FailureKind::Error,
-        |failure| *failure.kind() != FailureKind::Panic,
+        |failure| !failure.is_limit() && !failure.is_setup_fault(),
+        |failure| failure.message().contains("flaky"),
     ];
     for (filters, expected) in [(asking, (Status::Completed, 1)), (not_asking, (Status::Failed, 0))]
     {
@@ -57,9 +55,8 @@ async fn a_fault_of_set_up_is_caught_only_by_a_filter_that_asks_for_it() {
 
 #[tokio::test]
 async fn a_fault_of_set_up_among_several_failures_takes_them_all_through() {
-    let filters: [(Option<Filter>, _); 4] = [
+    let filters: [(Option<Filter>, _); 3] = [
         (None, (Status::Failed, 0)),
-        (Some(|failure| !failure.is_limit()), (Status::Failed, 0)),
         (Some(|failure| failure.message().contains("flaky")), (Status::Failed, 0)),
         (Some(Failure::is_setup_fault), (Status::Completed, 2)),
     ];

@@ -96,7 +96,7 @@ async fn steps_are_never_paired_across_arms() {
     } => {
         if true { <Say log={log}>"rollback"</Say> <Crash fuse={fuse} /> } else { <Say log={log}>"deploy"</Say> }
     });
-    assert!(refused.unwrap_err().contains("no longer has a step that had started"));
+    assert!(refused.unwrap_err().contains("no longer leads to a step that had started"));
 }
 
 #[tokio::test]
@@ -164,4 +164,15 @@ async fn a_notice_says_that_finished_steps_predate_an_inserted_one() {
         "`Say(fix)` now comes before `Say(test)`, whose result predates it and is kept; \
          `--from 'Say(test)'` runs them in order"
     );
+}
+
+#[tokio::test]
+async fn a_finished_step_gives_up_its_path_to_one_that_is_inserted_before_it() {
+    let (_, notices) = after_edit!(|log, fuse| {
+        <Say log={log}>"test"</Say> <Crash fuse={fuse} />
+    } => {
+        <Say log={log}>"fix"</Say> <Say log={log}>"test"</Say> <Crash fuse={fuse} />
+    })
+    .unwrap();
+    assert!(notices.starts_with("`Say` now comes before `Say~2`"), "{notices}");
 }

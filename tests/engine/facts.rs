@@ -61,6 +61,21 @@ async fn a_damaged_fact_is_named_and_no_try_catches_that() {
 }
 
 #[tokio::test]
+async fn a_region_that_format_1_recorded_keeps_its_arm_when_only_a_step_is_mended() {
+    let dir = tempfile::tempdir().unwrap();
+    let execution = Execution::of(Db::open(dir.path().join("run.db")).await.unwrap());
+    let log = execution.log;
+    let is_missing = true;
+    execution
+        .run(workflow! { if is_missing { <Task run={|| anyhow::Ok("x".parse::<u8>()?)} /> } })
+        .await;
+    damage(&execution, "DELETE FROM smithers_nodes WHERE label LIKE 'choice %'").await;
+    let is_missing = false;
+    execution.run(workflow! { if is_missing { <Task run={|| log.push("mended")} /> } }).await;
+    assert_eq!(log.take(), "mended");
+}
+
+#[tokio::test]
 async fn a_message_that_cannot_be_read_is_refused_and_the_next_is_heard() {
     let damages = [
         "UPDATE smithers_inbox SET message = '{\"from_a_later_release\": 1}'",

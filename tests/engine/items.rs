@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use smithers::prelude::*;
 
-use crate::execution::{Crash, Execution};
+use crate::execution::{Crash, Execution, after_edit};
 use crate::log::Say;
 
 /// Crashes in the item at index 1 of `$before`, resumes with `$after`, and gives what that runs.
@@ -49,6 +49,9 @@ fn tickets(titles: [&'static str; 3]) -> Vec<Ticket> {
 #[derive(Debug)]
 struct Job(u32, &'static str);
 
+#[derive(Debug)]
+struct Copy(u32, [&'static str; 2], HashSet<u32>);
+
 struct Opaque(u32, &'static str);
 
 #[tokio::test]
@@ -65,6 +68,52 @@ async fn a_started_item_whose_key_names_another_value_is_refused_by_name() {
         for job in [Job(1, "a"), Job(2, "b")] => [Job(1, "A"), Job(2, "b")]; key job.0, job.1
     );
     assert!(debug.unwrap_err().contains("`for/[1]` started with"));
+}
+
+#[tokio::test]
+async fn the_order_inside_an_item_counts_but_for_that_of_its_sets() {
+    let copies =
+        |first| [Copy(1, first, (0..50).collect()), Copy(2, ["c", "d"], (0..50).collect())];
+    let same = resumed!(for it in copies(["a", "b"]) => copies(["a", "b"]); key it.0, it.2.len());
+    assert_eq!(same.unwrap(), "50");
+    let debug = resumed!(for it in copies(["a", "b"]) => copies(["b", "a"]); key it.0, it.1[0]);
+    assert!(debug.unwrap_err().contains("`for/[1]` started with"));
+    let serialized = resumed!(
+        for (id, argv) in [(1, [0.5, 1.5]), (2, [0.0; 2])] => [(1, [1.5, 0.5]), (2, [0.0; 2])]; key id, argv[0]
+    );
+    assert!(serialized.unwrap_err().contains("`for/[1]` started with"));
+}
+
+#[tokio::test]
+async fn a_numbered_item_whose_list_has_shifted_is_refused_and_not_run_under_both_numbers() {
+    let shifted = resumed!(
+        for (_, file) in ["b", "c"].iter().enumerate() => ["a", "b", "c"].iter().enumerate(), file
+    );
+    assert!(shifted.unwrap_err().contains("`2,c` looks like the same one"));
+}
+
+#[tokio::test]
+async fn an_item_that_an_edit_takes_out_does_not_go_on() {
+    let (ran, notices) = after_edit!(|log, fuse| {
+        for host in ["staging", "prod"] { if host == "prod" { <Crash fuse={fuse} /> } <Say log={log}>{host}</Say> }
+    } => {
+        for host in ["staging"] { if host == "prod" { <Crash fuse={fuse} /> } <Say log={log}>{host}</Say> }
+    })
+    .unwrap();
+    assert!(ran.is_empty() && notices.contains("`for/[prod]` is no longer in its edited `for`"));
+    let refused = after_edit!(|log, fuse| {
+        for host in ["prod"] { <Say log={log}>{host}</Say> <Crash fuse={fuse} /> }
+    } => {
+        for host in ["staging"] { <Say log={log}>{host}</Say> <Crash fuse={fuse} /> }
+    });
+    assert!(refused.unwrap_err().contains("no longer has the started item `prod`"));
+    let (ran, _) = after_edit!(|log, fuse| {
+        for step in ["test", "fix", "test"] { if step == "fix" { <Crash fuse={fuse} /> } <Say log={log}>{step}</Say> }
+    } => {
+        for step in ["test", "fix"] { if step == "fix" { <Crash fuse={fuse} /> } <Say log={log}>{step}</Say> }
+    })
+    .unwrap();
+    assert_eq!(ran, "fix");
 }
 
 #[tokio::test]

@@ -180,3 +180,19 @@ async fn a_value_that_a_region_read_is_redacted_and_then_cut_short() {
     assert!(reason.contains("note = \"---") && reason.len() < 200, "{reason}");
     assert!(!reason.contains("s3cr3t"), "{reason}");
 }
+
+#[tokio::test]
+async fn regions_that_all_end_in_a_break_wait_for_it_whatever_they_run_first() {
+    let is_ready = false;
+    let logs = smithers::run(workflow! {
+        <Ralph max_iterations=3> if is_ready { println!("ready"); <Break /> } </Ralph>
+    });
+    let works = smithers::run(workflow! {
+        <Ralph max_iterations=3>
+            match is_ready { true => { <Task run={|| {}} /> <Break /> } false => {} }
+        </Ralph>
+    });
+    for outcome in [logs.await.unwrap_err(), works.await.unwrap_err()] {
+        assert_eq!((outcome.status(), outcome.iterations), (Status::Exhausted, 3));
+    }
+}

@@ -51,9 +51,9 @@ async fn after_a_restart_a_mark_applies_only_to_a_command_with_the_same_inputs()
     let execution = Execution::new().await;
     let dir = tempfile::tempdir().unwrap();
     assert_eq!(send(execution.runner(), dir.path(), 3).await.status(), Status::Failed);
-    // The third item is now the first iteration's.
     let asked = send(execution.runner(), dir.path(), 0).await;
-    assert!(asked.is_refused() && asked.to_string().contains("#1/Command(send)"), "{asked}");
+    assert!(asked.is_refused() && asked.to_string().contains("#3/Command(send)"), "{asked}");
+    // The third item is now the first iteration's.
     let skipped = send(execution.runner().skip("send"), dir.path(), 0).await;
     assert_eq!(skipped.status(), Status::Completed);
     assert_eq!(std::fs::read_to_string(dir.path().join("sent")).unwrap(), "1\n2\n3\n4\n");
@@ -82,4 +82,28 @@ async fn after_a_restart_one_skip_passes_over_one_task_as_its_inputs_are_unknown
     let both = execution.runner().skip("#1/Task(send)").skip("#2/Task(send)");
     assert_eq!(run(both, true).await.status(), Status::Completed);
     assert_eq!(log.take(), "1, 2, 3");
+}
+
+#[tokio::test]
+async fn a_restart_asks_about_every_once_step_before_it_repeats_anything() {
+    let execution = Execution::new().await;
+    let (log, fuse) = (execution.log, &execution.fuse);
+    let work = || {
+        let unrecorded = create_transient(0);
+        workflow! {
+            <Task run={|| log.push("paid")} on_finished={|()| unrecorded.set(1)} />
+            for site in ["a", "b"] {
+                <Task once run={async || { log.push(site); if site == "b" { fuse.blow().await } }} />
+            }
+        }
+    };
+    execution.crash(workflow! { {work()} }).await;
+    let restart = || execution.runner().restart(true);
+    let asked = restart().run(workflow! { {work()} }).await.unwrap_err().to_string();
+    assert!(asked.contains("[a]/Task") && asked.contains("[b]/Task"), "{asked}");
+    restart().skip("[a]/Task").run(workflow! { {work()} }).await.unwrap_err();
+    assert_eq!(log.take(), "paid, a, b");
+    restart().skip("[a]/Task").retry("[b]/Task").run(workflow! { {work()} }).await.unwrap();
+    assert_eq!(log.take(), "paid, b");
+    assert!(execution.notices.take().contains("[a]/Task` was skipped"));
 }

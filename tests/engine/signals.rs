@@ -193,6 +193,15 @@ async fn signals_follow_their_variables_when_an_edit_moves_or_adds_them() {
         let a = create_signal(0);
     } format!("{a} {b} {new}"));
     assert_eq!(shown.unwrap(), "1 2 9");
+    let shown = after_edit!(#[component] |a, b| {
+        let a = create_signal(0);
+        let b = create_signal(0);
+        let _limit = create_signal(3);
+    } => {
+        let a = create_signal(7);
+        let _limit = create_signal(5);
+    } format!("{a} {_limit}"));
+    assert_eq!(shown.unwrap(), "1 5", "only a signal that never changed takes a new initial value");
 }
 
 #[tokio::test]
@@ -204,7 +213,16 @@ async fn a_renamed_or_retyped_signal_is_refused() {
         let a = create_signal(0);
         let c = create_signal(0);
     } format!("{a} {c}"));
-    assert!(renamed.unwrap_err().contains("may have been renamed"));
+    let renamed = renamed.unwrap_err();
+    assert!(renamed.contains("`b` at") && renamed.contains("may have been renamed"), "{renamed}");
+    let persisted = after_edit!(#[component] |a, b| {
+        let a = create_signal(0);
+        let b = create_signal(0);
+    } => {
+        let a = create_persisted("a", 0);
+        let b = create_transient(0);
+    } format!("{a} {b}"));
+    assert!(persisted.unwrap_err().contains("has become a persisted or a transient one"));
     let retyped = after_edit!(#[component] |a, b| {
         let a = create_signal(0);
         let b = create_signal(0);
@@ -326,4 +344,70 @@ async fn a_value_that_json_cannot_hold_lets_the_run_go_on_and_refuses_only_a_res
         let outcome = execution.run(workflow! { {work()} }).await;
         assert_eq!(outcome.exit_code(), if is_refused { 2 } else { 0 }, "{outcome}");
     }
+}
+
+#[tokio::test]
+async fn a_value_that_can_be_recorded_again_resumes_and_a_secret_is_never_stored() {
+    const TOKEN: &str = "token-0123456789";
+    let dir = tempfile::tempdir().unwrap();
+    let execution = Execution::of(Db::open(dir.path().join("run.db")).await.unwrap());
+    let (log, fuse) = (execution.log, &execution.fuse);
+    let work = || {
+        mark_secret(TOKEN).unwrap();
+        let token = create_signal(TOKEN.to_owned());
+        let notes = create_store(Notes::default());
+        workflow! {
+            notes.found().push("first".into());
+            notes.found().push(token.get());
+            notes.found().at(1).set("second".into());
+            <Crash fuse={fuse.clone()} />
+            log.push(format!("{} {:?}", token.get() == TOKEN, notes.found()));
+        }
+    };
+    execution.crash(workflow! { {work()} }).await;
+    execution.run(workflow! { {work()} }).await;
+    assert_eq!(log.take(), r#"true ["first", "second"]"#);
+    for file in ["run.db", "run.db-wal"] {
+        let bytes = std::fs::read(dir.path().join(file)).unwrap();
+        assert!(!String::from_utf8_lossy(&bytes).contains(TOKEN), "{file}");
+    }
+}
+
+#[tokio::test]
+async fn undoing_a_refused_edit_finds_the_signal_that_the_edit_had_taken_out() {
+    #[component]
+    fn Release(log: Log, fuse: Fuse, is_edited: bool) -> Workflow {
+        let _other = create_signal(0);
+        if is_edited {
+            return workflow! { <Crash fuse={fuse} /> };
+        }
+        let failed = create_signal(false);
+        workflow! {
+            <Say log={log} on_finished={|_| failed.set(true)}>"test"</Say>
+            <Crash fuse={fuse} />
+            log.push(failed);
+        }
+    }
+    let execution = Execution::new().await;
+    let (log, fuse) = (execution.log, &execution.fuse);
+    let release =
+        |is_edited| workflow! { <Release log={log} fuse={fuse.clone()} is_edited={is_edited} /> };
+    execution.crash(release(false)).await;
+    assert!(execution.run(release(true)).await.is_refused());
+    execution.run(release(false)).await;
+    assert_eq!(log.take(), "test, true");
+}
+
+#[tokio::test]
+async fn signals_that_one_call_makes_in_another_order_are_refused() {
+    let execution = Execution::new().await;
+    let fuse = &execution.fuse;
+    let work = |names: [&'static str; 2]| {
+        let statuses = names.map(create_signal);
+        workflow! { statuses[0].set("passed"); <Crash fuse={fuse.clone()} /> }
+    };
+    let workflow = |names| workflow! { {work(names)} };
+    execution.crash(workflow(["a", "b"])).await;
+    assert!(execution.run(workflow(["b", "a"])).await.is_refused());
+    assert_eq!(execution.run(workflow(["a", "b"])).await.status(), Status::Completed);
 }

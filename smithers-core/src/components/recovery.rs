@@ -4,9 +4,8 @@ use serde_json::json;
 
 use crate::engine::container;
 use crate::flow::encode;
-use crate::reactive::catch;
 use crate::schedule::{Order, catching};
-use crate::{Action, Children, Event, Failure, FailureKind, Halt, Recorded, Workflow, component};
+use crate::{Action, Children, Event, Failure, Halt, Recorded, Workflow, component};
 
 /// Catches a failure or a loop's limit below it. Its value is a `Result`.
 ///
@@ -31,16 +30,20 @@ use crate::{Action, Children, Event, Failure, FailureKind, Halt, Recorded, Workf
 pub fn Try<T>(
     /// Catches only the failures for which this holds. A caught failure is final, but one that goes
     /// on up gets another chance when the execution is resumed.
-    ///
-    /// One that merely leaves out limits or panics, such as `|f| !f.is_limit()`, does not ask for
-    /// faults of set-up. To tell that, it is also called with made-up failures.
+    /// It is asked about faults of set-up too.
     only: Option<fn(&Failure) -> bool>,
     children: Children<T>,
 ) -> Workflow<Result<T, Failure>> {
+    let accepts = only.unwrap_or(|failure| !failure.is_setup_fault());
+    // Among several failures, a fault of set-up must be accepted by itself too.
+    let catches = move |failure: &Failure| {
+        let mut faults = failure.all().iter().filter(|part| part.is_setup_fault());
+        accepts(failure) && faults.all(accepts)
+    };
     container(async move |step| {
         Ok(Recorded::from_json(match children.run_in(Order::Reactive).await {
             Ok(value) => json!({ "Ok": value }),
-            Err(Halt::Failed(mut failure)) if is_caught(&failure, only) => {
+            Err(Halt::Failed(mut failure)) if catches(&failure) => {
                 step.node.locate(&mut failure);
                 // A loop that retries must not take a failure for having nothing to do.
                 step.node.mark_worked();
@@ -59,37 +62,6 @@ pub fn Try<T>(
             Err(halt) => return Err(halt),
         }))
     })
-}
-
-type Filter = fn(&Failure) -> bool;
-
-fn is_caught(failure: &Failure, only: Option<Filter>) -> bool {
-    let Some(only) = only else { return !failure.is_setup_fault() };
-    let mut faults = failure.all().iter().filter(|part| part.is_setup_fault());
-    only(failure) && faults.all(|fault| asks_for(only, fault))
-}
-
-/// Whether `only` means to catch this fault of set-up, rather than failing to leave it out.
-///
-/// It does if it tells the fault from an ordinary error in the same place, or if it takes faults
-/// of set-up whatever their kind.
-fn asks_for(only: Filter, fault: &Failure) -> bool {
-    let made_up = |kind| {
-        let mut failure = Failure::of_kind(kind, String::new());
-        let location = fault.location().map(str::to_owned);
-        failure.locate(|| (fault.path().unwrap_or_default().to_owned(), location));
-        failure
-    };
-    // A filter that expects a cause may panic on a failure that has none.
-    let accepts = |failure: Failure| catch(|| only(&failure)).unwrap_or(false);
-    if !only(fault) {
-        return false;
-    }
-    if !accepts(made_up(FailureKind::Error)) {
-        return true;
-    }
-    let other_kinds = [FailureKind::Limit { iterations: 1 }, FailureKind::Panic];
-    other_kinds.into_iter().all(|kind| accepts(made_up(kind).into_setup_fault()))
 }
 
 /// Keeps a service up while its children run.

@@ -6,10 +6,10 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use smithers_db::NodeKind;
+use smithers_db::{NodeKind, NodeRow};
 
 use super::{Record, Session};
-use crate::schedule::{Node, Place, Shape};
+use crate::schedule::{Node, Place, Shape, Slot};
 use crate::{Halt, facts};
 
 /// One child of a list, as the journal keeps it.
@@ -130,6 +130,9 @@ impl Session {
                 };
                 let before = record.row.position as usize;
                 position = moved_to.get(before).copied().flatten();
+                if let Some(position) = position {
+                    self.renumber(&mut record.row, &shape.slots[position]);
+                }
                 if let Some(slot) = position.map(|position| &shape.slots[position])
                     && slot.hash != old[before].hash
                 {
@@ -151,6 +154,15 @@ impl Session {
             notice_insertions(node, &placed, shape, &old_sources.collect());
         }
         Ok(placed)
+    }
+
+    /// Gives a row that has ended the `~2` that its place has now, so that no two share a path.
+    fn renumber(&self, row: &mut NodeRow, slot: &Slot) {
+        let label = slot.numbered(Slot::unnumbered(&row.label).to_owned());
+        if row.end.is_some() && *label != *row.label {
+            row.label = label.into();
+            self.save_row(row.clone());
+        }
     }
 }
 

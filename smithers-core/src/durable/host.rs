@@ -128,11 +128,10 @@ impl Taken {
             spend: start.spend,
         });
         run.emit(|| Event::Started { execution: outcome.execution_id.clone(), resumed });
-        if let Some(restart) = &start.restart
-            && !restart.is_requested
-            && !run.settings.restart
+        if let Some(text) =
+            start.restart.as_ref().and_then(|restart| restart.refusal(&run.settings))
         {
-            let refusal = Interruption::Refused(restart.refusal());
+            let refusal = Interruption::Refused(text);
             outcome.verdict = Verdict::Interrupted(refusal.clone());
             let halt = run.settings.interrupter.raise(refusal);
             let status = previous.unwrap_or(Status::Interrupted);

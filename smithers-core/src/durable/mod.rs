@@ -22,7 +22,7 @@ mod tasks;
 
 pub use fact::Fact;
 pub use persisted::{create_persisted, create_persisted_store};
-pub use signal::{SignalData, create_signal, create_store};
+pub use signal::{SignalData, create_signal, create_store, create_transient};
 
 pub(crate) use align::{Outline, align, notice_edit, outline};
 pub(crate) use fact::Facts;

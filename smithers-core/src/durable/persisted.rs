@@ -84,6 +84,7 @@ impl Session {
 impl Binding {
     #[track_caller]
     fn create(name: &str, initial: Shared, codec: Codec) -> Handle {
+        super::signal_set::note_other_kind();
         let node = Node::try_current();
         let prefix = match &node {
             Some(node) => node.key_prefix().unwrap_or_else(|halt| raise(halt.into_error())),

@@ -45,6 +45,14 @@ impl Record {
         self.row.end.as_ref().is_some_and(|end| end.worked)
     }
 
+    pub fn facts(&self) -> Facts {
+        let mut facts = Facts::default();
+        for child in self.children.iter().filter(|child| child.row.kind == NodeKind::Fact) {
+            facts.load(&child.row);
+        }
+        facts
+    }
+
     /// Whether giving it up would lose a step's result, or hide what a `once` step may have done.
     pub fn has_results(&self) -> bool {
         let row = &self.row;
@@ -55,10 +63,7 @@ impl Record {
             (Some(end), NodeKind::Step) => end.ending != Ending::Failed,
             (Some(end), _) => end.worked,
             (None, NodeKind::Step) => {
-                let mut facts = Facts::default();
-                for child in self.children.iter().filter(|child| child.row.kind == NodeKind::Fact) {
-                    facts.load(&child.row);
-                }
+                let facts = self.facts();
                 facts.contains(&facts::RESULT)
                     || facts.contains(&facts::once_started(row.reopened))
                     || facts.contains(&facts::OUTCOME_UNKNOWN)

@@ -1,6 +1,6 @@
 //! Reading back what an execution had open, and deciding whether that can be trusted.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -8,8 +8,8 @@ use smithers_db::{Attached, Ending, Journal, Ledger, NodeKind, NodeRow, Past, Se
 
 use super::{Facts, Record};
 use crate::facts;
-use crate::run::Provided;
-use crate::schedule::Node;
+use crate::run::{Provided, Settings};
+use crate::schedule::{Node, names_step};
 
 /// Records that a resume which finds `node` open has to start from the top.
 pub(crate) fn distrust(node: &Arc<Node>, why: impl FnOnce() -> String) {
@@ -53,9 +53,11 @@ pub(super) struct Start {
 pub(super) struct Restart {
     why: String,
     /// Moving the keys was the user's own doing, so it needs no further word.
-    pub is_requested: bool,
+    is_requested: bool,
     steps: u64,
     spend: Spend,
+    /// The paths of the `once` steps that have started.
+    once_steps: BTreeSet<String>,
 }
 
 impl Restart {
@@ -68,13 +70,29 @@ impl Restart {
         )
     }
 
-    pub fn refusal(&self) -> String {
-        format!(
+    /// What the user has yet to agree to, if anything. A question about a `once` step is put now,
+    /// since a refusal half-way would need another restart, and that would be paid for again.
+    pub fn refusal(&self, settings: &Settings) -> Option<String> {
+        let is_decided = |path: &str| {
+            settings.retry.iter().chain(&settings.skip).any(|step| names_step(step, path))
+        };
+        let undecided: Vec<_> = self.once_steps.iter().filter(|path| !is_decided(path)).collect();
+        if self.is_requested || (settings.restart && undecided.is_empty()) {
+            return None;
+        }
+        let mut text = format!(
             "cannot resume: {}. `--restart` starts from the top with the stored keys and spend, \
              which repeats {}. A signal that `create_signal` makes in a component resumes exactly",
             self.why,
             self.price()
-        )
+        );
+        if !undecided.is_empty() {
+            text += ". These `once` steps have started, so a restart needs a decision on each:";
+            for path in undecided {
+                text += &format!("\n`--retry '{path}'` or `--skip '{path}'`");
+            }
+        }
+        Some(text)
     }
 
     pub fn notice(&self) -> String {
@@ -110,6 +128,7 @@ pub(super) async fn load(attached: &Attached) -> anyhow::Result<Start> {
     let moved = attached.moved_at.is_some_and(|moved_at| moved_at > root.id);
     let mut cursors = Vec::new();
     let root = start.descend(journal, root, &mut cursors).await?;
+    start.note_facts(&root)?;
     let why = match moved {
         true => Some("its keys were moved by `restore` or `replay_to`".to_owned()),
         false => start.unresumable.take(),
@@ -117,7 +136,12 @@ pub(super) async fn load(attached: &Attached) -> anyhow::Result<Start> {
     if let Some(why) = why {
         let steps = journal.count_done(root.row.id).await?;
         let spend = journal.spend("", root.row.id).await?;
-        start.restart = Some(Restart { why, is_requested: moved, steps, spend });
+        let mut once_steps = BTreeSet::new();
+        for starts in start.facts.family(&facts::ANY_ONCE_STARTS.with_prefix(&format!("{since}:")))
+        {
+            once_steps.extend(start.facts.get(&starts)?.map(|starts| starts.path));
+        }
+        start.restart = Some(Restart { why, is_requested: moved, steps, spend, once_steps });
         start.reopened.clear();
         start.open_waits.clear();
         start.iterations = 0;
@@ -162,7 +186,7 @@ impl Start {
                 if row.end.is_none() || matches!(row.kind, NodeKind::Region | NodeKind::Skipped) {
                     cursors.push(row.cursor);
                 }
-                self.note(&row)?;
+                self.note(&row);
                 children.entry(row.parent).or_default().push(row);
             }
             level = if open.is_empty() { Vec::new() } else { journal.children(&open).await? };
@@ -173,31 +197,40 @@ impl Start {
         Ok(roots.pop().filter(|root| root.row.id == root_id).expect("the root was the first level"))
     }
 
-    fn note(&mut self, row: &NodeRow) -> anyhow::Result<()> {
+    /// Takes in the facts of the open nodes that bear on the whole resume.
+    fn note_facts(&mut self, node: &Record) -> anyhow::Result<()> {
+        let own = node.facts();
+        if let Some(why) = own.get(&facts::UNRESUMABLE)? {
+            self.unresumable = Some(why);
+        }
+        for signal in own.family(&facts::unrecorded_signal("")) {
+            if let Some(Some(why)) = own.get(&signal)? {
+                self.unresumable = Some(why);
+            }
+        }
+        // One that cannot be read is named when its node recalls it.
+        for signals in own.family(&facts::ANY_SIGNALS) {
+            if let Ok(Some(signals)) = own.get(&signals) {
+                self.signal_keys.extend(signals.keys());
+            }
+        }
+        if let Some(count) = own.get(&facts::ITERATIONS)? {
+            self.iterations = self.iterations.max(count);
+        }
+        for child in node.children.iter().filter(|child| child.row.end.is_none()) {
+            self.note_facts(child)?;
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, row: &NodeRow) {
         match row.kind {
             NodeKind::Wait if row.end.is_none() => self.open_waits.push(row.id),
-            NodeKind::Fact => {
-                let mut fact = Facts::default();
-                fact.load(row);
-                if let Some(why) = fact.get(&facts::UNRESUMABLE)? {
-                    self.unresumable = Some(why);
-                }
-                // One that cannot be read is named when its node recalls it.
-                for signals in fact.family(&facts::ANY_SIGNALS) {
-                    if let Ok(Some(signals)) = fact.get(&signals) {
-                        self.signal_keys.extend(signals.keys());
-                    }
-                }
-                if let Some(count) = fact.get(&facts::ITERATIONS)? {
-                    self.iterations = self.iterations.max(count);
-                }
-            }
             NodeKind::Iteration => {
                 self.iterations = self.iterations.max(crate::components::iterations_begun(row));
             }
             _ => {}
         }
-        Ok(())
     }
 }
 

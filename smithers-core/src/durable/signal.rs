@@ -8,15 +8,17 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smithers_db::{Change, Seq, Stamp, json};
+use smithers_secrets::Redactor;
 
+use super::Session;
 use super::persisted::change_of;
-use super::{Session, distrust};
+use super::signal_set::note_other_kind;
 use crate::reactive::{
-    self, Backing, Created, Deferred, Encode, Handle, Owner, Shared, Transaction, Written,
+    self, Backing, Created, Deferred, Encode, Handle, Owner, Shared, Transaction, Write, Written,
     field_encoder, raise,
 };
 use crate::schedule::Node;
-use crate::{Halt, Signal, SignalValue, Store, create_transient};
+use crate::{Halt, Signal, SignalValue, Store, facts};
 
 /// What [`create_signal`] can record: any [`Recordable`](crate::Recordable), and `&'static str`.
 #[diagnostic::on_unimplemented(
@@ -47,7 +49,7 @@ impl<T: Serialize + Deserialize<'static>> SignalData for T {}
 /// ```
 #[track_caller]
 pub fn create_signal<T: SignalValue + SignalData>(value: T) -> Signal<T> {
-    let Some(node) = Node::mounting() else { return create_transient(value) };
+    let Some(node) = Node::mounting() else { return Signal::in_memory(value) };
     let codec = Codec {
         encode: field_encoder::<T>(|value| Ok(json::encode(value)?)),
         decode: |value| Ok(Arc::new(json::decode_borrowed::<T>(value)?)),
@@ -80,6 +82,21 @@ pub fn create_signal<T: SignalValue + SignalData>(value: T) -> Signal<T> {
 #[track_caller]
 pub fn create_store<T: SignalValue + SignalData>(value: T) -> Store<T> {
     create_signal(value)
+}
+
+/// Creates a signal or a store for a value that cannot be serialised, such as a connection.
+///
+/// It is not recorded, so a resume is refused if one that is still alive has changed.
+///
+/// ```
+/// # use smithers_core::*;
+/// let last_seen = create_transient(std::time::Instant::now());
+/// last_seen.set(std::time::Instant::now());
+/// ```
+#[track_caller]
+pub fn create_transient<T: SignalValue>(value: T) -> Signal<T> {
+    note_other_kind();
+    Signal::in_memory(value)
 }
 
 struct Codec {
@@ -142,8 +159,11 @@ impl RecordedSignal {
         self.handle.get()?.committed()
     }
 
-    pub fn encode(&self, value: &Shared) -> anyhow::Result<Value> {
-        reactive::catch(|| (self.codec.encode)(&**value))?
+    /// The JSON to store. There is none for what JSON cannot hold, such as NaN, or for a secret.
+    pub fn encode(&self, node: &Node, value: &Shared) -> anyhow::Result<Value> {
+        let json = reactive::catch(|| (self.codec.encode)(&**value))??;
+        anyhow::ensure!(!holds_secret(&json, &node.secrets().redactor()), "it holds a secret");
+        Ok(json)
     }
 
     /// The JSON is leaked, since the value may borrow from it for ever, as a `&'static str` does.
@@ -187,19 +207,25 @@ impl RecordedSignal {
         let (Some((session, storage)), Some(value)) = (self.session(), self.value()) else {
             return false;
         };
-        let change = match edit.map_or_else(|| self.encode(&value).map(Change::Set), Ok) {
+        let Some(node) = storage.node.upgrade() else { return false };
+        let unrecorded = facts::unrecorded_signal(&storage.key);
+        // An earlier write of the same commit may have left nothing stored to edit.
+        let edit = edit.filter(|_| session.books().signals.get(&storage.key).is_some());
+        let change = match edit.map_or_else(|| self.encode(&node, &value).map(Change::Set), Ok) {
             Ok(change) => change,
-            // Such as an infinite `f64`. The run can go on, and only a resume would miss it.
+            // The run can go on, and only a resume would miss the value.
             Err(cause) => {
-                if let Some(node) = storage.node.upgrade() {
-                    let created = self.created;
-                    distrust(&node, || {
-                        format!("the signal created at {created} could not be recorded ({cause})")
-                    });
-                }
+                let why =
+                    format!("the signal created at {} is not recorded, as {cause}", self.created);
+                node.remember(unrecorded, &Some(why));
+                // The next write must then store the whole value.
+                session.books().signals.forget(&storage.key);
                 return true;
             }
         };
+        if node.has_fact(unrecorded.clone()) {
+            node.remember(unrecorded, &None);
+        }
         session.write(|books| {
             let id = books.tick();
             let stamp = Stamp { id, transaction: id, trigger: None, moved: false };
@@ -207,6 +233,17 @@ impl RecordedSignal {
             books.next.batch.signals.push(row);
             true
         })
+    }
+}
+
+fn holds_secret(value: &Value, redactor: &Redactor) -> bool {
+    match value {
+        Value::String(text) => redactor.finds(text),
+        Value::Array(items) => items.iter().any(|item| holds_secret(item, redactor)),
+        Value::Object(fields) => {
+            fields.iter().any(|(name, field)| redactor.finds(name) || holds_secret(field, redactor))
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
     }
 }
 
@@ -255,6 +292,13 @@ impl Backing for RecordedSignal {
             Written::Part(mirrored) => mirrored().unwrap_or(None),
             Written::Whole => None,
         };
+        let redactor = session.run.settings.secrets.redactor();
+        let edit = edit.filter(|edit| match &edit.write {
+            Write::Set(part) | Write::Insert(part) | Write::Push(part) => {
+                !holds_secret(part, &redactor)
+            }
+            Write::Remove => true,
+        });
         let edit = edit.filter(|edit| {
             session.books().signals.get(&storage.key).is_some_and(|whole| edit.fits(whole))
         });

@@ -4,7 +4,7 @@
 //! Only `#[component]` and `#[smithers::main]` can see a `let`, so all the signals of a plain
 //! function count as one group, in which order is all there is to go by.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 use std::time::UNIX_EPOCH;
 
@@ -40,8 +40,11 @@ struct StoredSignal {
     key: String,
     created: String,
     type_name: String,
-    /// `None` if JSON cannot hold it.
+    /// `None` if it cannot be stored.
     initial: Option<Value>,
+    /// Whether an edit has taken it out. It is kept, since that edit may be undone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_gone: bool,
 }
 
 impl StoredSignals {
@@ -74,9 +77,23 @@ struct SignalSet {
     fact: Fact<StoredSignals>,
     before: StoredSignals,
     now: StoredSignals,
+    /// The variables of the `let`s that have created a persisted or a transient signal.
+    other_kinds: HashSet<&'static str>,
     /// New signals in a body that had already run. That body's writes to stored signals are
     /// dropped as repeats, so these are attached only after it, each with its key and first value.
     late: Vec<(Arc<RecordedSignal>, String, Shared)>,
+}
+
+/// Notes that the running `let` creates a persisted or a transient signal. If it created a recorded
+/// one before the resume, that one's value would be lost.
+pub(super) fn note_other_kind() {
+    let Some(node) = Node::mounting().filter(|node| node.remounted) else { return };
+    let variables = node.state().signals.variables;
+    // A fact that cannot be read has stopped the run already.
+    _ = node.with_signal_set(|set| {
+        set.other_kinds.insert(variables);
+        Ok(())
+    });
 }
 
 impl Node {
@@ -85,6 +102,13 @@ impl Node {
             self.state().signals.unrecorded.push(signal);
             return Ok(());
         }
+        self.with_signal_set(|set| set.add(self, signal))
+    }
+
+    fn with_signal_set(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut SignalSet) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
         let begun = self.state().signals.set.take();
         let mut set = match begun {
             Some(set) => set,
@@ -93,9 +117,9 @@ impl Node {
                 Box::new(SignalSet::open(self, facts::signals(mount))?)
             }
         };
-        let added = set.add(self, signal);
+        let changed = change(&mut set);
         self.state().signals.set = Some(set);
-        added
+        changed
     }
 
     /// Ends a body. `commit` commits its writes, unless its signals cannot be matched.
@@ -137,7 +161,7 @@ impl SignalSet {
     fn open(node: &Arc<Node>, fact: Fact<StoredSignals>) -> Result<Self, Halt> {
         let before = node.recall(fact.clone())?.unwrap_or_default();
         let now = StoredSignals { build: BUILD.clone(), groups: BTreeMap::new() };
-        Ok(Self { fact, before, now, late: Vec::new() })
+        Ok(Self { fact, before, now, other_kinds: HashSet::new(), late: Vec::new() })
     }
 
     /// Gives `signal` the value of the one that was created in its place before, if one was.
@@ -150,11 +174,13 @@ impl SignalSet {
             key: key.clone(),
             created: signal.created.to_string(),
             type_name: signal.type_name().to_owned(),
-            initial: signal.encode(&given).ok(),
+            initial: signal.encode(node, &given).ok(),
+            is_gone: false,
         });
 
         let Some(before) = before else {
             if node.has_mounted_before()? {
+                notice_if_it_was_persisted(node, signal.variables)?;
                 self.late.push((signal, key, given));
             } else {
                 signal.attach(node, key, given);
@@ -167,8 +193,14 @@ impl SignalSet {
                 signal.decode(json).map_err(|cause| signal.refuse_misfit(&node.session, &cause))
             }
         };
-        let initial = decode(before.initial.clone(), &given)?;
         let stored = node.session.books().signals.get(&key).cloned();
+        // A signal that has never changed takes on an initial value that was edited.
+        let is_edited =
+            self.before.build != self.now.build || before.created != signal.created.to_string();
+        let initial = match (&stored, is_edited) {
+            (None, true) => given,
+            _ => decode(before.initial.clone(), &given)?,
+        };
         let value = decode(stored, &initial)?;
         signal.attach(node, key, initial);
         Ok(signal.restore(value)?)
@@ -181,32 +213,39 @@ impl SignalSet {
         }
         let has_changed = |old: &StoredSignal| node.session.books().signals.get(&old.key).is_some();
         let is_same_build = self.before.build == self.now.build;
-        let added = self
-            .now
-            .groups
-            .iter()
-            .find(|(variables, _)| !self.before.groups.contains_key(*variables));
+        let is_new = |variables: &&String| !self.before.groups.contains_key(*variables);
+        let added = self.now.groups.keys().find(is_new);
         for (variables, before) in &self.before.groups {
-            let problem = match (self.now.groups.get(variables), added) {
-                (Some(now), _)
-                    if order_is_sure(variables, before, now, is_same_build, has_changed) =>
-                {
+            let now = self.now.groups.get(variables).map_or(&[][..], Vec::as_slice);
+            let alive = before.iter().filter(|old| !old.is_gone).count();
+            let before = &before[..alive.max(now.len()).min(before.len())];
+            let problem = if !now.is_empty() {
+                if order_is_sure(variables, before, now, is_same_build, has_changed) {
                     continue;
                 }
-                (Some(now), _) => format!(
-                    "the signals created at {} are known only by their order, which an edit may \
-                     have changed (a `let` for each, in a `#[component]`, would tell). If it has \
-                     not, pass `--accept-changes`",
+                format!(
+                    "the signals created at {} are known only by their order, which may have \
+                     changed (a `let` for each in a `#[component]`, or one store with a map, would \
+                     tell). If it has not, pass `--accept-changes`",
                     places(now)
-                ),
-                (None, Some((_, added))) if before.iter().any(has_changed) => format!(
-                    "the signal that was created at {} is gone and the one at {} is new, so it \
-                     may have been renamed. Undo the edit, let the new one start from its initial \
-                     value with `--accept-changes`",
-                    places(before),
-                    places(added)
-                ),
-                (None, _) => continue,
+                )
+            } else if !before.iter().any(has_changed) {
+                continue;
+            } else if self.other_kinds.contains(variables.as_str()) {
+                format!(
+                    "the signal {} has become a persisted or a transient one, and would lose its \
+                     value. Undo the edit, let it start anew with `--accept-changes`",
+                    describe(variables, before)
+                )
+            } else if let Some(added) = added {
+                format!(
+                    "the signal {} is gone and {} is new, so it may have been renamed. Undo the \
+                     edit, let the new one start from its initial value with `--accept-changes`",
+                    describe(variables, before),
+                    describe(added, &self.now.groups[added])
+                )
+            } else {
+                continue;
             };
             return Err(node.session.refuse(&problem));
         }
@@ -221,15 +260,38 @@ impl SignalSet {
                 signal.record(None);
             }
         }
-        // A signal keeps the initial value that it really started from.
+        let is_same_build = self.before.build == self.now.build;
         for (variables, before) in self.before.groups {
-            let now = self.now.groups.get_mut(&variables).into_iter().flatten();
-            for (now, before) in now.zip(before) {
-                now.initial = before.initial;
+            let now = self.now.groups.entry(variables).or_default();
+            for (index, old) in before.into_iter().enumerate() {
+                let has_changed = node.session.books().signals.get(&old.key).is_some();
+                match now.get_mut(index) {
+                    // It keeps the initial value that it really started from.
+                    Some(new) if has_changed || (is_same_build && old.created == new.created) => {
+                        new.initial = old.initial;
+                    }
+                    Some(_) => {}
+                    None => now.push(StoredSignal { is_gone: true, ..old }),
+                }
             }
         }
-        node.remember(self.fact, &self.now);
+        if !self.now.groups.is_empty() {
+            node.remember(self.fact, &self.now);
+        }
     }
+}
+
+/// A signal that is new in a body that has run may be a persisted one that has lost its name.
+fn notice_if_it_was_persisted(node: &Arc<Node>, variable: &str) -> Result<(), Halt> {
+    let key = node.key_prefix()? + variable;
+    if node.session.books().ledger.get(&key).is_some() {
+        let text = format!(
+            "the signal `{variable}` is new and starts from its initial value, not from the \
+             state key `{key}`"
+        );
+        node.notice(text, true);
+    }
+    Ok(())
 }
 
 /// Whether each signal of a group is surely the one that was created in its place before.
@@ -240,22 +302,33 @@ fn order_is_sure(
     is_same_build: bool,
     has_changed: impl Fn(&StoredSignal) -> bool,
 ) -> bool {
-    if before.len() == now.len() {
-        let is_one_call =
-            |group: &[StoredSignal]| group.iter().all(|signal| signal.created == group[0].created);
-        let is_unedited =
-            is_same_build && before.iter().zip(now).all(|(old, new)| old.created == new.created);
-        if is_unedited || (!variables.is_empty() && is_one_call(before) && is_one_call(now)) {
-            return true;
-        }
+    if before.len() == 1 && now.len() == 1 && !variables.is_empty() {
+        return true;
+    }
+    let pairs = || before.iter().zip(now);
+    let look_the_same = pairs().all(|(old, new)| old.appearance() == new.appearance());
+    if is_same_build
+        && before.len() == now.len()
+        && pairs().all(|(old, new)| old.created == new.created)
+    {
+        // One call that makes several may go through its collection in another order this time.
+        let calls: HashSet<_> = now.iter().map(|signal| &signal.created).collect();
+        return look_the_same || calls.len() == now.len();
     }
     // Signals that look alike could have changed places unseen, which matters once one has changed.
     let mut counts = HashMap::<_, usize>::new();
     for signal in if now.len() > before.len() { now } else { before } {
         *counts.entry(signal.appearance()).or_default() += 1;
     }
-    before.iter().zip(now).all(|(old, new)| old.appearance() == new.appearance())
+    look_the_same
         && before.iter().all(|old| counts.get(&old.appearance()) == Some(&1) || !has_changed(old))
+}
+
+fn describe(variables: &str, signals: &[StoredSignal]) -> String {
+    match variables {
+        "" => format!("created at {}", places(signals)),
+        _ => format!("`{}` at {}", variables.replace(' ', ", "), places(signals)),
+    }
 }
 
 fn places(signals: &[StoredSignal]) -> String {

@@ -3,80 +3,97 @@
 //! Items need no trait, so this uses what their type has: `Serialize`, or else `Debug`.
 
 use std::fmt::Debug;
-use std::hash::Hash;
 
 use serde::Serialize;
-use smithers_db::stable_hash;
+use smithers_db::{json, stable_hash};
 
 /// The low bits of a fingerprint say how it was taken. Only those taken alike can be compared.
-const METHOD_BITS: u32 = 3;
+const METHOD_BITS: u32 = 2;
+const BY_SERIALIZE: u64 = 1;
+const BY_DEBUG: u64 = 2;
 
 pub struct Item<'i, T>(pub &'i T);
 
-/// An item as text, with the number of the method that gave it.
-pub struct ItemText(Option<(u64, String)>);
-
 pub trait SerializedItem {
-    fn smithers_text(&self) -> ItemText;
+    fn smithers_fingerprint(&self) -> i64;
 }
 
 impl<T: Serialize> SerializedItem for &&Item<'_, T> {
-    fn smithers_text(&self) -> ItemText {
-        ItemText(serde_json::to_string(self.0).ok().map(|json| (1, json)))
+    fn smithers_fingerprint(&self) -> i64 {
+        json::encode(self.0).map_or(0, |json| fingerprint(&json.to_string(), BY_SERIALIZE))
     }
 }
 
 pub trait DebugItem {
-    fn smithers_text(&self) -> ItemText;
+    fn smithers_fingerprint(&self) -> i64;
 }
 
 impl<T: Debug> DebugItem for &Item<'_, T> {
-    fn smithers_text(&self) -> ItemText {
-        ItemText(Some((2, format!("{:?}", self.0))))
+    fn smithers_fingerprint(&self) -> i64 {
+        fingerprint(&format!("{:?}", self.0), BY_DEBUG)
     }
 }
 
 pub trait OpaqueItem {
-    fn smithers_text(&self) -> ItemText {
-        ItemText(None)
+    /// 0, as the item's type tells nothing.
+    fn smithers_fingerprint(&self) -> i64 {
+        0
     }
 }
 
 impl<T> OpaqueItem for Item<'_, T> {}
 
-/// A type that has `Hash` holds no `HashMap` or `HashSet`, whose order differs between processes.
-pub trait OrderedItem {
-    fn smithers_is_ordered(&self) -> bool {
-        true
-    }
-}
-
-impl<T: Hash> OrderedItem for &Item<'_, T> {}
-
-pub trait UnorderedItem {
-    fn smithers_is_ordered(&self) -> bool {
-        false
-    }
-}
-
-impl<T> UnorderedItem for Item<'_, T> {}
-
-/// 0 if the item's type tells nothing.
-pub fn fingerprint(text: ItemText, is_ordered: bool) -> i64 {
-    let Some((method, text)) = text.0 else { return 0 };
-    let hash = if is_ordered {
-        stable_hash(&text)
-    } else {
-        // FNV is nearly linear in its last bytes, so two changes could cancel out in a plain sum.
-        let members =
-            text.split([',', '{', '}', '[', ']']).map(|member| stable_hash(member.trim()));
-        members.map(|hash| stable_hash(&hash.to_string())).fold(0, u64::wrapping_add)
-    };
-    ((hash << METHOD_BITS) | (method << 1) | u64::from(is_ordered)).cast_signed()
+fn fingerprint(text: &str, method: u64) -> i64 {
+    ((stable_hash(&with_braces_sorted(text)) << METHOD_BITS) | method).cast_signed()
 }
 
 /// Whether two fingerprints show that their items differ.
 pub(crate) fn items_differ(old: i64, new: i64) -> bool {
     let method = |fingerprint: i64| fingerprint & ((1 << METHOD_BITS) - 1);
     method(old) == method(new) && old != new
+}
+
+/// Sorts the members between each pair of braces, since a `HashMap` or a `HashSet` lists its own in
+/// another order in each process. Those of lists and tuples keep their order.
+fn with_braces_sorted(text: &str) -> String {
+    // For each bracket that is open: its members so far, and the text that was before it.
+    let mut open: Vec<(Vec<String>, String)> = Vec::new();
+    let mut member = String::new();
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '"' => copy_quoted(&mut characters, &mut member),
+            '{' | '[' | '(' => open.push((Vec::new(), std::mem::take(&mut member))),
+            ',' if let Some((members, _)) = open.last_mut() => {
+                members.push(std::mem::take(&mut member));
+            }
+            '}' | ']' | ')' if let Some((mut members, before)) = open.pop() => {
+                members.push(member);
+                if character == '}' {
+                    members.sort_unstable();
+                }
+                member = format!("{before}({})", members.join(","));
+            }
+            ' ' => {}
+            _ => member.push(character),
+        }
+    }
+    // A `Debug` that is written by hand need not close its brackets.
+    for (members, before) in open {
+        member.push_str(&before);
+        member.extend(members);
+    }
+    member
+}
+
+/// Copies a string whose opening quote has been read.
+fn copy_quoted(characters: &mut std::str::Chars<'_>, copy: &mut String) {
+    while let Some(character) = characters.next() {
+        copy.push(character);
+        match character {
+            '\\' => copy.extend(characters.next()),
+            '"' => return,
+            _ => {}
+        }
+    }
 }

@@ -48,7 +48,7 @@ pub use effect::{Effect, Mounted, create_effect, on_mount};
 pub use memo::{Memo, create_memo};
 pub use owner::{on_cleanup, provide_context, use_context};
 pub use route::Encode;
-pub use signal::{ReadSignal, Signal, SignalValue, Store, WriteSignal, create_transient};
+pub use signal::{ReadSignal, Signal, SignalValue, Store, WriteSignal};
 pub use transaction::batch;
 
 pub(crate) use ambient::{catch, detached, owner, raise, read_only, transaction, with_owner};

@@ -34,21 +34,13 @@ pub struct Signal<T> {
 /// [`create_store`](crate::create_store).
 pub type Store<T> = Signal<T>;
 
-/// Creates a signal or a store for a value that cannot be serialised, such as a connection.
-///
-/// It is not recorded, so a resume is refused if one that is still alive has changed.
-///
-/// ```
-/// # use smithers_core::*;
-/// let last_seen = create_transient(std::time::Instant::now());
-/// last_seen.set(std::time::Instant::now());
-/// ```
-#[track_caller]
-pub fn create_transient<T: SignalValue>(value: T) -> Signal<T> {
-    Signal::typed(Handle::new(Arc::new(value), None))
-}
-
 impl<T: SignalValue> Signal<T> {
+    /// A signal that no storage knows about.
+    #[track_caller]
+    pub(crate) fn in_memory(value: T) -> Self {
+        Self::typed(Handle::new(Arc::new(value), None))
+    }
+
     /// A copy of the value.
     #[track_caller]
     pub fn get(&self) -> T {

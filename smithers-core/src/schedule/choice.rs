@@ -98,7 +98,7 @@ impl<'a> Choice<'a> {
         let cursor = record.row.cursor;
         let mut reading = None;
         let mut picked = edit.recorded.map(|arm| arm.index);
-        if edit.changes_conditions() {
+        if edit.changes_conditions() != Some(false) {
             let (chosen, reads) = self.arms.choose(Some(cursor), None);
             let chosen = chosen?;
             picked = chosen.as_ref().map(|(arm, _)| *arm);
@@ -119,10 +119,10 @@ impl<'a> Choice<'a> {
 
         let path = parent.path_to(&record.row.label);
         let location = place.location();
-        if !edit.changes_conditions() {
+        if edit.changes_conditions() != Some(true) {
             let problem = format!(
-                "the arm that `{path}` at {location} took no longer has a step that had started \
-                 (a `name` identifies one that was only changed)"
+                "`{path}` at {location} no longer leads to a step that had started (a `name` \
+                 identifies one that was only changed)"
             );
             return Err(parent.refuse(&problem, &path));
         }

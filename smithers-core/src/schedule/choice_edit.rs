@@ -102,11 +102,18 @@ impl<'n> ChoiceEdit<'n> {
         Ok(Some(Self { session, recorded, old, new: ChoiceOutline::of(shape) }))
     }
 
-    /// Whether a condition, a pattern or the scrutinee has changed, or may have.
-    pub fn changes_conditions(&self) -> bool {
-        self.old.as_ref().is_none_or(|old| {
-            old.scrutinee != self.new.scrutinee || !old.heads().eq(self.new.heads())
-        })
+    /// Whether a condition, a pattern or the scrutinee has changed. Format 1 stored only those of
+    /// the arm that was taken, so this is `None` where another may have.
+    pub fn changes_conditions(&self) -> Option<bool> {
+        if let Some(old) = &self.old {
+            return Some(old.scrutinee != self.new.scrutinee || !old.heads().eq(self.new.heads()));
+        }
+        let recorded = self.recorded?;
+        if self.new.heads().nth(recorded.index) != Some(recorded.head) {
+            return Some(true);
+        }
+        // Nothing comes before the first condition of an `if`.
+        (recorded.index == 0 && self.new.scrutinee == 0).then_some(false)
     }
 
     /// Whether every step that the region had started is in the new arm with this index.

@@ -19,6 +19,8 @@ use crate::reactive::{Reads, Watcher};
 use crate::{Halt, Running, facts};
 
 pub(super) struct Items<'a> {
+    /// A hash of the iterable's source. The region's row holds it, to tell an edit of that.
+    pub iterable: u64,
     /// Whether an item counts as unstarted until one of its regions has work.
     pub only_regions: bool,
     pub read: Box<dyn Fn(Pass) -> Running<'a> + Send + 'a>,
@@ -161,7 +163,8 @@ impl<'a> Each<'a> {
         };
         let cursor = Some(listing.cursor);
         let node = self.node.get_or_insert_with(|| {
-            let node = parent.open_child(Opening { cursor, ..opening() });
+            let detail = Some(self.items.iterable.to_string().into());
+            let node = parent.open_child(Opening { cursor, detail, ..opening() });
             node.state().watched = listing.reads.clone();
             save_repeats(&node, &self.repeats);
             node
@@ -187,10 +190,18 @@ impl<'a> Each<'a> {
         opening: Opening,
         reader: &Reader,
     ) -> Result<Vec<(usize, Running<'a>)>, Halt> {
+        let is_edited = opening.record.as_ref().is_some_and(|record| match &record.row.detail {
+            Some(iterable) => **iterable != self.items.iterable.to_string(),
+            // Format 1 did not store it.
+            None => record.edited_from.is_some(),
+        });
         let node = Arc::clone(self.node.insert(parent.open_child(opening)));
-        self.repeats = node.recall(facts::REPEATS)?.unwrap_or_default();
+        // An iterable that was edited is no queue that has moved on, so it is numbered afresh.
+        if !is_edited {
+            self.repeats = node.recall(facts::REPEATS)?.unwrap_or_default();
+        }
         let mut records = node.take_records(|row| row.kind == NodeKind::Item);
-        let mut listings = PastListings::new(&self.items, &node);
+        let mut listings = PastListings::new(&self.items, &node, is_edited, &records);
         for record in &mut records {
             listings.check_value(record)?;
         }
@@ -201,8 +212,11 @@ impl<'a> Each<'a> {
             let item: Running<'a> = match record.result(&node, node.wanted) {
                 Some(result) => Box::pin(ready(result)),
                 None => {
-                    let body =
-                        listings.mount(&record, List::new(self.items.order(reader.order)))?;
+                    let list = List::new(self.items.order(reader.order));
+                    let Some(body) = listings.mount(&record, list)? else {
+                        record.discard(&node.session);
+                        continue;
+                    };
                     node.open_child(item_opening(&node, &key, Some(record))).drive(body)
                 }
             };

@@ -1,6 +1,6 @@
 //! Finding the items that an earlier process started, in a `for` that is evaluated again.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use smithers_db::Seq;
@@ -16,6 +16,9 @@ use crate::{Halt, Running};
 pub(super) struct PastListings<'r, 'a> {
     items: &'r Items<'a>,
     region: &'r Arc<Node>,
+    /// Whether the source of the iterable has changed.
+    is_edited: bool,
+    started: HashSet<Arc<str>>,
     /// `None` where the iterable can no longer be evaluated.
     listings: HashMap<Seq, Option<PastListing<'a>>>,
 }
@@ -28,8 +31,14 @@ struct PastListing<'a> {
 }
 
 impl<'r, 'a> PastListings<'r, 'a> {
-    pub fn new(items: &'r Items<'a>, region: &'r Arc<Node>) -> Self {
-        Self { items, region, listings: HashMap::new() }
+    pub fn new(
+        items: &'r Items<'a>,
+        region: &'r Arc<Node>,
+        is_edited: bool,
+        started: &[Record],
+    ) -> Self {
+        let started = started.iter().filter_map(|item| item.row.detail.clone()).collect();
+        Self { items, region, is_edited, started, listings: HashMap::new() }
     }
 
     fn at(&mut self, cursor: Seq) -> Option<&mut PastListing<'a>> {
@@ -82,19 +91,53 @@ impl<'r, 'a> PastListings<'r, 'a> {
         )))
     }
 
-    /// The body of an open item. One that has left the iterable is made again from its own key.
-    pub fn mount(&mut self, item: &Record, list: List) -> Result<Running<'a>, Halt> {
+    /// The body of an open item, or `None` if an edit has taken it out before it had any result.
+    pub fn mount(&mut self, item: &Record, list: List) -> Result<Option<Running<'a>>, Halt> {
         let row = &item.row;
-        let key = row.detail.as_deref().unwrap_or_default();
-        let (own_key, _) = repeats::split(key);
-        if let Some(listing) = self.at(row.cursor) {
-            let listed = listing.indices.get_mut(own_key).and_then(Vec::pop);
-            if let Some(index) = listed.or_else(|| listing.lender.rebuild(own_key)) {
-                return Ok(listing.lender.item(index, list));
-            }
+        let (key, _) = repeats::split(row.detail.as_deref().unwrap_or_default());
+        if let Some(listing) = self.at(row.cursor)
+            && let Some(index) = listing.indices.get_mut(key).and_then(Vec::pop)
+        {
+            return Ok(Some(listing.lender.item(index, list)));
         }
-        let location = self.region.location().unwrap_or_default();
-        let problem = format!("the `for` at {location} no longer has the started item `{own_key}`");
-        Err(self.region.refuse(&problem, &self.region.path_to(&row.label)))
+
+        let region = self.region;
+        let path = region.path_to(&row.label);
+        let location = region.location().unwrap_or_default();
+        let mut problem = format!("the `for` at {location} no longer has the started item `{key}`");
+        let Some(Some(listing)) = self.listings.get(&row.cursor) else {
+            return Err(region.refuse(&problem, &path));
+        };
+        if self.is_edited {
+            if item.has_results() {
+                return Err(region.refuse(&problem, &path));
+            }
+            let text = format!("`{path}` is no longer in its edited `for`, so it does not go on");
+            region.notice(text, true);
+            return Ok(None);
+        }
+
+        let is_renumbered =
+            |other: &&Arc<str>| differ_only_in_number(key, other) && !self.started.contains(*other);
+        let numbered = key.contains(',').then_some(&listing.lender.keys);
+        if let Some(other) = numbered.and_then(|keys| keys.iter().find(is_renumbered)) {
+            problem += &format!(", and `{other}` looks like the same one under another number");
+        } else if let Some(index) = listing.lender.rebuild(key) {
+            region.notice(
+                format!("`{path}` has left its `for`, and goes on as it had started"),
+                true,
+            );
+            return Ok(Some(listing.lender.item(index, list)));
+        }
+        Err(region.refuse(&problem, &path))
     }
+}
+
+/// Whether two keys are what `enumerate` gives for one item, before and after its list has shifted.
+fn differ_only_in_number(key: &str, other: &str) -> bool {
+    fn after_number(key: &str) -> Option<&str> {
+        let (number, rest) = key.split_once(',')?;
+        number.parse::<usize>().is_ok().then_some(rest)
+    }
+    after_number(key).is_some_and(|rest| after_number(other) == Some(rest))
 }

@@ -74,10 +74,11 @@ impl<'a> Child<'a> {
 
     pub fn each(
         position: u32,
+        iterable: u64,
         only_regions: bool,
         read: Box<dyn Fn(Pass) -> Running<'a> + Send + 'a>,
     ) -> Self {
-        Self { position, work: Work::Each(Items { only_regions, read }) }
+        Self { position, work: Work::Each(Items { iterable, only_regions, read }) }
     }
 
     /// The bound makes the closure one that may give its borrows away.

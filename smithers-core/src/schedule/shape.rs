@@ -25,6 +25,18 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// `label` with what tells this child from earlier ones of the same tag and name.
+    pub(crate) fn numbered(&self, mut label: String) -> String {
+        if self.repeat > 0 {
+            label.push_str(&format!("~{}", self.repeat + 1));
+        }
+        label
+    }
+
+    pub(crate) fn unnumbered(label: &str) -> &str {
+        label.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('~').unwrap_or(label)
+    }
+
     pub(crate) fn is_region(&self) -> bool {
         matches!(self.tag, "if" | "match" | "for")
     }
@@ -62,10 +74,7 @@ impl Place {
         if let Some(name) = name.or(slot.name) {
             label.extend(["(", name, ")"]);
         }
-        if slot.repeat > 0 {
-            label.push_str(&format!("~{}", slot.repeat + 1));
-        }
-        label
+        slot.numbered(label)
     }
 
     pub fn variables(self) -> Option<Arc<str>> {

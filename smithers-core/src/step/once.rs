@@ -23,6 +23,8 @@ pub(super) enum Decision {
 pub(crate) struct OnceStarts {
     /// The root of the pass that started it last.
     root: Option<Seq>,
+    /// Its path then.
+    pub path: String,
     under_root: u32,
     /// The most starts in any pass before that one.
     earlier: u32,
@@ -32,7 +34,9 @@ impl OnceStarts {
     /// Counts a start under `root`, and says whether an earlier pass had got as far.
     fn count(&mut self, root: Option<Seq>) -> bool {
         if self.root != root {
-            *self = Self { root, under_root: 0, earlier: self.earlier.max(self.under_root) };
+            self.root = root;
+            self.earlier = self.earlier.max(self.under_root);
+            self.under_root = 0;
         }
         self.under_root += 1;
         self.under_root <= self.earlier
@@ -101,6 +105,7 @@ impl Step {
         } else {
             Decision::Run
         };
+        starts.path = self.path();
         self.remember_shared(fact, &starts)?;
         Ok(decision)
     }
@@ -117,7 +122,10 @@ impl Step {
         let skip = skips.find(|step| is_sure || used.insert(step.to_string()));
         let text = match (retry, skip) {
             (true, None) => return Ok(Decision::Run),
-            (false, Some(_)) if !self.node.wanted => return Ok(Decision::Skip),
+            (false, Some(_)) if !self.node.wanted => {
+                self.lasting_notice(format!("`{path}` was skipped, and counts as done"));
+                return Ok(Decision::Skip);
+            }
             (false, Some(_)) => format!(
                 "`{path}` cannot be skipped, as later steps use its result; run it again with \
                  `--retry '{path}'`"

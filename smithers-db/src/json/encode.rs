@@ -115,6 +115,18 @@ impl ser::Serializer for Encoder {
         self.open(None)
     }
 
+    /// A `HashSet` has another order in each process. Sorting it gives equal values equal JSON.
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Encoded {
+        let encoder = self.deeper()?;
+        let items = items.into_iter().map(|item| item.serialize(encoder));
+        let mut items: Vec<Value> = items.collect::<Result<_, _>>()?;
+        let collection = std::any::type_name::<I>().split('<').next();
+        if collection.is_some_and(|name| name.ends_with("HashSet")) {
+            items.sort_by_cached_key(Value::to_string);
+        }
+        Ok(Value::Array(items))
+    }
+
     fn serialize_tuple(self, _: usize) -> Result<List, Error> {
         self.open(None)
     }

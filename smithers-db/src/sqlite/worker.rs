@@ -36,7 +36,7 @@ impl Link {
 }
 
 enum Job {
-    Commit(Commit, Reply<()>),
+    Commit(Box<Commit>, Reply<()>),
     Call(Box<dyn FnOnce(&mut Link) + Send>),
 }
 
@@ -83,7 +83,7 @@ impl Worker {
 
     /// Queues `commit` at once. It shares a transaction with the commits that wait beside it.
     pub fn commit(&self, commit: Commit) -> impl Future<Output = Result<()>> + use<> {
-        received(self.queue(|reply| Job::Commit(commit, reply)))
+        received(self.queue(|reply| Job::Commit(Box::new(commit), reply)))
     }
 
     fn queue<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> oneshot::Receiver<Result<T>> {
@@ -106,7 +106,7 @@ fn serve(queue: &Receiver<Job>, mut link: Link) {
         let mut group = Vec::new();
         for job in [first].into_iter().chain(queue.try_iter().collect::<Vec<_>>()) {
             match job {
-                Job::Commit(commit, reply) => group.push((commit, reply)),
+                Job::Commit(commit, reply) => group.push((*commit, reply)),
                 Job::Call(call) => {
                     commit_group(&mut link, &mut group);
                     call(&mut link);

@@ -10,7 +10,7 @@ const CONTAINERS: &[&str] = &["Orchestration", "Try", "Using", "Worktree"];
 
 /// An expression that gives the list's `BodyTraits`.
 pub fn traits(nodes: &[Node]) -> TokenStream {
-    let is_state_machine = only_regions(nodes) && !only_exits(nodes);
+    let is_state_machine = only_regions(nodes) && !only_exits(nodes) && !always_breaks(nodes);
     let has_break = has_break(nodes);
     quote!(::smithers::__private::BodyTraits {
         is_state_machine: #is_state_machine,
@@ -42,6 +42,16 @@ fn only_exits(nodes: &[Node]) -> bool {
     let mut leaves = Vec::new();
     collect_leaves(nodes, &mut leaves);
     !leaves.is_empty() && leaves.into_iter().all(is_exit)
+}
+
+/// Whether `nodes` are regions that each run nothing or end in a `<Break>`. Such a body can only
+/// be waiting for that.
+fn always_breaks(nodes: &[Node]) -> bool {
+    let ends_in_break = |list: &[Node]| match list.last() {
+        Some(last) => last.keyword() == Some(Keyword::Break) || always_breaks(list),
+        None => true,
+    };
+    only_regions(nodes) && has_break(nodes) && nodes.iter().flat_map(Node::lists).all(ends_in_break)
 }
 
 fn collect_leaves<'n>(nodes: &'n [Node], leaves: &mut Vec<&'n Node>) {

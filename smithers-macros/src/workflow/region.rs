@@ -150,12 +150,8 @@ impl Expander<'_> {
                     },
                     |#item| {
                         #[allow(unused_imports)]
-                        use ::smithers::__private::{
-                            DebugItem as _, OpaqueItem as _, OrderedItem as _, SerializedItem as _,
-                            UnorderedItem as _,
-                        };
-                        let #item = &&&::smithers::__private::Item(#item);
-                        ::smithers::__private::fingerprint(#item.smithers_text(), #item.smithers_is_ordered())
+                        use ::smithers::__private::{DebugItem as _, OpaqueItem as _, SerializedItem as _};
+                        (&&&::smithers::__private::Item(#item)).smithers_fingerprint()
                     }
                 };
                 (
@@ -170,9 +166,10 @@ impl Expander<'_> {
                 (quote!(serve), own, quote!())
             }
         };
+        let source = hash(iterable.to_token_stream());
         let (iterable, only_regions) = (iterable.unmoved(), only_regions(body));
         quote! {
-            ::smithers::__private::Child::each(#position, #only_regions, ::std::boxed::Box::new(|#pass| {
+            ::smithers::__private::Child::each(#position, #source, #only_regions, ::std::boxed::Box::new(|#pass| {
                 ::std::boxed::Box::pin(async {
                     #(#setup)*
                     #pass.#serve(#iterable, #identity, |#item, #list| {

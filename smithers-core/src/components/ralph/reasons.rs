@@ -1,13 +1,11 @@
 //! The parts of the words in which a loop says why it ended.
 
-use smithers_db::display;
-
 use crate::reactive::Reads;
 use crate::secrets::RunSecrets;
 
 /// How many of the values that regions read are told, and how much of each.
 const VALUES: usize = 8;
-const VALUE_COLUMNS: usize = 100;
+const VALUE_CHARACTERS: usize = 100;
 
 pub(super) fn iterations(count: u32) -> String {
     format!("{count} iteration{}", if count == 1 { "" } else { "s" })
@@ -23,10 +21,17 @@ pub(super) fn with_values(reads: &Reads, secrets: &RunSecrets) -> String {
     let mut told = Vec::new();
     for value in all.into_iter().take(VALUES) {
         // A secret that was cut short would no longer be recognised.
-        told.push(display::line(&secrets.redacted(value), VALUE_COLUMNS));
+        told.push(abridge(secrets.redacted(value)));
     }
     if left_out > 0 {
         told.push(format!("and {left_out} more"));
     }
     format!(", with {}", told.join(", "))
+}
+
+fn abridge(text: String) -> String {
+    if text.chars().count() <= VALUE_CHARACTERS {
+        return text;
+    }
+    text.chars().take(VALUE_CHARACTERS - 1).chain(['…']).collect()
 }
