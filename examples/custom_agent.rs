@@ -64,11 +64,9 @@ impl Filter {
             stdin += &format!("\n\nAnswer with JSON that fits this schema: {schema}");
         }
         let Process { program, args, .. } = Process::shell(&self.0);
-        let process = Process {
-            args,
-            stdin,
-            ..request.settings.process(&program, self.credential_variables())
-        };
+        let mut process = request.settings.process(&program, self.credential_variables());
+        process.args = args;
+        process.stdin = stdin;
         let run = process.capture_apart(MAX_OUTPUT_BYTES, supervision).await;
         let run =
             run.map_err(|error| AgentFailure::new(AgentFailureKind::Other, error.to_string()))?;

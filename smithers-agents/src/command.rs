@@ -7,13 +7,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smithers_core::engine::{Attempt, Step, StepOptions, step};
 use smithers_core::{Callback, Cause, Failure, Halt, Workflow, component};
+use smithers_git::change_files;
 
 use crate::agent::{BoxFuture, Entry, Event, EventSink};
-use crate::context::{step_dir, supervision, supervision_with_env};
 use crate::executor::{AttemptId, Job, notice_redaction, use_executor};
 use crate::facts;
 use crate::limits::{COMMAND_TIMEOUT, FAILURE_LINES, MAX_FAILURE_BYTES};
 use crate::process::{Captured, Ending, Env, Process};
+use smithers_context::{step_dir, supervision, supervision_with_env};
 
 /// What a [`Command`] runs: text is a line of `sh`, and a list is a program with its arguments.
 #[derive(Clone, Debug, PartialEq)]
@@ -200,10 +201,12 @@ pub fn Command(
     });
     step(StepOptions { on_finished, on_error, once, inputs, quick: false }, async move |step| {
         let empty = || setup_fault("the command is empty; give `run` something to run");
-        let (dir, timeout) = (Some(step_dir(dir.as_ref())), Some(timeout));
-        let process = Process { dir, env, timeout, ..run.process().ok_or_else(empty)? };
+        let dir = step_dir(dir.as_ref());
+        let process = run.process().ok_or_else(empty)?;
+        let process = process.with_dir(&dir).with_env(env).with_timeout(timeout);
         let attempt = step.attempt("command").await?;
-        let result = execute(&step, &attempt, &run, &process, allow_failure, once).await;
+        let work = execute(&step, &attempt, &run, &process, allow_failure, once);
+        let result = change_files(&step, &dir, work).await;
         attempt.end(result)
     })
 }

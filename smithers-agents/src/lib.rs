@@ -23,15 +23,19 @@ mod command;
 mod context;
 pub mod executor;
 mod facts;
-pub mod git;
 mod id;
 mod json;
 pub mod limits;
-pub mod process;
 pub mod schema;
 mod scratch;
 pub mod script;
 pub mod secrets;
+
+pub use smithers_context::{
+    mark_secret, mark_secret_variable, provide_dir, supervision, use_dir, withhold_variable,
+};
+#[doc(inline)]
+pub use {smithers_git as git, smithers_process as process};
 
 pub use self::agent::{Agent, Failure as AgentFailure, FailureKind as AgentFailureKind, Price};
 pub use self::ask::{
@@ -41,9 +45,7 @@ pub use self::ask::{
 pub use self::claude::ClaudeCode;
 pub use self::codex::CodexCli;
 pub use self::command::{Command, CommandFailure, CommandLine, CommandResult};
-pub use self::context::{
-    Agents, mark_secret, mark_secret_variable, provide_dir, supervision, use_dir, withhold_variable,
-};
+pub use self::context::Agents;
 pub use self::process::Env;
 pub use self::script::{ScriptedAgent, Turn};
 pub use self::secrets::Secrets;

@@ -1,9 +1,11 @@
-//! Every default and limit of this crate.
+//! Every default and limit of agents, commands and git.
 
 use std::time::Duration;
 
 use crate::Price;
 
+pub use smithers_git::limits::*;
+pub use smithers_process::limits::*;
 pub use smithers_secrets::MIN_SECRET_BYTES;
 
 const KIB: usize = 1024;
@@ -33,8 +35,6 @@ pub const BACKOFF_FACTOR: u32 = 4;
 pub const MAX_BACKOFF: Duration = Duration::from_secs(15 * 60);
 /// How many usage limits one step waits out on one agent.
 pub const MAX_USAGE_LIMITS: u32 = 1000;
-/// How long a command may take.
-pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 /// How many lines of its output end the message of a command's failure.
 pub const FAILURE_LINES: usize = 20;
 /// How much of those lines is shown, and of the command itself.
@@ -54,35 +54,6 @@ pub const RESULT_GRACE: Duration = Duration::from_secs(3);
 pub const USAGE_POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// Refused logins after which a CLI is stopped. The first may only be a token that needs refreshing.
 pub const LOGIN_ATTEMPTS: u64 = 2;
-
-/// How long output is awaited from processes that outlive the one that was started.
-pub const OUTPUT_GRACE: Duration = Duration::from_secs(1);
-/// The time between SIGINT and SIGTERM, for a process that is interrupted first.
-pub const INTERRUPT_GRACE: Duration = Duration::from_secs(5);
-/// The time between SIGTERM and SIGKILL.
-pub const TERM_GRACE: Duration = Duration::from_secs(3);
-/// How long a process may survive SIGKILL before that is reported as an error.
-pub const KILL_WAIT: Duration = Duration::from_secs(30);
-
-/// The longest line that an agent may print.
-pub const MAX_LINE_BYTES: usize = 64 * MIB;
-/// How much of a command's output is kept: half from its start and half from its end.
-pub const MAX_OUTPUT_BYTES: usize = MIB;
-/// How much of an agent's standard error is kept for error messages.
-pub const MAX_STDERR_BYTES: usize = 4 * KIB;
-
-/// How long one git command may take.
-pub const GIT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-/// The most that one git command may print.
-pub const GIT_MAX_OUTPUT_BYTES: usize = 64 * MIB;
-/// How long a lock file of git's, such as `index.lock`, is awaited.
-pub const GIT_LOCK_WAIT: Duration = Duration::from_secs(3);
-/// How soon after the start of a change that was cut short a lock file must date from, to count as its remnant.
-pub const GIT_REMNANT_WINDOW: Duration = Duration::from_secs(60);
-/// How often `<Merge>` runs its check on a target that others keep moving.
-pub const MERGE_ROUNDS: u32 = 5;
-/// How many of the last lines of a check's output go into its failure's message.
-pub const CHECK_TAIL_LINES: usize = 200;
 
 /// The tools that Claude Code gets when none are named.
 pub const CLAUDE_DEFAULT_TOOLS: &[&str] = &["Read", "Glob", "Grep", "Edit", "Write"];

@@ -128,16 +128,13 @@ impl Default for Settings {
 impl Settings {
     /// A process for an agent's CLI with this directory, environment and these timeouts, which inherits `credentials`.
     pub fn process(&self, program: &str, credentials: &[&str]) -> Process {
-        Process {
-            program: program.to_owned(),
-            dir: self.dir.clone(),
-            env: self.env.clone(),
-            credentials: credentials.iter().map(|&variable| variable.to_owned()).collect(),
-            timeout: Some(self.timeout),
-            idle_timeout: Some(self.idle_timeout),
-            end_daemons: true,
-            ..Process::default()
-        }
+        let mut process = Process::default().with_env(self.env.clone()).with_timeout(self.timeout);
+        process.program = program.to_owned();
+        process.dir = self.dir.clone();
+        process.credentials = credentials.iter().map(|&variable| variable.to_owned()).collect();
+        process.idle_timeout = Some(self.idle_timeout);
+        process.end_daemons = true;
+        process
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::agent::{Price, Settings};
-use crate::context::withhold_credentials;
 use crate::limits::REPAIRS;
 use crate::process::Env;
 use crate::{Agent, ClaudeCode, CodexCli};
+use smithers_context::withhold_credentials;
 
 /// An agent with its settings and its fallbacks, for [`Ask`](crate::Ask). Each setting is the prop of the same name,
 /// and applies to every alternative so far.
@@ -57,7 +57,7 @@ impl<A: Agent> From<A> for ConfiguredAgent {
 impl ConfiguredAgent {
     /// Any vendor, with the default settings. From now on, commands do not inherit its credentials.
     pub fn new(vendor: impl Agent) -> Self {
-        withhold_credentials(&vendor);
+        withhold_credentials(vendor.credential_variables());
         let (vendor, settings) = (Arc::new(vendor), Settings::default());
         Self(vec![Alternative { vendor, settings, retries: None, repairs: REPAIRS, price: None }])
     }

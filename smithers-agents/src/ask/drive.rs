@@ -17,11 +17,11 @@ use super::{AgentResult, ConfiguredAgent, NamedConversation};
 use crate::agent::{
     Conversation, Entry, Failure, FailureKind, Outcome, Reply, Request, Settings, stable_hash,
 };
-use crate::context::{Agents, supervision};
 use crate::executor::{AttemptId, Executor, Job, use_executor};
 use crate::facts;
 use crate::limits::MAX_BACKOFF;
 use crate::schema::InvalidAnswer;
+use crate::{Agents, supervision};
 
 /// What a step's props ask for.
 pub(super) struct Task<'a> {
@@ -224,7 +224,9 @@ impl Driver<'_> {
         step.sync().await?;
 
         let job = Job { id, step, once: false, supervision: &supervision, events: &mut recorder };
-        let mut outcome = self.executor.run_agent(&*member.agent, &request, job).await;
+        let dir = smithers_context::step_dir(request.settings.dir.as_ref());
+        let work = self.executor.run_agent(&*member.agent, &request, job);
+        let mut outcome = smithers_git::change_files(step, &dir, work).await;
         outcome.spend = recorder.charge(outcome.spend, Stage::after(&outcome));
         if !at_start.tally.has_estimate() {
             cost::note_rate(step, member, &outcome.spend.usage)?;

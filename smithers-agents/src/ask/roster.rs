@@ -12,9 +12,9 @@ use smithers_db::Millis;
 use super::configured::{Alternative, ConfiguredAgent};
 use super::drive::failed;
 use crate::agent::{Account, Failure, FailureKind, Outcome, Price, Request};
-use crate::context::step_dir;
 use crate::executor::Executor;
 use crate::{Agent, ScriptedAgent, facts};
+use smithers_context::step_dir;
 
 const SCRIPT_NOTICE: &str = "a script is standing in for the agents, so none is called or billed; \
                              commands and file changes are real";

@@ -8,8 +8,8 @@ use smithers_secrets::{REDACTED, Redactor};
 use super::{Executor, Job};
 use crate::Agent;
 use crate::agent::{Account, BoxFuture, Outcome, Reply, Request, Settings};
-use crate::context::{note_command, remember_credentials, supervision_with_env};
 use crate::process::{Captured, Process};
+use smithers_context::{note_command, remember_credentials, supervision_with_env};
 
 pub(super) struct Redacting(pub Arc<dyn Executor>);
 

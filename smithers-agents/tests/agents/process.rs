@@ -16,7 +16,7 @@ const STUBBORN: &str = r#"
     echo $$ >>pids; touch ready; wait"#;
 
 fn shell_in(sandbox: &Sandbox, line: &str) -> Process {
-    Process { dir: Some(sandbox.dir()), ..Process::shell(line) }
+    Process::shell(line).with_dir(sandbox.dir())
 }
 
 async fn capture(process: Process) -> Captured {
@@ -45,14 +45,14 @@ async fn output_is_merged_in_order_and_lossy() {
 #[tokio::test]
 async fn large_input_is_echoed_without_deadlock_and_capped() {
     let stdin = format!("start{}end", "x".repeat(8 << 20));
-    let run = capture(Process { stdin: stdin.clone(), ..Process::shell("cat") }).await;
+    let run = capture(Process::shell("cat").with_stdin(&stdin)).await;
     assert!(
         run.output.starts_with("startx")
             && run.output.ends_with("xend")
             && run.output.contains("bytes omitted]")
     );
     assert_eq!(run.omitted_bytes, (stdin.len() - MAX_OUTPUT_BYTES) as u64);
-    assert!(capture(Process { stdin, ..Process::shell("true") }).await.ending.success());
+    assert!(capture(Process::shell("true").with_stdin(&stdin)).await.ending.success());
 }
 
 #[tokio::test]
@@ -79,7 +79,7 @@ async fn what_is_missing_is_named() {
             .starts_with("`no-such-program` was not found")
     );
     assert!(
-        error(Process { dir: Some("no/such".into()), ..Process::shell("true") })
+        error(Process::shell("true").with_dir("no/such"))
             .await
             .starts_with("`no/such` is not a directory")
     );
@@ -94,7 +94,8 @@ async fn secrets_are_redacted_across_writes_and_credentials_withheld() {
     let process =
         Process::shell(r#"printf open-; sleep 0.1; printf "sesame <$CARGO_PKG_LICENSE> open""#);
     assert_eq!(process.clone().capture(&supervision).await.unwrap().output, "[redacted] <> open");
-    let trusted = Process { credentials: vec!["CARGO_PKG_LICENSE".into()], ..process };
+    let mut trusted = process;
+    trusted.credentials = vec!["CARGO_PKG_LICENSE".into()];
     assert_eq!(trusted.capture(&supervision).await.unwrap().output, "[redacted] <[redacted]> open");
 }
 
@@ -117,7 +118,8 @@ async fn a_process_that_is_interrupted_first_is_heard_out() {
     let script =
         "trap 'echo the bill; exit' INT; trap '' TERM; echo ready; while :; do sleep 0.05; done";
     let supervision = Supervision::default();
-    let process = Process { interrupt_first: true, ..Process::shell(script) };
+    let mut process = Process::shell(script);
+    process.interrupt_first = true;
     let mut lines = process.lines(&supervision).unwrap();
     assert_eq!(lines.next().await.as_deref(), Some("ready"));
     supervision.stop.request();
@@ -128,11 +130,12 @@ async fn a_process_that_is_interrupted_first_is_heard_out() {
 #[tokio::test]
 async fn a_process_that_ignores_the_interrupt_is_ended_all_the_same() {
     let script = "trap '' INT; echo $$; exec sleep 600";
-    let process = Process { interrupt_first: true, ..Process::shell(script) };
+    let mut process = Process::shell(script);
+    process.interrupt_first = true;
     let mut lines = process.lines(&Supervision::default()).unwrap();
     let pid = lines.next().await.unwrap();
     lines.end();
-    assert_eq!(lines.finish().await.unwrap().ending, Ending::Dismissed);
+    assert_eq!(lines.finish().await.unwrap().ending, Ending::Terminated);
     assert!(!is_running(&pid));
 }
 
@@ -162,14 +165,15 @@ async fn a_background_job_is_ended_after_its_last_words() {
 #[tokio::test]
 async fn a_daemon_is_spared_unless_asked() {
     let sandbox = Sandbox::new();
-    let daemon = shell_in(
+    let mut daemon = shell_in(
         &sandbox,
         "setsid sh -c 'echo $$ >pids; exec sleep 600' & until [ -s pids ]; do sleep 0.01; done",
     );
     capture(daemon.clone()).await;
     assert_eq!(survivors(&sandbox), 1);
     capture(shell_in(&sandbox, "kill $(cat pids); rm pids")).await;
-    capture(Process { end_daemons: true, ..daemon }).await;
+    daemon.end_daemons = true;
+    capture(daemon).await;
     assert_eq!(survivors(&sandbox), 0);
 }
 
@@ -180,8 +184,8 @@ async fn a_process_that_closes_its_output_still_runs_and_times_out() {
         capture(Process::shell("exec >&- 2>&-; sleep 0.2; exit 5")).await.ending,
         Ending::Exited(5)
     );
-    let silent =
-        Process { idle_timeout: Some(limit), ..Process::shell("exec >&- 2>&-; sleep 600") };
+    let mut silent = Process::shell("exec >&- 2>&-; sleep 600");
+    silent.idle_timeout = Some(limit);
     assert_eq!(capture(silent).await.ending, Ending::Idle(limit));
 }
 
@@ -191,10 +195,8 @@ async fn after_sigkill_the_lock_is_held_until_everything_is_gone() {
     if let Ok(dir) = std::env::var("ENGINE_DIR") {
         let lock = File::create_new(format!("{dir}/lock")).unwrap();
         lock.lock().unwrap();
-        let supervision = Supervision { lock: Some(Arc::new(lock)), ..Supervision::default() };
-        let run = Process { dir: Some(dir.into()), ..Process::shell(STUBBORN) }
-            .capture(&supervision)
-            .await;
+        let supervision = Supervision::default().with_lock(Arc::new(lock));
+        let run = Process::shell(STUBBORN).with_dir(dir).capture(&supervision).await;
         panic!("the engine was not killed: {run:?}");
     }
     let sandbox = Sandbox::new();
@@ -217,9 +219,9 @@ async fn after_sigkill_the_lock_is_held_until_everything_is_gone() {
 #[tokio::test]
 async fn a_child_inherits_neither_the_lock_nor_the_lifeline() {
     let sandbox = Sandbox::new();
-    let lock = Some(Arc::new(File::create_new(sandbox.path("lock")).unwrap()));
+    let lock = Arc::new(File::create_new(sandbox.path("lock")).unwrap());
     let run = Process::shell("ls /proc/$$/fd; true")
-        .capture(&Supervision { lock, ..Supervision::default() })
+        .capture(&Supervision::default().with_lock(lock))
         .await
         .unwrap();
     let direct =
@@ -231,7 +233,7 @@ async fn a_child_inherits_neither_the_lock_nor_the_lifeline() {
 #[tokio::test]
 async fn processes_listed_in_a_copy_of_a_lock_file_are_left_to_the_original() {
     let sandbox = Sandbox::new();
-    let under = |lock: File| Supervision { lock: Some(Arc::new(lock)), ..Supervision::default() };
+    let under = |lock: File| Supervision::default().with_lock(Arc::new(lock));
     let original = under(File::create_new(sandbox.path("lock")).unwrap());
     let mut lines = Process::shell("echo $$; exec sleep 600").lines(&original).unwrap();
     let pid = lines.next().await.unwrap();

@@ -112,7 +112,7 @@ impl Errand<'_> {
     async fn see_through(&self, job: &mut Job<'_>, patience: Patience<'_>) -> Result<Verdict> {
         let (step, server) = (job.step, &self.fleet.server);
         // Git is never stopped half-way on purpose.
-        let supervision = Supervision { stop: Stop::default(), ..job.supervision.clone() };
+        let supervision = job.supervision.clone().with_stop(Stop::default());
         let git = Git::new(self.dir.unwrap_or(Path::new(".")).into(), supervision);
         let (tree, inside) = WorkTree::open(git).await?;
         let url = self.url(tree.git()).await?;

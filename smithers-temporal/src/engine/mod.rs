@@ -129,7 +129,9 @@ impl Fleet {
     }
 
     async fn command(&self, process: &Process, mut job: Job<'_>) -> Result<Captured, String> {
-        let work = Work::Command(Box::new(Process { dir: None, ..process.clone() }));
+        let mut sent = Box::new(process.clone());
+        sent.dir = None;
+        let work = Work::Command(sent);
         credentials::check(&work, &job.supervision.secrets)?;
         let mut losses = errand::losses(&job).map_err(|halt| halt.into_error().to_string())?;
         loop {
@@ -151,7 +153,9 @@ impl Fleet {
                 _ if is_stopped => {
                     let (ending, output, stderr) =
                         (process::Ending::Stopped, String::new(), String::new());
-                    return Ok(Captured { ending, output, stderr, omitted_bytes: 0 });
+                    let mut captured = Captured::new(ending, output);
+                    captured.stderr = stderr;
+                    return Ok(captured);
                 }
                 Verdict::Failed(why) => return Err(may_have_run(&job, why)),
                 Verdict::Lost(why) => why,

@@ -127,7 +127,9 @@ impl Worker {
         let folder = Folder::take(flags.dir, &flags.queue).await?;
         let crew = Arc::new(Crew {
             server: Server::new(flags.address, folder.worker.clone())?,
-            supervision: Supervision { stop, lock: Some(Arc::clone(&folder.lock)), secrets },
+            supervision: Supervision::new(secrets)
+                .with_stop(stop)
+                .with_lock(Arc::clone(&folder.lock)),
             folder,
             agents: self.agents,
             script: script.map(|script| Arc::new(script) as _),

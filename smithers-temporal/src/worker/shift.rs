@@ -84,7 +84,7 @@ impl Shift<'_> {
     }
 
     fn git_supervision(&self) -> Supervision {
-        Supervision { stop: Stop::default(), ..self.crew.supervision.clone() }
+        self.crew.supervision.clone().with_stop(Stop::default())
     }
 
     async fn depot(&self, Ticket { url, parcel }: Ticket) -> Result<Depot> {
@@ -130,7 +130,7 @@ impl Shift<'_> {
 
     async fn perform(&self, work: Work, dir: PathBuf, events: &mut Pager<'_>) -> Ending {
         let Crew { agents, script, .. } = self.crew;
-        let supervision = Supervision { stop: self.stop.clone(), ..self.crew.supervision.clone() };
+        let supervision = self.crew.supervision.clone().with_stop(self.stop.clone());
         match work {
             Work::Command(mut process) => {
                 process.dir = Some(dir);

@@ -168,7 +168,7 @@ fn conclude(
         (
             Some(Ok(reply)),
             Ending::Exited(0)
-            | Ending::Dismissed
+            | Ending::Terminated
             | Ending::Stopped
             | Ending::TimedOut(_)
             | Ending::Idle(_),

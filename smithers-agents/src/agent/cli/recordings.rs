@@ -25,7 +25,7 @@ fn play(mut protocol: impl Protocol, output: &[u8], chunk: usize, code: i32) -> 
     if let Some(line) = splitter.last_line() {
         protocol.line(&line, &mut progress);
     }
-    let exit = Exit { ending: Ending::Exited(code), stderr: String::new() };
+    let exit = Exit::new(Ending::Exited(code));
     (conclude("agent", &exit, &protocol, &mut progress), progress.spend, progress.events)
 }
 

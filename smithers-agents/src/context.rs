@@ -1,0 +1,112 @@
+//! The settings of a run's agents and commands.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smithers_context::RunDefaults;
+use smithers_core::engine::Step;
+use smithers_core::{Halt, Runner, use_context};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::ScriptedAgent;
+use crate::limits::{BACKOFF, MAX_AGENTS, SCRIPTED_BACKOFF};
+use crate::process::Env;
+use crate::secrets::SecretTooShort;
+
+/// The settings of a run's agents and commands, for [`runner`](Self::runner). Clones share one limit on agents.
+///
+/// ```
+/// # extern crate smithers_core as smithers;
+/// # use {smithers_agents::*, smithers_core::*};
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let script = ScriptedAgent::new([Turn::reply("Hello.")]);
+/// let agents = Agents::new().max_agents(2).scripted(script.clone());
+/// agents.runner().run(workflow! { <Claude>"Say hello."</Claude> }).await?;
+/// assert_eq!(script.prompts(), ["Say hello."]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Agents {
+    pub(crate) max_agents: usize,
+    slots: Arc<Semaphore>,
+    pub(crate) script: Option<ScriptedAgent>,
+    backoff: Option<Duration>,
+    defaults: RunDefaults,
+}
+
+impl Default for Agents {
+    fn default() -> Self {
+        let slots = Semaphore::new(MAX_AGENTS).into();
+        let defaults = RunDefaults::default();
+        Self { max_agents: MAX_AGENTS, slots, script: None, backoff: None, defaults }
+    }
+}
+
+impl Agents {
+    /// The defaults, which a run that provides none gets too.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How many agents may run at once. A step that is waiting to try again takes no place.
+    pub fn max_agents(self, limit: usize) -> Self {
+        let slots = Semaphore::new(limit.min(Semaphore::MAX_PERMITS)).into();
+        Self { max_agents: limit, slots, ..self }
+    }
+
+    /// Plays `script` in place of every agent.
+    pub fn scripted(self, script: ScriptedAgent) -> Self {
+        Self { script: Some(script), ..self }
+    }
+
+    /// The first wait before a retry, in place of [`BACKOFF`].
+    pub fn backoff(self, first: Duration) -> Self {
+        Self { backoff: Some(first), ..self }
+    }
+
+    /// The directory of all steps, in place of the current one.
+    pub fn dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.defaults.dir = Some(dir.into());
+        self
+    }
+
+    /// Redacts `value`, as [`mark_secret`](crate::mark_secret) does.
+    pub fn secret(mut self, value: &str) -> Result<Self, SecretTooShort> {
+        self.defaults.secrets.add(value).map(|()| self)
+    }
+
+    /// Redacts the value of this variable, if it is set. Processes still inherit it.
+    pub fn secret_variable(self, name: &str) -> Result<Self, SecretTooShort> {
+        Env::default().get(name).iter().try_fold(self, |agents, value| agents.secret(value))
+    }
+
+    /// Redacts this variable's value and keeps it from processes, as [`withhold_variable`](crate::withhold_variable) does.
+    pub fn withhold_variable(mut self, name: &str) -> Self {
+        self.defaults.secrets.add_credentials(&[name], &Env::default());
+        self
+    }
+
+    /// A runner that provides these settings, and shows the git work tree to `stall_after`.
+    pub fn runner(self) -> Runner {
+        let runner = Runner::new();
+        runner.secrets().add(self.defaults.secrets.redactor());
+        runner.provide(self.defaults.clone()).provide(self).provide(smithers_git::fingerprint())
+    }
+
+    pub(crate) fn of(step: &Step) -> Self {
+        use_context().unwrap_or_else(|| Self::clone(&step.run_local()))
+    }
+
+    pub(crate) fn first_backoff(&self) -> Duration {
+        self.backoff.unwrap_or(if self.script.is_some() { SCRIPTED_BACKOFF } else { BACKOFF })
+    }
+
+    pub(crate) async fn slot(&self, step: &Step) -> Result<OwnedSemaphorePermit, Halt> {
+        if self.max_agents == 0 {
+            return Err(Halt::fail("the limit on agents is 0, so none can run; make it 1 or more"));
+        }
+        Ok(step.unless_interrupted(self.slots.clone().acquire_owned()).await??)
+    }
+}

@@ -1,0 +1,32 @@
+//! What a step that runs processes takes from its run: a directory, secrets and supervision.
+//!
+//! This joins the engine to `smithers-process`, for the steps of both git and agents.
+
+mod dir;
+mod facts;
+mod secrets;
+
+use std::path::PathBuf;
+
+use smithers_process::Secrets;
+
+pub use self::dir::{provide_dir, step_dir, use_dir};
+pub use self::secrets::{
+    mark_secret, mark_secret_variable, note_command, remember_credentials, supervision,
+    supervision_with_env, withhold_credentials, withhold_variable,
+};
+
+/// What every step of a run starts from. The runner provides it as context.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct RunDefaults {
+    /// The directory of all steps, if it is not the current one.
+    pub dir: Option<PathBuf>,
+    pub secrets: Secrets,
+}
+
+impl Default for RunDefaults {
+    fn default() -> Self {
+        Self { dir: None, secrets: Secrets::from_env() }
+    }
+}

@@ -1,0 +1,173 @@
+//! The secrets that a run's steps redact, and the variables that they withhold.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use smithers_core::engine::Step;
+use smithers_core::use_context;
+use smithers_process::{Env, Secrets, Stop, Supervision};
+use smithers_secrets::{Redactor, SecretTooShort};
+
+use crate::{RunDefaults, facts};
+
+/// Redacts `value` from all that the run stores or shows from now on, except the values that the workflow records.
+///
+/// # Panics
+///
+/// Outside a run. There, use `Agents::secret`.
+#[track_caller]
+pub fn mark_secret(value: &str) -> Result<(), SecretTooShort> {
+    let mut marked = Redactor::default();
+    marked.add(value)?;
+    current_step("mark_secret").secrets().add(&marked);
+    Ok(())
+}
+
+/// [`mark_secret`] for the value of a variable, if it is set. Processes still inherit it.
+#[track_caller]
+pub fn mark_secret_variable(name: &str) -> Result<(), SecretTooShort> {
+    match Env::default().get(name) {
+        Some(value) => mark_secret(&value),
+        None => Ok(()),
+    }
+}
+
+/// Redacts a variable's value and keeps it from the run's processes from now on, except for an agent whose credential
+/// it is.
+///
+/// # Panics
+///
+/// Outside a run. There, use `Agents::withhold_variable`.
+#[track_caller]
+pub fn withhold_variable(name: &str) {
+    withhold(&current_step("withhold_variable"), name);
+}
+
+#[track_caller]
+fn current_step(function: &str) -> Step {
+    let Some(step) = Step::current() else {
+        panic!("`{function}` was called outside a run; call it in a `#[component]` function");
+    };
+    step
+}
+
+/// The variables that a run has come to withhold, besides those of its [`RunDefaults`].
+#[derive(Default)]
+struct Withheld {
+    variables: Mutex<BTreeSet<String>>,
+    has_run_command: AtomicBool,
+}
+
+/// Says whether the variable was not withheld before.
+fn withhold(step: &Step, name: &str) -> bool {
+    let mut secrets = secrets_of(step);
+    if secrets.withheld_variables().any(|withheld| withheld == name) {
+        return false;
+    }
+    step.run_local::<Withheld>().variables.lock().insert(name.to_owned());
+    secrets.add_credentials(&[name], &Env::default());
+    step.secrets().add(secrets.redactor());
+    true
+}
+
+/// The credential variables of agents that were made outside any run. Any run may use such an agent, and the
+/// environment belongs to the process, so every run withholds them.
+static MADE_OUTSIDE_A_RUN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Withholds the credentials of an agent that has just been made.
+#[doc(hidden)]
+pub fn withhold_credentials(credentials: &[&str]) {
+    match Step::current() {
+        Some(step) => withhold_from_now_on(&step, credentials),
+        None => MADE_OUTSIDE_A_RUN.lock().extend(credentials.iter().map(|name| name.to_string())),
+    }
+}
+
+fn withhold_from_now_on(step: &Step, credentials: &[&str]) {
+    let is_late = step.run_local::<Withheld>().has_run_command.load(Ordering::Relaxed);
+    for name in credentials {
+        if withhold(step, name) && is_late && Env::default().get(name).is_some() {
+            step.lasting_notice(format!(
+                "commands that ran before this agent was known inherited its {name}; \
+                 call `withhold_variable({name:?})` before them"
+            ));
+        }
+    }
+}
+
+/// Withholds the credentials of an agent that is about to run, also after a resume, which does not make it again.
+#[doc(hidden)]
+pub fn remember_credentials(step: &Step, credentials: &[&str]) {
+    withhold_from_now_on(step, credentials);
+    let mut variables = remembered_variables(step);
+    let before = variables.len();
+    variables.extend(step.run_local::<Withheld>().variables.lock().iter().cloned());
+    if variables.len() > before {
+        // A set of names can always be encoded.
+        let _ = step.remember_shared(facts::WITHHELD_VARIABLES, &variables);
+    }
+}
+
+fn remembered_variables(step: &Step) -> BTreeSet<String> {
+    // A fact that does not decode stops the run, so no process starts.
+    step.recall_shared(facts::WITHHELD_VARIABLES).ok().flatten().unwrap_or_default()
+}
+
+/// Notes that a command inherits whatever is not withheld by now.
+#[doc(hidden)]
+pub fn note_command(step: &Step) {
+    step.run_local::<Withheld>().has_run_command.store(true, Ordering::Relaxed);
+}
+
+fn secrets_of(step: &Step) -> Secrets {
+    let mut secrets = match use_context::<RunDefaults>() {
+        Some(defaults) => defaults.secrets,
+        None => step.run_local::<RunDefaults>().secrets.clone(),
+    };
+    let mut variables = remembered_variables(step);
+    variables.extend(step.run_local::<Withheld>().variables.lock().iter().cloned());
+    variables.extend(MADE_OUTSIDE_A_RUN.lock().iter().cloned());
+    for variable in &variables {
+        secrets.add_credentials(&[variable], &Env::default());
+    }
+    secrets
+}
+
+/// Makes the run and `secrets` each redact what the other does.
+fn share(step: &Step, secrets: &mut Secrets) {
+    step.secrets().add(secrets.redactor());
+    secrets.extend(&step.secrets().redactor());
+}
+
+/// What a process that `step` starts runs under: it stops with the run, a resume waits for it, and secrets are kept.
+///
+/// Call it from the step's own future, as it reads context. A process that ends as
+/// [`Stopped`](smithers_process::Ending::Stopped) should make the step return [`Halt::Interrupted`](smithers_core::Halt::Interrupted).
+pub fn supervision(step: &Step) -> Supervision {
+    let mut secrets = secrets_of(step);
+    share(step, &mut secrets);
+    let run = step.interrupter();
+    let stop = Stop::with_parent(move || {
+        let run = run.clone();
+        Box::pin(async move { run.raised().await })
+    });
+    let mut supervision = Supervision::new(secrets).with_stop(stop);
+    supervision.lock = step.children_lock();
+    supervision
+}
+
+/// `supervision` for a step that has its own `env` and `credentials`, whose secrets the whole run then redacts.
+#[doc(hidden)]
+pub fn supervision_with_env(
+    step: &Step,
+    supervision: &Supervision,
+    env: &Env,
+    credentials: &[&str],
+) -> Supervision {
+    let mut supervision = supervision.clone();
+    supervision.secrets.add_credentials(credentials, env);
+    supervision.secrets.add_env(env);
+    share(step, &mut supervision.secrets);
+    supervision
+}

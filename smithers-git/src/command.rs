@@ -1,0 +1,115 @@
+//! Running git so that nothing of the user's setup changes what it does, or makes it ask.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::limits::{GIT_MAX_OUTPUT_BYTES, GIT_TIMEOUT};
+use smithers_process::{Captured, Env, Process, Supervision};
+
+/// They would point git at another repository, as they do for a program that a hook starts.
+const REDIRECTIONS: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+];
+
+const SETTINGS: &[&str] = &[
+    "core.fsmonitor=",
+    "core.fsync=committed,reference",
+    "core.hooksPath=/dev/null",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+    "core.splitIndex=false",
+    "gc.auto=0",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
+    "maintenance.auto=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+];
+
+/// An environment in which git finds its repository from the working directory.
+pub(crate) fn undirected() -> Env {
+    REDIRECTIONS.iter().fold(Env::default(), |env, &name| env.remove(name))
+}
+
+/// Git in one directory.
+#[derive(Clone)]
+pub struct Git {
+    /// Where it runs.
+    pub dir: PathBuf,
+    /// Changes to its environment.
+    pub env: Env,
+    /// What it runs under.
+    pub supervision: Supervision,
+}
+
+impl Git {
+    /// Git in `dir`, with no hooks and no prompts.
+    pub fn new(dir: PathBuf, supervision: Supervision) -> Self {
+        let env = undirected()
+            .set("GIT_LITERAL_PATHSPECS", "1")
+            .set("GIT_OPTIONAL_LOCKS", "0")
+            .set("GIT_TERMINAL_PROMPT", "0")
+            .set("LC_ALL", "C");
+        Self { dir, env, supervision }
+    }
+
+    /// Runs a command, however it ends. Its standard output is not redacted, as it is there to be parsed.
+    pub async fn attempt(&self, args: &[&str], stdin: &str) -> Result<Captured> {
+        let settings = SETTINGS.iter().flat_map(|&setting| ["-c", setting]);
+        let process = Process::new("git", settings.chain(args.iter().copied()))
+            .with_dir(&self.dir)
+            .with_env(self.env.clone())
+            .with_stdin(stdin)
+            .with_timeout(GIT_TIMEOUT);
+        let secrets = &self.supervision.secrets;
+        let mut verbatim = self.supervision.clone();
+        verbatim.secrets = secrets.without_redaction();
+        let mut run = process.capture_apart(GIT_MAX_OUTPUT_BYTES, &verbatim).await?;
+        run.stderr = secrets.redact(&run.stderr);
+        if run.omitted_bytes > 0 {
+            bail!("`git {}` printed more than {} MiB", args[0], GIT_MAX_OUTPUT_BYTES >> 20);
+        }
+        Ok(run)
+    }
+
+    /// The output of a command that must succeed, without its last line break.
+    pub async fn run(&self, args: &[&str]) -> Result<String> {
+        self.feed(args, "").await
+    }
+
+    /// Like [`run`](Self::run), with standard input.
+    pub async fn feed(&self, args: &[&str], stdin: &str) -> Result<String> {
+        self.output(args, self.attempt(args, stdin).await?)
+    }
+
+    /// For a command whose exit code 1 means "no".
+    pub async fn ask(&self, args: &[&str]) -> Result<Option<String>> {
+        let run = self.attempt(args, "").await?;
+        (run.ending.code() != Some(1)).then(|| self.output(args, run)).transpose()
+    }
+
+    /// The items that a command prints with `-z`.
+    pub async fn list(&self, args: &[&str]) -> Result<BTreeSet<String>> {
+        Ok(self.run(args).await?.split_terminator('\0').map(Into::into).collect())
+    }
+
+    pub(crate) fn output(&self, args: &[&str], run: Captured) -> Result<String> {
+        let Captured { ending, output, stderr, .. } = run;
+        if !ending.success() {
+            bail!("`git {}` in `{}` {ending}: {}", args[0], self.dir.display(), stderr.trim());
+        }
+        Ok(output.strip_suffix('\n').unwrap_or(&output).to_owned())
+    }
+}

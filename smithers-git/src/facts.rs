@@ -1,0 +1,41 @@
+//! Every fact that git's steps store. Their names and the JSON of their types are part of the
+//! database's format.
+
+use std::path::Path;
+
+use smithers_core::engine::Fact;
+
+use crate::transfer::apply::Stage;
+use crate::worktree::Base;
+
+// Facts of the execution.
+
+/// The execution that owns the worktrees. A fork copies this, and so goes on with the same ones.
+pub const WORKTREE_OWNER: Fact<String> = Fact::new("git owner");
+
+/// What the repository at `dir` had checked out when a worktree first needed a base.
+pub fn default_base(dir: &Path) -> Fact<Base> {
+    Fact::named(format!("git base in {}", dir.display()))
+}
+
+// Facts of a step.
+
+/// That the worktree was there for the children.
+pub const WORKTREE_ENTERED: Fact<bool> = Fact::new("entered");
+
+/// That the children have finished with the worktree.
+pub const WORKTREE_LEAVING: Fact<bool> = Fact::new("leaving");
+
+/// A commit that no branch has yet, so that a resume can look for it.
+pub const PLANNED_COMMIT: Fact<String> = Fact::new("planned");
+
+/// The commit that holds all the work while a merge or its check changes the files. After a
+/// failure the user may have mended the files, so an earlier generation's must not apply.
+pub fn merge_checkpoint(generation: u32) -> Fact<Option<String>> {
+    Fact::named(format!("checkpoint {generation}"))
+}
+
+/// How far the changes of a transfer have been applied.
+pub fn applying(transfer: &str) -> Fact<Stage> {
+    Fact::named(format!("apply {transfer}"))
+}

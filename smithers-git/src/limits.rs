@@ -1,0 +1,18 @@
+//! Every default and limit of this crate.
+
+use std::time::Duration;
+
+const MIB: usize = 1024 * 1024;
+
+/// How long one git command may take.
+pub const GIT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// The most that one git command may print.
+pub const GIT_MAX_OUTPUT_BYTES: usize = 64 * MIB;
+/// How long a lock file of git's, such as `index.lock`, is awaited.
+pub const GIT_LOCK_WAIT: Duration = Duration::from_secs(3);
+/// How soon after the start of a change that was cut short a lock file must date from, to count as its remnant.
+pub const GIT_REMNANT_WINDOW: Duration = Duration::from_secs(60);
+/// How often `<Merge>` runs its check on a target that others keep moving.
+pub const MERGE_ROUNDS: u32 = 5;
+/// How many of the last lines of a check's output go into its failure's message.
+pub const CHECK_TAIL_LINES: usize = 200;

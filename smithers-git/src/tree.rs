@@ -1,0 +1,177 @@
+//! A work tree of a repository, and questions about it that change nothing.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::fs::{self, File};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use crate::command::Git;
+
+const HEADS: &str = "refs/heads/";
+
+/// The name of a local branch, which git has accepted and cannot take for an option.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Branch(String);
+
+impl Branch {
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+
+    /// Its full name, which no tag can shadow.
+    pub fn reference(&self) -> String {
+        format!("{HEADS}{self}")
+    }
+}
+
+impl fmt::Display for Branch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A work tree, which runs git at its top.
+#[derive(Clone)]
+pub(crate) struct Tree {
+    pub git: Git,
+    /// Holds this work tree's index and `HEAD`.
+    pub git_dir: PathBuf,
+    /// Holds what all work trees share.
+    pub common_dir: PathBuf,
+}
+
+impl Deref for Tree {
+    type Target = Git;
+
+    fn deref(&self) -> &Git {
+        &self.git
+    }
+}
+
+impl Tree {
+    /// The work tree that `git` runs in, if there is one.
+    pub async fn find(git: Git) -> Result<Option<Self>> {
+        let args = [
+            "rev-parse",
+            "--path-format=absolute",
+            "--show-toplevel",
+            "--git-dir",
+            "--git-common-dir",
+        ];
+        let run = git.attempt(&args, "").await?;
+        if run.stderr.contains("not a git repository") {
+            return Ok(None);
+        }
+        let paths: Vec<_> = git.output(&args, run)?.lines().map(PathBuf::from).collect();
+        let [dir, git_dir, common_dir] = <[_; 3]>::try_from(paths).ok().context(
+            "git did not name the repository; it takes git 2.34 and a path with no line break",
+        )?;
+        Ok(Some(Self { git: Git { dir, ..git }, git_dir, common_dir }))
+    }
+
+    /// The work tree that `git` runs in.
+    pub async fn open(git: Git) -> Result<Self> {
+        let dir = std::path::absolute(&git.dir)?;
+        Self::find(git).await?.with_context(|| {
+            format!(
+                "`{}` is not in a git repository; move to one, or run `git init`",
+                dir.display()
+            )
+        })
+    }
+
+    /// Another work tree of the repository.
+    pub async fn at(&self, dir: PathBuf) -> Result<Self> {
+        Self::open(Git { dir, ..self.git.clone() }).await
+    }
+
+    /// The commit that `revision` names.
+    pub async fn resolve(&self, revision: &str) -> Result<Option<String>> {
+        let commit = format!("{revision}^{{commit}}");
+        self.ask(&["rev-parse", "--quiet", "--verify", "--end-of-options", &commit]).await
+    }
+
+    /// The commit that is checked out.
+    pub async fn head(&self) -> Result<String> {
+        self.resolve("HEAD").await?.with_context(|| {
+            format!("`{}` has no commits yet; make one with `git commit`", self.dir.display())
+        })
+    }
+
+    /// The branch that is checked out.
+    pub async fn branch(&self) -> Result<Option<Branch>> {
+        let reference = self.ask(&["symbolic-ref", "--quiet", "HEAD"]).await?;
+        Ok(reference.and_then(|reference| Some(Branch(reference.strip_prefix(HEADS)?.into()))))
+    }
+
+    /// `name`, if a branch may have it.
+    pub async fn branch_named(&self, name: &str) -> Result<Option<Branch>> {
+        if name.starts_with('-') || name.contains('\0') || matches!(name, "HEAD" | "@") {
+            return Ok(None);
+        }
+        let branch = Branch(name.into());
+        Ok(self.ask(&["check-ref-format", &branch.reference()]).await?.map(|_| branch))
+    }
+
+    /// The newest commit of a branch, if the branch exists.
+    pub async fn tip(&self, branch: &Branch) -> Result<Option<String>> {
+        self.resolve(&branch.reference()).await
+    }
+
+    /// Whether `commit` is in the history of `tip`.
+    pub async fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
+        if tip == commit {
+            return Ok(true);
+        }
+        // A commit that nothing refers to may have been pruned.
+        Ok(self.resolve(commit).await?.is_some()
+            && self.ask(&["merge-base", "--is-ancestor", commit, tip]).await?.is_some())
+    }
+
+    /// The id of a commit's files.
+    pub async fn files_of(&self, commit: &str) -> Result<String> {
+        self.run(&["rev-parse", &format!("{commit}^{{tree}}")]).await
+    }
+
+    /// The files that differ between two commits or trees.
+    pub async fn differences(&self, from: &str, to: &str) -> Result<BTreeSet<String>> {
+        self.list(&["diff-tree", "-r", "-z", "--name-only", from, to]).await
+    }
+
+    /// The files that differ from `HEAD`, staged or not. A folder that is wholly new ends in `/`.
+    pub async fn uncommitted(&self) -> Result<BTreeSet<String>> {
+        let args = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"];
+        let entries = self.list(&args).await?;
+        Ok(entries.iter().filter_map(|entry| Some(entry.get(3..)?.into())).collect())
+    }
+
+    /// The id of the files as they are now, found with `git` from [`Self::with_scratch_index`].
+    pub async fn snapshot(git: &Git) -> Result<String> {
+        // Exit code 1 says that something was left out, such as a file that cannot be read.
+        git.ask(&["add", "--all", "--ignore-errors"]).await?;
+        git.run(&["write-tree"]).await
+    }
+
+    /// Git with a copy of the index, which lasts as long as the folder.
+    pub fn with_scratch_index(&self) -> Result<(Git, TempDir)> {
+        let folder = TempDir::with_prefix("smithers-")?;
+        let (index, copy) = (self.git_dir.join("index"), folder.path().join("index"));
+        if let Ok(metadata) = index.metadata() {
+            fs::copy(&index, &copy)?;
+            // Git rereads the files that are as new as the index, so the copy must not look newer.
+            File::open(&copy)?.set_modified(metadata.modified()?)?;
+        }
+        let env = self.env.clone().set("GIT_INDEX_FILE", text(&copy)?);
+        Ok((Git { env, ..self.git.clone() }, folder))
+    }
+}
+
+/// A path as an argument.
+pub(crate) fn text(path: &Path) -> Result<&str> {
+    path.to_str().with_context(|| format!("`{}` is not UTF-8; rename it", path.display()))
+}

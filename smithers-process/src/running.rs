@@ -1,0 +1,120 @@
+//! A process as its reader sees it.
+
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use crate::capture::Excerpt;
+use crate::command::command;
+use crate::pipe::Pipe;
+use crate::supervisor::{Output, Supervisor, elapse};
+use crate::{Ending, Process, ProcessError, Stop, Supervision};
+
+pub(crate) struct Running {
+    program: String,
+    /// Gives the output once the process has started, and closes if it never does.
+    starting: Option<oneshot::Receiver<Output>>,
+    stdout: Option<Pipe>,
+    stderr: Option<JoinHandle<Excerpt>>,
+    idle_timeout: Option<Duration>,
+    /// When the reader began to wait. Time that it spends elsewhere is not the process's silence.
+    waiting_since: Option<Instant>,
+    /// Dropping this ends the process too.
+    cut: Option<oneshot::Sender<Ending>>,
+    output_closed: Stop,
+    supervisor: JoinHandle<Result<Ending, ProcessError>>,
+}
+
+impl Running {
+    /// Standard error is merged into standard output, unless a limit is given for keeping it apart.
+    pub fn start(
+        process: Process,
+        supervision: &Supervision,
+        stderr_limit: Option<usize>,
+    ) -> Result<Self, ProcessError> {
+        let command = command(&process, &supervision.secrets)?;
+        let (cut, was_cut) = oneshot::channel();
+        let (started, starting) = oneshot::channel();
+        let output_closed = Stop::default();
+        let program = process.program.clone();
+        let idle_timeout = process.idle_timeout;
+        let supervisor = Supervisor {
+            process,
+            supervision: supervision.clone(),
+            stderr_limit,
+            was_cut,
+            output_closed: output_closed.clone(),
+        };
+        Ok(Self {
+            program,
+            starting: Some(starting),
+            stdout: None,
+            stderr: None,
+            idle_timeout,
+            waiting_since: None,
+            cut: Some(cut),
+            output_closed,
+            // A task of its own, so that a stop or a timeout acts even while the reader is busy.
+            supervisor: tokio::spawn(supervisor.run(command, started)),
+        })
+    }
+
+    /// The next piece of redacted output, or `None` once the process is gone. Cancel safe.
+    pub async fn read(&mut self) -> Option<Vec<u8>> {
+        if let Some(starting) = &mut self.starting {
+            if let Ok(output) = starting.await {
+                self.stdout = Some(output.stdout);
+                self.stderr = output.stderr;
+            }
+            self.starting = None;
+        }
+        loop {
+            let stdout = self.stdout.as_mut()?;
+            let waited = self.waiting_since.get_or_insert_with(Instant::now).elapsed();
+            let idle_timeout = self.idle_timeout.filter(|_| self.cut.is_some());
+            let next = async {
+                let chunk = stdout.read().await;
+                if chunk.is_none() {
+                    self.output_closed.request();
+                    stdout.gone.requested().await;
+                }
+                chunk
+            };
+            tokio::select! {
+                biased;
+                chunk = next => {
+                    self.waiting_since = None;
+                    if chunk.is_none() {
+                        // Frees the slot for the next process.
+                        self.stdout = None;
+                    }
+                    return chunk;
+                }
+                () = elapse(idle_timeout.map(|limit| limit.saturating_sub(waited))) => {
+                    self.cut(Ending::Idle(idle_timeout.unwrap_or_default()));
+                }
+            }
+        }
+    }
+
+    /// Ends the process for this reason, unless it has ended for another.
+    pub fn cut(&mut self, ending: Ending) {
+        if let Some(cut) = self.cut.take() {
+            let _ = cut.send(ending);
+        }
+    }
+
+    /// Discards the remaining output, and gives the ending and what was kept of standard error.
+    pub async fn finish(mut self) -> Result<(Ending, Excerpt), ProcessError> {
+        while self.read().await.is_some() {}
+        let failed = |error: tokio::task::JoinError| ProcessError::io(&self.program)(error.into());
+        let ending = self.supervisor.await.map_err(failed)??;
+        let stderr = match self.stderr {
+            Some(reader) => reader.await.map_err(failed)?,
+            None => Excerpt::new(0),
+        };
+        Ok((ending, stderr))
+    }
+}

@@ -1,0 +1,150 @@
+//! The task that starts a process and decides when it ends.
+
+use std::future::pending;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, ChildStdin, Command};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use crate::capture::Excerpt;
+use crate::group::Group;
+use crate::limits::{INTERRUPT_GRACE, OUTPUT_GRACE};
+use crate::pipe::Pipe;
+use crate::slots::Slot;
+use crate::{Ending, Process, ProcessError, Stop, Supervision};
+
+pub(crate) struct Supervisor {
+    pub process: Process,
+    pub supervision: Supervision,
+    /// How much of standard error to keep apart. With `None` it is merged into standard output.
+    pub stderr_limit: Option<usize>,
+    pub was_cut: oneshot::Receiver<Ending>,
+    pub output_closed: Stop,
+}
+
+/// What a started process prints.
+pub(crate) struct Output {
+    pub stdout: Pipe,
+    pub stderr: Option<JoinHandle<Excerpt>>,
+}
+
+impl Supervisor {
+    /// Waits for its turn, starts `command`, and returns when all of its group is gone.
+    pub async fn run(
+        mut self,
+        command: Command,
+        started: oneshot::Sender<Output>,
+    ) -> Result<Ending, ProcessError> {
+        let program = self.process.program.clone();
+        let failed = ProcessError::io(&program);
+        let turn = async {
+            self.supervision.end_leftovers().await?;
+            Ok(Slot::take().await)
+        };
+        let slot = tokio::select! {
+            biased;
+            () = self.supervision.stop.requested() => return Ok(Ending::Stopped),
+            ending = &mut self.was_cut => return Ok(ending.unwrap_or(Ending::Stopped)),
+            slot = turn => Arc::new(slot.map_err(&failed)?),
+        };
+
+        let gone = Stop::default();
+        let (group, child, output) = self.spawn(command, &slot, &gone).map_err(&failed)?;
+        // From here on it is the watchdog that holds the lock.
+        self.supervision.lock = None;
+        let _ = started.send(output);
+        let ending = self.supervise(group, child).await;
+        gone.request();
+        ending
+    }
+
+    fn spawn(
+        &self,
+        mut command: Command,
+        slot: &Arc<Slot>,
+        gone: &Stop,
+    ) -> io::Result<(Group, Child, Output)> {
+        // A start takes more descriptors than a slot allows for, so only one is under way at a time.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock();
+
+        let Supervision { secrets, lock, .. } = &self.supervision;
+        let (stdout, writer) = Pipe::new(secrets, gone, slot)?;
+        command.stderr(writer.try_clone()?).stdout(writer);
+        let mut stderr = None;
+        if let Some(limit) = self.stderr_limit {
+            let (pipe, writer) = Pipe::new(secrets, gone, slot)?;
+            command.stderr(writer);
+            stderr = Some(tokio::spawn(pipe.excerpt(limit)));
+        }
+        let (group, child) = Group::spawn(command, lock.as_ref(), slot)?;
+        Ok((group, child, Output { stdout, stderr }))
+    }
+
+    async fn supervise(self, group: Group, mut child: Child) -> Result<Ending, ProcessError> {
+        let Process { program, stdin, timeout: limit, end_daemons, interrupt_first, .. } =
+            self.process;
+        let failed = ProcessError::io(&program);
+        let feeding = feed(child.stdin.take(), stdin);
+        let ending = tokio::select! {
+            biased;
+            status = child.wait() => ending_of(status.map_err(&failed)?),
+            () = self.supervision.stop.requested() => Ending::Stopped,
+            ending = self.was_cut => ending.unwrap_or(Ending::Stopped),
+            () = elapse(limit) => Ending::TimedOut(limit.unwrap_or_default()),
+            ending = feeding => ending,
+        };
+        let is_running = !matches!(ending, Ending::Exited(_) | Ending::Signalled(_));
+        if is_running && interrupt_first {
+            group.interrupt();
+            let _ = timeout(INTERRUPT_GRACE, child.wait()).await;
+        }
+        let exited = ending.code().is_some();
+        if exited {
+            let _ = timeout(OUTPUT_GRACE, self.output_closed.requested()).await;
+        }
+        // The child is reaped meanwhile, because its zombie would keep the group in being.
+        let mut ended = std::pin::pin!(group.end(exited && !end_daemons));
+        let all_gone = tokio::select! {
+            all_gone = &mut ended => all_gone,
+            _ = child.wait() => ended.await,
+        };
+        if !all_gone.map_err(&failed)? {
+            return Err(ProcessError::Survived(program.clone()));
+        }
+        // A child that left its group, on a system where the watchdog cannot follow it.
+        let _ = child.kill().await;
+        Ok(ending)
+    }
+}
+
+/// Writes standard input, closes it, and never returns.
+async fn feed(pipe: Option<ChildStdin>, text: String) -> Ending {
+    if let Some(mut pipe) = pipe {
+        // A process is free not to read its input.
+        let _ = pipe.write_all(text.as_bytes()).await;
+    }
+    drop(text);
+    pending().await
+}
+
+pub(crate) async fn elapse(duration: Option<Duration>) {
+    match duration {
+        Some(duration) => sleep(duration).await,
+        None => pending().await,
+    }
+}
+
+fn ending_of(status: ExitStatus) -> Ending {
+    status
+        .code()
+        .map_or_else(|| Ending::Signalled(status.signal().unwrap_or_default()), Ending::Exited)
+}
