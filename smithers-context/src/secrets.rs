@@ -4,14 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use smithers_core::engine::Step;
+use smithers_core::engine::{Fact, Step};
 use smithers_core::use_context;
 use smithers_process::{Env, Secrets, Stop, Supervision};
 use smithers_secrets::{Redactor, SecretTooShort};
 
 use crate::{RunDefaults, facts};
 
-/// Redacts `value` from all that the run stores or shows from now on, except the values that the workflow records.
+/// Redacts `value` from all that the run stores or shows from now on, except the values that the
+/// workflow records.
+///
+/// The value is never stored, so after a resume it is a secret only once this is called again. That
+/// happens before any step of the calling component runs, but not if the component has finished.
 ///
 /// # Panics
 ///
@@ -25,23 +29,28 @@ pub fn mark_secret(value: &str) -> Result<(), SecretTooShort> {
 }
 
 /// [`mark_secret`] for the value of a variable, if it is set. Processes still inherit it.
+///
+/// The name is stored, so the output of processes stays redacted after a resume.
 #[track_caller]
 pub fn mark_secret_variable(name: &str) -> Result<(), SecretTooShort> {
-    match Env::default().get(name) {
-        Some(value) => mark_secret(&value),
-        None => Ok(()),
+    if let Some(value) = Env::default().get(name) {
+        mark_secret(&value)?;
     }
+    store_names(&current_step("mark_secret_variable"), facts::SECRET_VARIABLES, [name.to_owned()]);
+    Ok(())
 }
 
-/// Redacts a variable's value and keeps it from the run's processes from now on, except for an agent whose credential
-/// it is.
+/// Redacts a variable's value and keeps it from the execution's processes from now on, except for
+/// an agent whose credential it is.
 ///
 /// # Panics
 ///
 /// Outside a run. There, use `Agents::withhold_variable`.
 #[track_caller]
 pub fn withhold_variable(name: &str) {
-    withhold(&current_step("withhold_variable"), name);
+    let step = current_step("withhold_variable");
+    withhold(&step, name);
+    store_names(&step, facts::WITHHELD_VARIABLES, [name.to_owned()]);
 }
 
 #[track_caller]
@@ -96,22 +105,29 @@ fn withhold_from_now_on(step: &Step, credentials: &[&str]) {
     }
 }
 
-/// Withholds the credentials of an agent that is about to run, also after a resume, which does not make it again.
+/// Withholds the credentials of an agent that is about to run. Their names are stored, because a
+/// resume may not make the agent again.
 #[doc(hidden)]
 pub fn remember_credentials(step: &Step, credentials: &[&str]) {
     withhold_from_now_on(step, credentials);
-    let mut variables = remembered_variables(step);
-    let before = variables.len();
-    variables.extend(step.run_local::<Withheld>().variables.lock().iter().cloned());
-    if variables.len() > before {
+    let variables = step.run_local::<Withheld>().variables.lock().clone();
+    store_names(step, facts::WITHHELD_VARIABLES, variables);
+}
+
+/// Adds `names` to the set that `fact` holds.
+fn store_names(step: &Step, fact: Fact<BTreeSet<String>>, names: impl IntoIterator<Item = String>) {
+    let mut stored = stored_names(step, fact.clone());
+    let before = stored.len();
+    stored.extend(names);
+    if stored.len() > before {
         // A set of names can always be encoded.
-        let _ = step.remember_shared(facts::WITHHELD_VARIABLES, &variables);
+        let _ = step.remember_shared(fact, &stored);
     }
 }
 
-fn remembered_variables(step: &Step) -> BTreeSet<String> {
+fn stored_names(step: &Step, fact: Fact<BTreeSet<String>>) -> BTreeSet<String> {
     // A fact that does not decode stops the run, so no process starts.
-    step.recall_shared(facts::WITHHELD_VARIABLES).ok().flatten().unwrap_or_default()
+    step.recall_shared(fact).ok().flatten().unwrap_or_default()
 }
 
 /// Notes that a command inherits whatever is not withheld by now.
@@ -125,11 +141,17 @@ fn secrets_of(step: &Step) -> Secrets {
         Some(defaults) => defaults.secrets,
         None => step.run_local::<RunDefaults>().secrets.clone(),
     };
-    let mut variables = remembered_variables(step);
+    let mut variables = stored_names(step, facts::WITHHELD_VARIABLES);
     variables.extend(step.run_local::<Withheld>().variables.lock().iter().cloned());
     variables.extend(MADE_OUTSIDE_A_RUN.lock().iter().cloned());
     for variable in &variables {
         secrets.add_credentials(&[variable], &Env::default());
+    }
+    for variable in stored_names(step, facts::SECRET_VARIABLES) {
+        if let Some(value) = Env::default().get(&variable) {
+            // A value that has become too short since it was marked would match ordinary text.
+            let _ = secrets.add(&value);
+        }
     }
     secrets
 }

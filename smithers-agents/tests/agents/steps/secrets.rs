@@ -173,3 +173,25 @@ async fn a_value_that_the_workflow_records_comes_back_whole_and_has_a_notice() {
     assert_eq!(trial.sandbox.read("project/word").unwrap(), "open-sesame\n");
     assert_eq!(trial.notices("stored as it is"), 1);
 }
+
+#[tokio::test]
+async fn variables_that_a_finished_component_marked_stay_secret_after_a_resume() {
+    #[component]
+    fn Setup() -> anyhow::Result<Workflow> {
+        mark_secret_variable("CARGO_PKG_NAME")?;
+        withhold_variable("CARGO_MANIFEST_PATH");
+        Ok(workflow! { <Task run={|| ()} /> })
+    }
+    let trial = Trial::new().await;
+    let workflow = || {
+        workflow! {
+            <Setup />
+            <Command run="test -e go" />
+            let run = <Command run="echo $CARGO_PKG_NAME ${CARGO_MANIFEST_PATH:+inherited}" />;
+            assert_eq!(run.output, "[redacted]\n");
+        }
+    };
+    trial.runner().run(workflow()).await.unwrap_err();
+    trial.sandbox.write("project/go", "");
+    trial.runner().run(workflow()).await.unwrap();
+}
