@@ -68,7 +68,7 @@ struct Withheld {
     has_run_command: AtomicBool,
 }
 
-/// Says whether the variable was not withheld before.
+/// Withholds a variable for the rest of this run, and says whether that is new.
 fn withhold(step: &Step, name: &str) -> bool {
     let mut secrets = secrets_of(step);
     if secrets.withheld_variables().any(|withheld| withheld == name) {
@@ -80,8 +80,8 @@ fn withhold(step: &Step, name: &str) -> bool {
     true
 }
 
-/// The credential variables of agents that were made outside any run. Any run may use such an agent, and the
-/// environment belongs to the process, so every run withholds them.
+/// The credential variables of agents that were made outside any run. Any run may use such an
+/// agent, and the environment belongs to the process, so every run withholds them.
 static MADE_OUTSIDE_A_RUN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Withholds the credentials of an agent that has just been made.
@@ -130,7 +130,8 @@ fn stored_names(step: &Step, fact: Fact<BTreeSet<String>>) -> BTreeSet<String> {
     step.recall_shared(fact).ok().flatten().unwrap_or_default()
 }
 
-/// Notes that a command inherits whatever is not withheld by now.
+/// Notes that a command has run, so that a notice can say if it inherited a key that is withheld
+/// later.
 #[doc(hidden)]
 pub fn note_command(step: &Step) {
     step.run_local::<Withheld>().has_run_command.store(true, Ordering::Relaxed);
@@ -156,19 +157,21 @@ fn secrets_of(step: &Step) -> Secrets {
     secrets
 }
 
-/// Makes the run and `secrets` each redact what the other does.
-fn share(step: &Step, secrets: &mut Secrets) {
+/// Adds the values in `secrets` to those that the run redacts, and the other way round.
+fn merge_with_run(step: &Step, secrets: &mut Secrets) {
     step.secrets().add(secrets.redactor());
     secrets.extend(&step.secrets().redactor());
 }
 
-/// What a process that `step` starts runs under: it stops with the run, a resume waits for it, and secrets are kept.
+/// What a process that `step` starts runs under: it stops with the run, a resume waits for it, and
+/// secrets are kept.
 ///
 /// Call it from the step's own future, as it reads context. A process that ends as
-/// [`Stopped`](smithers_process::Ending::Stopped) should make the step return [`Halt::Interrupted`](smithers_core::Halt::Interrupted).
+/// [`Stopped`](smithers_process::Ending::Stopped) should make the step return
+/// [`Halt::Interrupted`](smithers_core::Halt::Interrupted).
 pub fn supervision(step: &Step) -> Supervision {
     let mut secrets = secrets_of(step);
-    share(step, &mut secrets);
+    merge_with_run(step, &mut secrets);
     let run = step.interrupter();
     let stop = Stop::with_parent(move || {
         let run = run.clone();
@@ -179,7 +182,8 @@ pub fn supervision(step: &Step) -> Supervision {
     supervision
 }
 
-/// `supervision` for a step that has its own `env` and `credentials`, whose secrets the whole run then redacts.
+/// `supervision` for a step that has its own `env` and `credentials`, whose secrets the whole run
+/// then redacts.
 #[doc(hidden)]
 pub fn supervision_with_env(
     step: &Step,
@@ -190,6 +194,6 @@ pub fn supervision_with_env(
     let mut supervision = supervision.clone();
     supervision.secrets.add_credentials(credentials, env);
     supervision.secrets.add_env(env);
-    share(step, &mut supervision.secrets);
+    merge_with_run(step, &mut supervision.secrets);
     supervision
 }

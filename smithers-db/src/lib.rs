@@ -49,7 +49,7 @@ pub use journal::{
     Seq, TOP, TaskRow, TranscriptRow,
 };
 pub use locate::{git_dir_of, locate};
-pub use lock::{branch_record, stable_hash};
+pub use lock::{branch_record, lock_within, stable_hash};
 pub use page::Page;
 pub use reports::{NewReport, Report, Severity, Vcs};
 pub use state::{

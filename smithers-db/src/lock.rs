@@ -13,7 +13,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::{Error, Result};
 
-const POLL: Duration = Duration::from_millis(10);
+const POLL: Duration = Duration::from_millis(5);
+const PID_WAIT: Duration = Duration::from_millis(10);
 const CHILDREN_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The lock files of one execution.
@@ -61,9 +62,8 @@ impl<'a> Locks<'a> {
         let failed = |error| Error::io(&self.owner, &error);
         let file = create(&self.owner).map_err(failed)?;
         // A probe's shared lock also gets in the way, but only for an instant.
-        while !acquired(file.try_lock()).map_err(failed)? {
-            // The pause also gives a winner time to record its pid.
-            sleep(POLL).await;
+        // The wait also gives a winner time to record its pid.
+        while !lock_within(&file, PID_WAIT).await.map_err(failed)? {
             if let Some(pid) = self.owner()? {
                 return Err(Error::Busy { execution: self.execution.into(), pid });
             }
@@ -82,13 +82,10 @@ impl<'a> Locks<'a> {
         let path = self.owner.with_extension("children");
         let failed = |error| Error::io(&path, &error);
         let file = create(&path).map_err(failed)?;
-        let deadline = Instant::now() + CHILDREN_PATIENCE;
-        while !acquired(file.try_lock()).map_err(failed)? {
-            if Instant::now() >= deadline {
-                let (execution, seconds) = (self.execution.into(), CHILDREN_PATIENCE.as_secs());
-                return Err(Error::ChildrenAlive { execution, lock: path, seconds });
-            }
-            sleep(POLL).await;
+        if !lock_within(&file, CHILDREN_PATIENCE).await.map_err(failed)? {
+            let execution = self.execution.into();
+            let seconds = CHILDREN_PATIENCE.as_secs();
+            return Err(Error::ChildrenAlive { execution, lock: path, seconds });
         }
         Ok(file)
     }
@@ -103,6 +100,21 @@ impl Drop for OwnerLock {
         // Closing is not enough while a child, between fork and exec, shares the descriptor.
         let _ = self.0.unlock();
     }
+}
+
+/// Locks `file` exclusively, and says whether that was possible within `timeout`.
+///
+/// It polls, because a blocking call could be neither timed out nor cancelled.
+#[doc(hidden)]
+pub async fn lock_within(file: &File, timeout: Duration) -> io::Result<bool> {
+    let began = Instant::now();
+    while !acquired(file.try_lock())? {
+        if began.elapsed() >= timeout {
+            return Ok(false);
+        }
+        sleep(POLL).await;
+    }
+    Ok(true)
 }
 
 fn create(path: &Path) -> io::Result<File> {

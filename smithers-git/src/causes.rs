@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use smithers_core::{Cause, Failure};
+use smithers_process::Ending;
 
 use crate::limits::CHECK_TAIL_LINES;
 
@@ -18,10 +19,10 @@ impl fmt::Display for Conflict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "the merge left conflicts in {}; edit each to keep what both sides meant, and remove the \
-             conflict markers. One without markers is binary, or one side deleted or moved it: write it as \
-             it should be, or else `git add` or `git rm` it",
-            listed(&self.files)
+            "the merge left conflicts in {}; edit each to keep what both sides meant, and remove \
+             the conflict markers. One without markers is binary, or one side deleted or moved it: \
+             write it as it should be, or else `git add` or `git rm` it",
+            quote_paths(&self.files)
         )
     }
 }
@@ -36,7 +37,7 @@ pub struct CheckFailed {
     /// The command line.
     pub check: String,
     /// How it ended.
-    pub ending: smithers_process::Ending,
+    pub ending: Ending,
     /// What it printed, to standard output and error.
     pub output: String,
 }
@@ -63,6 +64,6 @@ pub fn needs_repair(failure: &Failure) -> bool {
 }
 
 /// File names for a message, escaped because an agent may have chosen them.
-pub(crate) fn listed<'a>(files: impl IntoIterator<Item = &'a String>) -> String {
+pub(crate) fn quote_paths<'a>(files: impl IntoIterator<Item = &'a String>) -> String {
     files.into_iter().map(|file| format!("{file:?}")).collect::<Vec<_>>().join(", ")
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-
-use crate::limits::{GIT_MAX_OUTPUT_BYTES, GIT_TIMEOUT};
 use smithers_process::{Captured, Env, Process, Supervision};
 
-/// They would point git at another repository, as they do for a program that a hook starts.
+use crate::limits::{GIT_MAX_OUTPUT_BYTES, GIT_TIMEOUT};
+
+/// Variables that point git at another repository. A workflow inherits them if a hook starts it.
 const REDIRECTIONS: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
@@ -23,6 +23,7 @@ const REDIRECTIONS: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
+/// These override whatever the user has configured.
 const SETTINGS: &[&str] = &[
     "core.fsmonitor=",
     "core.fsync=committed,reference",
@@ -39,8 +40,12 @@ const SETTINGS: &[&str] = &[
 ];
 
 /// An environment in which git finds its repository from the working directory.
-pub(crate) fn undirected() -> Env {
-    REDIRECTIONS.iter().fold(Env::default(), |env, &name| env.remove(name))
+pub(crate) fn env_without_redirections() -> Env {
+    let mut env = Env::default();
+    for &name in REDIRECTIONS {
+        env = env.remove(name);
+    }
+    env
 }
 
 /// Git in one directory.
@@ -57,7 +62,7 @@ pub struct Git {
 impl Git {
     /// Git in `dir`, with no hooks and no prompts.
     pub fn new(dir: PathBuf, supervision: Supervision) -> Self {
-        let env = undirected()
+        let env = env_without_redirections()
             .set("GIT_LITERAL_PATHSPECS", "1")
             .set("GIT_OPTIONAL_LOCKS", "0")
             .set("GIT_TERMINAL_PROMPT", "0")
@@ -65,8 +70,9 @@ impl Git {
         Self { dir, env, supervision }
     }
 
-    /// Runs a command, however it ends. Its standard output is not redacted, as it is there to be parsed.
-    pub async fn attempt(&self, args: &[&str], stdin: &str) -> Result<Captured> {
+    /// Runs a command, however it ends. Its standard output is not redacted, as it is there to be
+    /// parsed.
+    pub async fn run_unchecked(&self, args: &[&str], stdin: &str) -> Result<Captured> {
         let settings = SETTINGS.iter().flat_map(|&setting| ["-c", setting]);
         let process = Process::new("git", settings.chain(args.iter().copied()))
             .with_dir(&self.dir)
@@ -86,18 +92,21 @@ impl Git {
 
     /// The output of a command that must succeed, without its last line break.
     pub async fn run(&self, args: &[&str]) -> Result<String> {
-        self.feed(args, "").await
+        self.run_with_stdin(args, "").await
     }
 
     /// Like [`run`](Self::run), with standard input.
-    pub async fn feed(&self, args: &[&str], stdin: &str) -> Result<String> {
-        self.output(args, self.attempt(args, stdin).await?)
+    pub async fn run_with_stdin(&self, args: &[&str], stdin: &str) -> Result<String> {
+        self.checked_output(args, self.run_unchecked(args, stdin).await?)
     }
 
-    /// For a command whose exit code 1 means "no".
-    pub async fn ask(&self, args: &[&str]) -> Result<Option<String>> {
-        let run = self.attempt(args, "").await?;
-        (run.ending.code() != Some(1)).then(|| self.output(args, run)).transpose()
+    /// Like [`run`](Self::run), but gives `None` for exit code 1, which some commands use for "no".
+    pub async fn run_optional(&self, args: &[&str]) -> Result<Option<String>> {
+        let run = self.run_unchecked(args, "").await?;
+        if run.ending.code() == Some(1) {
+            return Ok(None);
+        }
+        self.checked_output(args, run).map(Some)
     }
 
     /// The items that a command prints with `-z`.
@@ -105,11 +114,17 @@ impl Git {
         Ok(self.run(args).await?.split_terminator('\0').map(Into::into).collect())
     }
 
-    pub(crate) fn output(&self, args: &[&str], run: Captured) -> Result<String> {
+    /// The output of a command that has run, or an error if it failed.
+    pub(crate) fn checked_output(&self, args: &[&str], run: Captured) -> Result<String> {
         let Captured { ending, output, stderr, .. } = run;
         if !ending.success() {
             bail!("`git {}` in `{}` {ending}: {}", args[0], self.dir.display(), stderr.trim());
         }
         Ok(output.strip_suffix('\n').unwrap_or(&output).to_owned())
     }
+}
+
+/// Paths as git reads them from standard input with `-z`.
+pub(crate) fn nul_terminated(files: &BTreeSet<String>) -> String {
+    files.iter().flat_map(|file| [file, "\0"]).collect()
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use smithers_core::engine::Fact;
 
-use crate::transfer::apply::Stage;
+use crate::transfer::apply::ApplyStage;
 use crate::worktree::Base;
 
 // Facts of the execution.
@@ -31,11 +31,11 @@ pub const PLANNED_COMMIT: Fact<String> = Fact::new("planned");
 
 /// The commit that holds all the work while a merge or its check changes the files. After a
 /// failure the user may have mended the files, so an earlier generation's must not apply.
-pub fn merge_checkpoint(generation: u32) -> Fact<Option<String>> {
+pub fn restore_point(generation: u32) -> Fact<Option<String>> {
     Fact::named(format!("checkpoint {generation}"))
 }
 
 /// How far the changes of a transfer have been applied.
-pub fn applying(transfer: &str) -> Fact<Stage> {
+pub fn applying(transfer: &str) -> Fact<ApplyStage> {
     Fact::named(format!("apply {transfer}"))
 }

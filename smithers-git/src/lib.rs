@@ -1,7 +1,7 @@
 //! Worktrees, commits and the merge queue. They need git 2.34 or later.
 //!
-//! Git runs without hooks, signing or prompts, and is never stopped half-way on purpose. What a kill
-//! leaves behind is cleared up by the next step that changes the repository.
+//! Git runs without hooks, signing or prompts, and is never stopped half-way on purpose. What a
+//! kill leaves behind is cleared up by the next step that changes the repository.
 
 // The macros name the crate as users know it.
 extern crate smithers_core as smithers;
@@ -9,35 +9,40 @@ extern crate smithers_core as smithers;
 mod advance;
 mod causes;
 mod changes;
+mod checkout_update;
 mod command;
 mod commit;
 mod conflicts;
+mod draft;
 mod facts;
 mod files;
 mod fingerprint;
+mod json_file;
 pub mod limits;
+mod lock;
+mod managed;
 mod merge;
-mod site;
+mod repository;
 #[doc(hidden)]
 pub mod transfer;
-mod tree;
 mod worktree;
 mod writer;
 
+use smithers_context::{supervision, use_dir};
 use smithers_core::engine::Step;
+use smithers_process::Stop;
 
 pub use self::causes::{CheckFailed, Conflict, needs_repair};
 pub use self::commit::Commit;
 pub use self::merge::Merge;
-use self::tree::Tree;
+use self::repository::Repository;
 pub use self::worktree::Worktree;
 #[doc(hidden)]
 pub use self::{changes::change_files, command::Git, fingerprint::fingerprint};
-use smithers_context::{supervision, use_dir};
-use smithers_process::Stop;
 
 /// The work tree that holds a step's directory.
-async fn open_tree(step: &Step) -> anyhow::Result<Tree> {
+async fn open_repository(step: &Step) -> anyhow::Result<Repository> {
+    // A git that is stopped half-way leaves locks and half-written files, so it gets no stop.
     let supervision = supervision(step).with_stop(Stop::default());
-    Tree::open(Git::new(use_dir(), supervision)).await
+    Repository::open(Git::new(use_dir(), supervision)).await
 }

@@ -10,7 +10,8 @@ pub const GIT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub const GIT_MAX_OUTPUT_BYTES: usize = 64 * MIB;
 /// How long a lock file of git's, such as `index.lock`, is awaited.
 pub const GIT_LOCK_WAIT: Duration = Duration::from_secs(3);
-/// How soon after the start of a change that was cut short a lock file must date from, to count as its remnant.
+/// How soon after the start of a change that was cut short a lock file must date from, to count as
+/// its remnant.
 pub const GIT_REMNANT_WINDOW: Duration = Duration::from_secs(60);
 /// How often `<Merge>` runs its check on a target that others keep moving.
 pub const MERGE_ROUNDS: u32 = 5;

@@ -6,22 +6,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
+use smithers_context::{provide_dir, use_dir};
 use smithers_core::engine::{Fact, Step, container};
 use smithers_core::{
     Children, Halt, Recordable, Recorded, Workflow, component, provide_context, use_context,
 };
 
 use crate::facts;
-use crate::open_tree;
-use crate::site::Site;
-use crate::tree::{Branch, Tree};
-use crate::writer::{Change, break_locks};
-use smithers_context::{provide_dir, use_dir};
+use crate::managed::ManagedWorktree;
+use crate::open_repository;
+use crate::repository::{Branch, Repository};
+use crate::writer::{PendingChange, break_locks};
 
 /// The nearest `<Worktree>`.
 #[derive(Clone)]
-pub(crate) struct Enclosing {
-    pub site: Arc<Site>,
+pub(crate) struct EnclosingWorktree {
+    pub managed: Arc<ManagedWorktree>,
     /// The base, if that is a branch.
     pub target: Option<Branch>,
 }
@@ -29,7 +29,8 @@ pub(crate) struct Enclosing {
 /// Runs its children in a git worktree on a new branch. Its value is theirs.
 ///
 /// A resume, or a later `<Worktree>` of the execution with the same `branch`, takes up the same
-/// files. They are removed only if nothing in them is left to land; otherwise the summary names them.
+/// files. They are removed only if nothing in them is left to land; otherwise the summary names
+/// them.
 ///
 /// ```
 /// # extern crate smithers_core as smithers;
@@ -56,20 +57,23 @@ pub fn Worktree<T>(
     children: Children<T>,
 ) -> Workflow<T> {
     container(async move |step| {
-        let Prepared { site, owner, target, dir } = match prepare(&step, &branch, base).await {
+        let Prepared { managed, owner, target, dir } = match prepare(&step, &branch, base).await {
             Err(Halt::Failed(failure)) => return Err(Halt::Failed(failure.into_setup_fault())),
             prepared => prepared?,
         };
         provide_dir(dir);
-        provide_context(Enclosing { site: Arc::clone(&site), target: target.clone() });
+        provide_context(EnclosingWorktree {
+            managed: Arc::clone(&managed),
+            target: target.clone(),
+        });
         let result = children.run().await;
-        leave(&step, &site, &owner, target.as_ref(), result).await
+        leave(&step, &managed, &owner, target.as_ref(), result).await
     })
 }
 
 /// A worktree that is ready for the children.
 struct Prepared {
-    site: Arc<Site>,
+    managed: Arc<ManagedWorktree>,
     owner: String,
     target: Option<Branch>,
     /// The place in it that matches the directory from which it was entered.
@@ -77,23 +81,27 @@ struct Prepared {
 }
 
 async fn prepare(step: &Step, branch: &str, base: Option<String>) -> Result<Prepared, Halt> {
-    let home = open_tree(step).await?;
-    let branch = home.branch_named(branch).await?.ok_or_else(|| {
+    let parent = open_repository(step).await?;
+    let branch = parent.branch_named(branch).await?.ok_or_else(|| {
         anyhow!("{branch:?} cannot name a branch; see `git help check-ref-format` for the rules")
     })?;
-    let base = Base::choose(step, &home, base).await?;
-    let owner = fixed(step, facts::WORKTREE_OWNER, step.execution_id().to_owned())?;
-    let inside = use_dir().canonicalize()?.strip_prefix(&home.dir)?.to_owned();
-    let site = Arc::new(Site::take(home, branch).await?);
-    let dir =
-        if inside.as_os_str().is_empty() { site.path.clone() } else { site.path.join(inside) };
+    let base = Base::choose(step, &parent, base).await?;
+    let owner = first_value(step, facts::WORKTREE_OWNER, step.execution_id().to_owned())?;
+    let subdir = use_dir().canonicalize()?.strip_prefix(&parent.dir)?.to_owned();
+    let managed = Arc::new(ManagedWorktree::take(parent, branch).await?);
+    let dir = if subdir.as_os_str().is_empty() {
+        managed.path.clone()
+    } else {
+        managed.path.join(subdir)
+    };
     if step.recall(facts::WORKTREE_LEAVING)?.is_none() {
-        enter(step, &site, &owner, &base).await?;
+        enter(step, &managed, &owner, &base).await?;
         fs::create_dir_all(&dir)?;
     }
-    Ok(Prepared { site, owner, target: base.into_branch(), dir })
+    Ok(Prepared { managed, owner, target: base.into_branch(), dir })
 }
 
+/// What a worktree's branch starts from.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Base {
     Branch(Branch),
@@ -101,25 +109,28 @@ pub(crate) enum Base {
 }
 
 impl Base {
-    async fn choose(step: &Step, home: &Tree, given: Option<String>) -> Result<Self, Halt> {
+    async fn choose(step: &Step, parent: &Repository, given: Option<String>) -> Result<Self, Halt> {
         let Some(name) = given else {
-            let head = home.head().await?;
-            let current = home.branch().await?.map_or(Self::Revision(head), Self::Branch);
-            return fixed(step, facts::default_base(&home.dir), current);
+            let head = parent.head().await?;
+            let current = parent.branch().await?.map_or(Self::Revision(head), Self::Branch);
+            return first_value(step, facts::default_base(&parent.dir), current);
         };
-        Ok(match home.branch_named(&name).await? {
-            Some(branch) if home.tip(&branch).await?.is_some() => Self::Branch(branch),
+        Ok(match parent.branch_named(&name).await? {
+            Some(branch) if parent.tip(&branch).await?.is_some() => Self::Branch(branch),
             _ => Self::Revision(name),
         })
     }
 
-    async fn commit(&self, home: &Tree) -> Result<String> {
+    async fn commit(&self, parent: &Repository) -> Result<String> {
         let (name, commit) = match self {
-            Self::Branch(branch) => (branch.name(), home.tip(branch).await?),
-            Self::Revision(name) => (name.as_str(), home.resolve(name).await?),
+            Self::Branch(branch) => (branch.name(), parent.tip(branch).await?),
+            Self::Revision(name) => (name.as_str(), parent.resolve(name).await?),
         };
         commit.with_context(|| {
-            format!("the base {name:?} is no branch, tag or commit; create or fetch it, or correct `base`")
+            format!(
+                "the base {name:?} is no branch, tag or commit; create or fetch it, or correct \
+                 `base`"
+            )
         })
     }
 
@@ -128,77 +139,91 @@ impl Base {
     }
 }
 
-/// The value that the execution first gave this fact.
-fn fixed<T: Recordable>(step: &Step, fact: Fact<T>, value: T) -> Result<T, Halt> {
+/// The value of an execution's fact, which is set to `value` if it has none yet.
+fn first_value<T: Recordable>(step: &Step, fact: Fact<T>, value: T) -> Result<T, Halt> {
     match step.recall_shared(fact.clone())? {
         Some(first) => Ok(first),
-        None => step.remember_shared(fact, &value).map(|()| value),
+        None => {
+            step.remember_shared(fact, &value)?;
+            Ok(value)
+        }
     }
 }
 
-async fn enter(step: &Step, site: &Site, owner: &str, base: &Base) -> Result<(), Halt> {
-    let Site { branch, path, .. } = site;
-    if site.owner()?.as_deref() == Some(owner) {
-        break_own_locks(&site.tree().await?, branch).await?;
+/// Creates the worktree, or takes up the one that the execution already has.
+async fn enter(
+    step: &Step,
+    managed: &ManagedWorktree,
+    owner: &str,
+    base: &Base,
+) -> Result<(), Halt> {
+    let ManagedWorktree { branch, path, .. } = managed;
+    if managed.owner()?.as_deref() == Some(owner) {
+        break_own_locks(&managed.repo().await?, branch).await?;
     } else if step.recall(facts::WORKTREE_ENTERED)?.is_some() {
         // Going on in a new one would report work as landed that no longer exists.
         return Err(Halt::fail(format!(
-            "the worktree of `{branch}` at `{}` is gone, with what finished steps did there; put it \
-             back, or start again with `--fresh`",
+            "the worktree of `{branch}` at `{}` is gone, with what finished steps did there; \
+             put it back, or start again with `--fresh`",
             path.display()
         )));
     } else {
         step.sync().await?;
-        site.create(owner, &base.commit(&site.home).await?).await?;
+        managed.create(owner, &base.commit(&managed.parent).await?).await?;
     }
     step.remember(facts::WORKTREE_ENTERED, &true)
 }
 
+/// Removes the worktree if the children finished and it holds no work, and passes `result` on.
 async fn leave<T>(
     step: &Step,
-    site: &Site,
+    managed: &ManagedWorktree,
     owner: &str,
     target: Option<&Branch>,
     result: Result<Recorded<T>, Halt>,
 ) -> Result<Recorded<T>, Halt> {
     if let Err(Halt::Failed(_) | Halt::Interrupted) = result {
-        announce(step, site, Some("its steps did not finish"));
+        report_kept(step, managed, Some("its steps did not finish"));
         return result;
     }
     step.remember(facts::WORKTREE_LEAVING, &true)?;
     step.sync().await?;
     let why_kept = async {
-        match site.owner()? {
+        match managed.owner()? {
             Some(other) if other != owner => Ok(None),
-            Some(_) if site.holds_work(target).await? => Ok(Some("its work has not landed".into())),
-            _ => site.remove().await.map(|()| None),
+            Some(_) if managed.holds_work(target).await? => {
+                Ok(Some("its work has not landed".into()))
+            }
+            _ => managed.remove().await.map(|()| None),
         }
     };
     // The work is done, so trouble with clearing up must not undo that.
     let why_kept = why_kept.await.unwrap_or_else(|error| Some(format!("{error:#}")));
-    announce(step, site, why_kept.as_deref());
+    report_kept(step, managed, why_kept.as_deref());
     result
 }
 
 /// Names the worktree in the summary, unless it is gone.
-fn announce(step: &Step, site: &Site, why_kept: Option<&str>) {
-    let Site { branch, path, .. } = site;
+fn report_kept(step: &Step, managed: &ManagedWorktree, why_kept: Option<&str>) {
+    let ManagedWorktree { branch, path, .. } = managed;
     let text = why_kept.map(|why| format!("kept `{branch}` in `{}`: {why}", path.display()));
     step.standing_notice(&branch.reference(), text);
 }
 
-/// Removes the locks of a git that was killed in `tree`, if that is the enclosing worktree.
-pub(crate) async fn break_stale_locks(tree: &Tree) -> Result<()> {
-    match use_context::<Enclosing>() {
-        Some(Enclosing { site, .. }) if site.path == tree.dir => {
-            break_own_locks(tree, &site.branch).await
+/// Removes the locks of a git that was killed in `repo`, if that is the enclosing worktree.
+pub(crate) async fn break_stale_locks(repo: &Repository) -> Result<()> {
+    match use_context::<EnclosingWorktree>() {
+        Some(EnclosingWorktree { managed, .. }) if managed.path == repo.dir => {
+            break_own_locks(repo, &managed.branch).await
         }
         _ => Ok(()),
     }
 }
 
-async fn break_own_locks(tree: &Tree, branch: &Branch) -> Result<()> {
-    let (all, of_branch) = (Change::to_tree(tree, None), Change::to_branch(tree, branch));
-    let own = all.locks.iter().filter(|lock| lock.starts_with(&tree.git_dir));
+/// Removes stale locks on this work tree and its branch, and none that other work trees share.
+async fn break_own_locks(repo: &Repository, branch: &Branch) -> Result<()> {
+    let of_work_tree = PendingChange::to_work_tree(repo, None);
+    let of_branch = PendingChange::to_branch(repo, branch);
+    let own = of_work_tree.locks.iter().filter(|lock| lock.starts_with(&repo.git_dir));
     break_locks(own.chain(&of_branch.locks).collect()).await
 }

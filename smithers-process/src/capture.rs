@@ -30,7 +30,8 @@ impl Captured {
 }
 
 impl Process {
-    /// Runs to the end, keeping up to [`MAX_OUTPUT_BYTES`] of standard output and error in the order they were written.
+    /// Runs to the end, keeping up to [`MAX_OUTPUT_BYTES`] of standard output and error in the
+    /// order they were written.
     pub async fn capture(self, supervision: &Supervision) -> Result<Captured, ProcessError> {
         self.start_capture(supervision)?.finish().await
     }
@@ -41,7 +42,8 @@ impl Process {
         Ok(Capture::new(Running::start(self, supervision, None)?, MAX_OUTPUT_BYTES))
     }
 
-    /// Runs to the end, keeping up to `limit` bytes each of standard output and error. For output that will be parsed.
+    /// Runs to the end, keeping up to `limit` bytes each of standard output and error. For output
+    /// that will be parsed.
     pub async fn capture_apart(
         self,
         limit: usize,
@@ -56,27 +58,32 @@ impl Process {
 pub struct Capture {
     running: Running,
     output: Excerpt,
-    given: usize,
+    bytes_returned: usize,
 }
 
 impl Capture {
     fn new(running: Running, limit: usize) -> Self {
-        Self { running, output: Excerpt::new(limit), given: 0 }
+        Self { running, output: Excerpt::new(limit), bytes_returned: 0 }
     }
 
-    /// The next whole lines, for as long as they are sure to be kept. Joined, they begin [`Captured::output`].
+    /// The next whole lines of output. It gives `None` once the first half of the limit is full,
+    /// since what follows may be omitted. So the lines, joined, are a prefix of
+    /// [`Captured::output`].
     pub async fn next_lines(&mut self) -> Option<String> {
         while self.output.tail.is_empty() {
             let from = self.output.head.len();
             self.output.push(&self.running.read().await?);
             if let Some(newline) = memchr::memrchr(b'\n', &self.output.head[from..]) {
-                let start = std::mem::replace(&mut self.given, from + newline + 1);
-                return Some(String::from_utf8_lossy(&self.output.head[start..self.given]).into());
+                let start = std::mem::replace(&mut self.bytes_returned, from + newline + 1);
+                return Some(
+                    String::from_utf8_lossy(&self.output.head[start..self.bytes_returned]).into(),
+                );
             }
         }
         None
     }
 
+    /// Reads the rest, and waits until the process is gone.
     pub async fn finish(mut self) -> Result<Captured, ProcessError> {
         while let Some(chunk) = self.running.read().await {
             self.output.push(&chunk);

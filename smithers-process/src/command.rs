@@ -1,4 +1,7 @@
-//! Turning a [`Process`] into a command that the system can start.
+//! The one place where the command line of a child process is made.
+//!
+//! Every agent, command, check and call of git goes through [`for_process`], so whatever must wrap
+//! all of them belongs there. The only other children are Smithers' own [`internal_script`]s.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -6,47 +9,69 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
-use crate::Secrets;
-use crate::group::SYSTEM_PATH;
-use crate::{Process, ProcessError};
+use crate::{Process, ProcessError, Supervision};
 
-pub(crate) fn command(process: &Process, secrets: &Secrets) -> Result<Command, ProcessError> {
-    let dir = process.dir.as_deref().unwrap_or(Path::new("."));
-    let dir = std::path::absolute(dir)
-        .ok()
-        .filter(|dir| dir.is_dir())
-        .ok_or_else(|| ProcessError::NoDirectory(dir.into()))?;
-    let mut command = Command::new(
-        locate(process, &dir).ok_or_else(|| ProcessError::NotFound(process.program.clone()))?,
-    );
-    for variable in secrets
-        .withheld_variables()
-        .filter(|&name| !process.credentials.iter().any(|own| own == name))
-    {
-        command.env_remove(variable);
+pub(crate) const SHELL: &str = "/bin/sh";
+pub(crate) const SYSTEM_PATH: &str = "/usr/bin:/bin";
+
+/// The command that runs `process`. The caller connects its output.
+pub(crate) fn for_process(
+    process: &Process,
+    supervision: &Supervision,
+) -> Result<Command, ProcessError> {
+    let given_dir = process.dir.as_deref().unwrap_or(Path::new("."));
+    let dir = match std::path::absolute(given_dir) {
+        Ok(dir) if dir.is_dir() => dir,
+        _ => return Err(ProcessError::NoDirectory(given_dir.into())),
+    };
+    let Some(program) = find_program(process, &dir) else {
+        return Err(ProcessError::NotFound(process.program.clone()));
+    };
+
+    let mut command = Command::new(program);
+    command.args(&process.args);
+    for variable in supervision.secrets.withheld_variables() {
+        if !process.credentials.iter().any(|own| own == variable) {
+            command.env_remove(variable);
+        }
     }
     process.env.apply(&mut command);
     if process.dir.is_some() {
         command.env("PWD", &dir).current_dir(&dir);
     }
-    command.args(&process.args).stdin(if process.stdin.is_empty() {
-        Stdio::null()
-    } else {
-        Stdio::piped()
-    });
+    command.stdin(if process.stdin.is_empty() { Stdio::null() } else { Stdio::piped() });
     Ok(command)
 }
 
-/// Given a bare name and a changed `PATH`, the standard library would fork this whole process to search for it.
-fn locate(process: &Process, dir: &Path) -> Option<PathBuf> {
+/// The command for a fixed script of Smithers' own, such as the watchdog. `ps` shows it as `name`.
+///
+/// Such a script has work to do after this program has died, so it is not supervised. It has an
+/// empty environment, and a process group of its own, which the terminal's Ctrl-C does not reach.
+pub fn internal_script(name: &str, script: &'static str) -> Command {
+    let mut command = Command::new(SHELL);
+    command.args(["-c", script, name]).env_clear().stderr(Stdio::null()).process_group(0);
+    command
+}
+
+/// The path of the program.
+///
+/// The standard library could search for it too, but with a changed `PATH` it forks this whole
+/// process to do so, which is slow in a large program.
+fn find_program(process: &Process, dir: &Path) -> Option<PathBuf> {
     if process.program.contains('/') {
-        return Some(dir.join(&process.program)).filter(|path| path.exists());
+        let path = dir.join(&process.program);
+        return path.exists().then_some(path);
     }
-    let path = process.env.get("PATH").unwrap_or_else(|| SYSTEM_PATH.to_owned());
-    std::env::split_paths(&path).map(|folder| dir.join(folder).join(&process.program)).find(
-        |path| {
-            path.metadata()
-                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-        },
-    )
+    let search_path = process.env.get("PATH").unwrap_or_else(|| SYSTEM_PATH.to_owned());
+    for folder in std::env::split_paths(&search_path) {
+        let path = dir.join(folder).join(&process.program);
+        if is_executable(&path) {
+            return Some(path);
+        }
+    }
+    None
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

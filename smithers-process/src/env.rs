@@ -65,9 +65,10 @@ impl Env {
     /// A program's own folder: the one that `variable` names, or else `name` in the home directory.
     #[doc(hidden)]
     pub fn config_dir(&self, variable: &str, name: &str) -> Option<PathBuf> {
-        self.get(variable)
-            .map(PathBuf::from)
-            .or_else(|| Some(PathBuf::from(self.get("HOME")?).join(name)))
+        match self.get(variable) {
+            Some(dir) => Some(dir.into()),
+            None => Some(PathBuf::from(self.get("HOME")?).join(name)),
+        }
     }
 
     pub(crate) fn apply(&self, command: &mut Command) {
@@ -85,8 +86,9 @@ impl Env {
 
 impl<K: Into<String>, V: Into<String>> Extend<(K, V)> for Env {
     fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, variables: I) {
-        self.changes
-            .extend(variables.into_iter().map(|(name, value)| (name.into(), Some(value.into()))));
+        for (name, value) in variables {
+            self.changes.insert(name.into(), Some(value.into()));
+        }
     }
 }
 

@@ -1,7 +1,9 @@
-//! Ending the processes that an earlier owner of a lock left running, because their watchdogs were killed too.
+//! Ending the processes that an earlier owner of a lock left running, because their watchdogs were
+//! killed too.
 //!
-//! The lock file lists the running processes in lines of one width. The first line says who wrote the list, and each
-//! [`Slot`] has one of the others. Nothing is synced, since no process outlives the machine's memory.
+//! The lock file lists the running processes in lines of one width. The first line says who wrote
+//! the list, and each [`Slot`] has one of the others. Nothing is synced to disk, since a power cut
+//! ends the processes too.
 
 use std::fs::{self, File};
 use std::io;
@@ -13,35 +15,37 @@ use rustix::process::Pid;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use crate::group::{Mark, Watchdog};
+use crate::group::{Marker, Watchdog};
 use crate::slots::Slot;
 
 const LINE_BYTES: usize = 160;
 
 /// Tells this program from earlier ones, which may have had its pid.
-static AUTHOR: LazyLock<Uuid> = LazyLock::new(Uuid::new_v4);
+static PROGRAM_ID: LazyLock<Uuid> = LazyLock::new(Uuid::new_v4);
 
-/// Ends what others have listed in `lock`, and starts a list of this program's. It does nothing the second time.
+/// Ends what others have listed in `lock`, and starts a list of this program's. It does nothing the
+/// second time.
 pub(crate) async fn end_leftovers(lock: &File) -> io::Result<()> {
-    static TURN: Mutex<()> = Mutex::const_new(());
+    static SERIAL: Mutex<()> = Mutex::const_new(());
 
     let metadata = lock.metadata()?;
     let file = format!("{}:{} ", metadata.dev(), metadata.ino());
-    let heading = format!("{file}{}", *AUTHOR);
-    if read_line(lock, 0)? == heading {
+    let header = format!("{file}{}", *PROGRAM_ID);
+    if read_line(lock, 0)? == header {
         return Ok(());
     }
-    let _turn = TURN.lock().await;
+    let _guard = SERIAL.lock().await;
     let found = read_line(lock, 0)?;
-    if found == heading {
+    if found == header {
         return Ok(());
     }
-    // The processes that a copy of the file lists belong to the original, which may still be running.
+    // The processes that a copy of the file lists belong to the original, which may still be
+    // running.
     if found.starts_with(&file) {
         end_listed(lock).await?;
     }
     lock.set_len(0)?;
-    write_line(lock, 0, &heading)
+    write_line(lock, 0, &header)
 }
 
 async fn end_listed(lock: &File) -> io::Result<()> {
@@ -49,9 +53,9 @@ async fn end_listed(lock: &File) -> io::Result<()> {
     for number in 1..lock.metadata()?.len() / LINE_BYTES as u64 {
         listed.extend(parse(&read_line(lock, number)?));
     }
-    let endings = listed.into_iter().map(|(mark, group)| async move {
+    let endings = listed.into_iter().map(|(marker, group)| async move {
         let _slot = Slot::take().await;
-        let mut watchdog = Watchdog::spawn(&mark, Some(lock))?;
+        let mut watchdog = Watchdog::spawn(&marker, Some(lock))?;
         if let Some(group) = group {
             watchdog.watch(group);
         }
@@ -67,25 +71,32 @@ async fn end_listed(lock: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// A line's mark, and its group if that still has the leader which was listed.
-fn parse(line: &str) -> Option<(Mark, Option<Pid>)> {
+/// A line's marker, and its group if that still has the leader which was listed.
+fn parse(line: &str) -> Option<(Marker, Option<Pid>)> {
     let mut words = line.split(' ');
-    let mark = Mark::parse(words.next()?)?;
+    let marker = Marker::parse(words.next()?)?;
     // This program descends from that process, and would end itself.
-    if std::env::var_os(mark.variable()).is_some() {
+    if std::env::var_os(marker.variable()).is_some() {
         return None;
     }
     let leader = words.next().and_then(|pid| Pid::from_raw(pid.parse().ok()?));
     let listed_start = words.next();
-    let is_same = |pid: &Pid| listed_start.is_some() && start_of(*pid).as_deref() == listed_start;
-    Some((mark, leader.filter(is_same)))
+    if let Some(pid) = leader
+        && let Some(listed_start) = listed_start
+        && start_time(pid).as_deref() == Some(listed_start)
+    {
+        return Some((marker, Some(pid)));
+    }
+    Some((marker, None))
 }
 
-/// When a process started, which tells it from a later one with the same pid. `None` without `/proc`.
-fn start_of(pid: Pid) -> Option<String> {
+/// When a process started, which tells it from a later one with the same pid. `None` without
+/// `/proc`.
+fn start_time(pid: Pid) -> Option<String> {
     static BOOT: LazyLock<Option<String>> =
         LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/random/boot_id").ok());
-    // The start is the 22nd field. The second is the program's name in brackets, and may hold spaces.
+    // The start is the 22nd field. The second is the program's name in brackets, and may hold
+    // spaces.
     const START_AFTER_NAME: usize = 19;
 
     let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
@@ -96,29 +107,29 @@ fn start_of(pid: Pid) -> Option<String> {
 }
 
 /// One process's line in the list.
-pub(crate) struct Listing {
-    /// The list must not keep the lock from its next owner.
+pub(crate) struct ListEntry {
+    /// Weak, so that an entry does not keep the file open, and thereby locked.
     lock: Weak<File>,
     line: u64,
-    mark: Mark,
+    marker: Marker,
 }
 
-impl Listing {
+impl ListEntry {
     /// Lists a process that is about to start.
-    pub fn new(lock: &Arc<File>, slot: &Slot, mark: &Mark) -> io::Result<Self> {
+    pub fn new(lock: &Arc<File>, slot: &Slot, marker: &Marker) -> io::Result<Self> {
         let line = slot.number + 1;
-        write_line(lock, line, mark.variable())?;
-        Ok(Self { lock: Arc::downgrade(lock), line, mark: mark.clone() })
+        write_line(lock, line, marker.variable())?;
+        Ok(Self { lock: Arc::downgrade(lock), line, marker: marker.clone() })
     }
 
     /// Adds its pid, by which it is found even if it clears its environment.
     pub fn add_leader(&self, pid: Pid) {
-        if let Some(start) = start_of(pid) {
-            self.rewrite(&format!("{} {} {start}", self.mark.variable(), pid.as_raw_pid()));
+        if let Some(start) = start_time(pid) {
+            self.rewrite(&format!("{} {} {start}", self.marker.variable(), pid.as_raw_pid()));
         }
     }
 
-    /// Takes it off the list, so that a daemon which was spared stays so.
+    /// Takes it off the list, so that the next owner does not end a daemon that was spared.
     pub fn remove(self) {
         self.rewrite("");
     }

@@ -29,7 +29,8 @@ impl Exit {
 }
 
 impl Process {
-    /// Starts the process, as soon as there is room for it. It is held up while its lines are not being read. Needs a Tokio runtime.
+    /// Starts the process, as soon as there is room for it. It is held up while its lines are not
+    /// being read. Needs a Tokio runtime.
     pub fn lines(self, supervision: &Supervision) -> Result<Lines, ProcessError> {
         let running = Running::start(self, supervision, Some(MAX_STDERR_BYTES))?;
         Ok(Lines { running, splitter: Splitter::default(), overflowed: false })
@@ -37,7 +38,8 @@ impl Process {
 }
 
 impl Lines {
-    /// The next line, redacted and without its line ending, or `None` once the process is gone. Cancel safe.
+    /// The next line, redacted and without its line ending, or `None` once the process is gone.
+    /// Cancel safe.
     pub async fn next(&mut self) -> Option<String> {
         while !self.overflowed {
             if let Some(line) = self.splitter.next_line() {
@@ -46,7 +48,7 @@ impl Lines {
             if self.splitter.unfinished_bytes() > MAX_LINE_BYTES {
                 self.overflowed = true;
                 self.splitter = Splitter::default();
-                self.running.cut(Ending::LineTooLong);
+                self.running.terminate(Ending::LineTooLong);
                 break;
             }
             match self.running.read().await {
@@ -59,7 +61,7 @@ impl Lines {
 
     /// Begins to end the process gracefully. What it prints meanwhile can still be read.
     pub fn end(&mut self) {
-        self.running.cut(Ending::Terminated);
+        self.running.terminate(Ending::Terminated);
     }
 
     /// Waits until the process is gone, discarding unread lines.

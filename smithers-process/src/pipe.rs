@@ -21,22 +21,26 @@ pub(crate) struct Pipe {
     buffer: Vec<u8>,
     redactor: StreamRedactor,
     /// Requested once the whole group has ended.
-    pub gone: Stop,
-    read_since_gone: usize,
+    pub group_ended: Stop,
+    read_since_end: usize,
     is_closed: bool,
     /// Its descriptor counts against the slot.
     _slot: Arc<Slot>,
 }
 
 impl Pipe {
-    pub fn new(secrets: &Secrets, gone: &Stop, slot: &Arc<Slot>) -> io::Result<(Self, PipeWriter)> {
+    pub fn new(
+        secrets: &Secrets,
+        group_ended: &Stop,
+        slot: &Arc<Slot>,
+    ) -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         let pipe = Self {
             receiver: pipe::Receiver::from_owned_fd(reader.into())?,
             buffer: vec![0; CHUNK_BYTES],
             redactor: StreamRedactor::new(secrets.redactor().clone()),
-            gone: gone.clone(),
-            read_since_gone: 0,
+            group_ended: group_ended.clone(),
+            read_since_end: 0,
             is_closed: false,
             _slot: Arc::clone(slot),
         };
@@ -50,14 +54,14 @@ impl Pipe {
         }
         let length = tokio::select! {
             biased;
-            () = self.gone.requested() => {
+            () = self.group_ended.requested() => {
                 let length = rustix::io::read(&self.receiver, &mut self.buffer[..]).unwrap_or(0);
-                self.read_since_gone += length;
+                self.read_since_end += length;
                 length
             }
             length = self.receiver.read(&mut self.buffer) => length.unwrap_or(0),
         };
-        self.is_closed = length == 0 || self.read_since_gone > PIPE_BYTES;
+        self.is_closed = length == 0 || self.read_since_end > PIPE_BYTES;
         Some(self.redactor.feed(&self.buffer[..length], self.is_closed))
     }
 

@@ -7,9 +7,9 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::capture::Excerpt;
-use crate::command::command;
+use crate::command;
 use crate::pipe::Pipe;
-use crate::supervisor::{Output, Supervisor, elapse};
+use crate::supervisor::{Output, Supervisor, sleep_or_pend};
 use crate::{Ending, Process, ProcessError, Stop, Supervision};
 
 pub(crate) struct Running {
@@ -21,8 +21,9 @@ pub(crate) struct Running {
     idle_timeout: Option<Duration>,
     /// When the reader began to wait. Time that it spends elsewhere is not the process's silence.
     waiting_since: Option<Instant>,
-    /// Dropping this ends the process too.
-    cut: Option<oneshot::Sender<Ending>>,
+    /// Tells the supervisor to end the process, and why. Dropping it ends the process too.
+    terminate: Option<oneshot::Sender<Ending>>,
+    /// Tells the supervisor that all output has been read.
     output_closed: Stop,
     supervisor: JoinHandle<Result<Ending, ProcessError>>,
 }
@@ -34,8 +35,8 @@ impl Running {
         supervision: &Supervision,
         stderr_limit: Option<usize>,
     ) -> Result<Self, ProcessError> {
-        let command = command(&process, &supervision.secrets)?;
-        let (cut, was_cut) = oneshot::channel();
+        let command = command::for_process(&process, supervision)?;
+        let (terminate, terminate_requested) = oneshot::channel();
         let (started, starting) = oneshot::channel();
         let output_closed = Stop::default();
         let program = process.program.clone();
@@ -44,7 +45,7 @@ impl Running {
             process,
             supervision: supervision.clone(),
             stderr_limit,
-            was_cut,
+            terminate_requested,
             output_closed: output_closed.clone(),
         };
         Ok(Self {
@@ -54,7 +55,7 @@ impl Running {
             stderr: None,
             idle_timeout,
             waiting_since: None,
-            cut: Some(cut),
+            terminate: Some(terminate),
             output_closed,
             // A task of its own, so that a stop or a timeout acts even while the reader is busy.
             supervisor: tokio::spawn(supervisor.run(command, started)),
@@ -73,12 +74,12 @@ impl Running {
         loop {
             let stdout = self.stdout.as_mut()?;
             let waited = self.waiting_since.get_or_insert_with(Instant::now).elapsed();
-            let idle_timeout = self.idle_timeout.filter(|_| self.cut.is_some());
+            let idle_timeout = self.idle_timeout.filter(|_| self.terminate.is_some());
             let next = async {
                 let chunk = stdout.read().await;
                 if chunk.is_none() {
                     self.output_closed.request();
-                    stdout.gone.requested().await;
+                    stdout.group_ended.requested().await;
                 }
                 chunk
             };
@@ -92,17 +93,17 @@ impl Running {
                     }
                     return chunk;
                 }
-                () = elapse(idle_timeout.map(|limit| limit.saturating_sub(waited))) => {
-                    self.cut(Ending::Idle(idle_timeout.unwrap_or_default()));
+                () = sleep_or_pend(idle_timeout.map(|limit| limit.saturating_sub(waited))) => {
+                    self.terminate(Ending::Idle(idle_timeout.unwrap_or_default()));
                 }
             }
         }
     }
 
     /// Ends the process for this reason, unless it has ended for another.
-    pub fn cut(&mut self, ending: Ending) {
-        if let Some(cut) = self.cut.take() {
-            let _ = cut.send(ending);
+    pub fn terminate(&mut self, ending: Ending) {
+        if let Some(terminate) = self.terminate.take() {
+            let _ = terminate.send(ending);
         }
     }
 

@@ -7,12 +7,14 @@ use smithers_secrets::{DEFAULT_WITHHELD_VARIABLES, Redactor, SecretTooShort};
 
 use crate::Env;
 
-/// Values to redact from the output of processes, and variables that they must not inherit. Cheap to clone.
+/// Values to redact from the output of processes, and variables that they must not inherit. Cheap
+/// to clone.
 ///
 /// ```
 /// let mut secrets = smithers_process::Secrets::default();
 /// secrets.add("hunter2\"hunter2")?;
-/// assert_eq!(secrets.redact(r#"{"password":"hunter2\"hunter2"}"#), r#"{"password":"[redacted]"}"#);
+/// let json = r#"{"password":"hunter2\"hunter2"}"#;
+/// assert_eq!(secrets.redact(json), r#"{"password":"[redacted]"}"#);
 /// # anyhow::Ok(())
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -22,8 +24,8 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Redacts each variable of this process whose name ends like a credential's, and withholds those of the
-    /// built-in agents. [`Secrets::default`] does neither.
+    /// Redacts each variable of this process whose name ends like a credential's, and withholds
+    /// those of the built-in agents. [`Secrets::default`] does neither.
     pub fn from_env() -> Self {
         let mut secrets = Self { redactor: Redactor::from_env(), ..Self::default() };
         secrets.add_credentials(DEFAULT_WITHHELD_VARIABLES, &Env::default());
@@ -35,8 +37,8 @@ impl Secrets {
         self.redactor.add(value)
     }
 
-    /// Withholds `variables` from processes, and redacts the values that they have under `env`, unless those are short
-    /// or plain words.
+    /// Withholds `variables` from processes, and redacts the values that they have under `env`,
+    /// unless those are short or plain words.
     pub fn add_credentials(&mut self, variables: &[&str], env: &Env) {
         for &variable in variables {
             Arc::make_mut(&mut self.withheld).insert(variable.to_owned());
@@ -46,7 +48,8 @@ impl Secrets {
         }
     }
 
-    /// Redacts what `env` gives to variables that are withheld, or whose names end like a credential's.
+    /// Redacts what `env` gives to variables that are withheld, or whose names end like a
+    /// credential's.
     #[doc(hidden)]
     pub fn add_env(&mut self, env: &Env) {
         for name in env.names() {

@@ -7,10 +7,11 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
-/// Asks a running process or agent to end gracefully. Clones share one request, which cannot be taken back.
+/// Asks a running process or agent to end gracefully. Clones share one request, which cannot be
+/// taken back.
 ///
-/// Keep awaiting the run afterwards: it returns once everything is gone. Dropping it ends the processes just as surely,
-/// without the wait.
+/// Keep awaiting the run afterwards: it returns once everything is gone. Dropping it ends the
+/// processes just as surely, without the wait.
 #[derive(Clone, Default)]
 pub struct Stop {
     requested: watch::Sender<bool>,

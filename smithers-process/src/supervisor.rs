@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::capture::Excerpt;
-use crate::group::Group;
+use crate::group::ProcessGroup;
 use crate::limits::{INTERRUPT_GRACE, OUTPUT_GRACE};
 use crate::pipe::Pipe;
 use crate::slots::Slot;
@@ -26,7 +26,7 @@ pub(crate) struct Supervisor {
     pub supervision: Supervision,
     /// How much of standard error to keep apart. With `None` it is merged into standard output.
     pub stderr_limit: Option<usize>,
-    pub was_cut: oneshot::Receiver<Ending>,
+    pub terminate_requested: oneshot::Receiver<Ending>,
     pub output_closed: Stop,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Output {
 }
 
 impl Supervisor {
-    /// Waits for its turn, starts `command`, and returns when all of its group is gone.
+    /// Waits for a slot, starts `command`, and returns when all of its group is gone.
     pub async fn run(
         mut self,
         command: Command,
@@ -45,24 +45,24 @@ impl Supervisor {
     ) -> Result<Ending, ProcessError> {
         let program = self.process.program.clone();
         let failed = ProcessError::io(&program);
-        let turn = async {
+        let wait_for_slot = async {
             self.supervision.end_leftovers().await?;
             Ok(Slot::take().await)
         };
         let slot = tokio::select! {
             biased;
             () = self.supervision.stop.requested() => return Ok(Ending::Stopped),
-            ending = &mut self.was_cut => return Ok(ending.unwrap_or(Ending::Stopped)),
-            slot = turn => Arc::new(slot.map_err(&failed)?),
+            ending = &mut self.terminate_requested => return Ok(ending.unwrap_or(Ending::Stopped)),
+            slot = wait_for_slot => Arc::new(slot.map_err(&failed)?),
         };
 
-        let gone = Stop::default();
-        let (group, child, output) = self.spawn(command, &slot, &gone).map_err(&failed)?;
+        let group_ended = Stop::default();
+        let (group, child, output) = self.spawn(command, &slot, &group_ended).map_err(&failed)?;
         // From here on it is the watchdog that holds the lock.
         self.supervision.lock = None;
         let _ = started.send(output);
         let ending = self.supervise(group, child).await;
-        gone.request();
+        group_ended.request();
         ending
     }
 
@@ -70,37 +70,42 @@ impl Supervisor {
         &self,
         mut command: Command,
         slot: &Arc<Slot>,
-        gone: &Stop,
-    ) -> io::Result<(Group, Child, Output)> {
-        // A start takes more descriptors than a slot allows for, so only one is under way at a time.
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock();
+        group_ended: &Stop,
+    ) -> io::Result<(ProcessGroup, Child, Output)> {
+        // A start takes more descriptors than a slot allows for, so only one is under way at a
+        // time.
+        static SERIAL: Mutex<()> = Mutex::new(());
+        let _guard = SERIAL.lock();
 
         let Supervision { secrets, lock, .. } = &self.supervision;
-        let (stdout, writer) = Pipe::new(secrets, gone, slot)?;
+        let (stdout, writer) = Pipe::new(secrets, group_ended, slot)?;
         command.stderr(writer.try_clone()?).stdout(writer);
         let mut stderr = None;
         if let Some(limit) = self.stderr_limit {
-            let (pipe, writer) = Pipe::new(secrets, gone, slot)?;
+            let (pipe, writer) = Pipe::new(secrets, group_ended, slot)?;
             command.stderr(writer);
             stderr = Some(tokio::spawn(pipe.excerpt(limit)));
         }
-        let (group, child) = Group::spawn(command, lock.as_ref(), slot)?;
+        let (group, child) = ProcessGroup::spawn(command, lock.as_ref(), slot)?;
         Ok((group, child, Output { stdout, stderr }))
     }
 
-    async fn supervise(self, group: Group, mut child: Child) -> Result<Ending, ProcessError> {
+    async fn supervise(
+        self,
+        group: ProcessGroup,
+        mut child: Child,
+    ) -> Result<Ending, ProcessError> {
         let Process { program, stdin, timeout: limit, end_daemons, interrupt_first, .. } =
             self.process;
         let failed = ProcessError::io(&program);
-        let feeding = feed(child.stdin.take(), stdin);
+        let writing_stdin = write_stdin(child.stdin.take(), stdin);
         let ending = tokio::select! {
             biased;
             status = child.wait() => ending_of(status.map_err(&failed)?),
             () = self.supervision.stop.requested() => Ending::Stopped,
-            ending = self.was_cut => ending.unwrap_or(Ending::Stopped),
-            () = elapse(limit) => Ending::TimedOut(limit.unwrap_or_default()),
-            ending = feeding => ending,
+            ending = self.terminate_requested => ending.unwrap_or(Ending::Stopped),
+            () = sleep_or_pend(limit) => Ending::TimedOut(limit.unwrap_or_default()),
+            ending = writing_stdin => ending,
         };
         let is_running = !matches!(ending, Ending::Exited(_) | Ending::Signalled(_));
         if is_running && interrupt_first {
@@ -111,7 +116,7 @@ impl Supervisor {
         if exited {
             let _ = timeout(OUTPUT_GRACE, self.output_closed.requested()).await;
         }
-        // The child is reaped meanwhile, because its zombie would keep the group in being.
+        // The child is reaped meanwhile, because the group exists for as long as its zombie does.
         let mut ended = std::pin::pin!(group.end(exited && !end_daemons));
         let all_gone = tokio::select! {
             all_gone = &mut ended => all_gone,
@@ -120,14 +125,14 @@ impl Supervisor {
         if !all_gone.map_err(&failed)? {
             return Err(ProcessError::Survived(program.clone()));
         }
-        // A child that left its group, on a system where the watchdog cannot follow it.
+        // The child may have left its group, and without `/proc` the watchdog cannot find it.
         let _ = child.kill().await;
         Ok(ending)
     }
 }
 
-/// Writes standard input, closes it, and never returns.
-async fn feed(pipe: Option<ChildStdin>, text: String) -> Ending {
+/// Writes standard input and closes it. It never returns, so that it can run in a `select!`.
+async fn write_stdin(pipe: Option<ChildStdin>, text: String) -> Ending {
     if let Some(mut pipe) = pipe {
         // A process is free not to read its input.
         let _ = pipe.write_all(text.as_bytes()).await;
@@ -136,7 +141,7 @@ async fn feed(pipe: Option<ChildStdin>, text: String) -> Ending {
     pending().await
 }
 
-pub(crate) async fn elapse(duration: Option<Duration>) {
+pub(crate) async fn sleep_or_pend(duration: Option<Duration>) {
     match duration {
         Some(duration) => sleep(duration).await,
         None => pending().await,
@@ -144,7 +149,8 @@ pub(crate) async fn elapse(duration: Option<Duration>) {
 }
 
 fn ending_of(status: ExitStatus) -> Ending {
-    status
-        .code()
-        .map_or_else(|| Ending::Signalled(status.signal().unwrap_or_default()), Ending::Exited)
+    match status.code() {
+        Some(code) => Ending::Exited(code),
+        None => Ending::Signalled(status.signal().unwrap_or_default()),
+    }
 }

@@ -53,7 +53,8 @@ pub(crate) fn suggests_a_secret(name: &str, value: &str) -> bool {
     names_a_credential(name) || (is_ambiguous && value.len() >= MIN_AMBIGUOUS_BYTES)
 }
 
-/// Whether ordinary text may well hold `value`: it is a word, a short phrase or number, or a file's path.
+/// Whether ordinary text may well hold `value`: it is a word, a short phrase or number, or a file's
+/// path.
 pub(crate) fn is_plain(value: &str) -> bool {
     let is_short = value.len() <= MAX_PHRASE_BYTES;
     let is_phrase = is_short && value.split(['-', '_', ' ']).all(is_word);

@@ -23,7 +23,8 @@ pub struct Redactor {
 /// A value was too short to be treated as a secret.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "a secret needs at least {MIN_SECRET_BYTES} bytes, or redacting it would mangle other output; use a longer one"
+    "a secret needs at least {MIN_SECRET_BYTES} bytes, or redacting it would mangle other \
+     output; use a longer one"
 )]
 pub struct SecretTooShort;
 
@@ -54,7 +55,8 @@ impl Redactor {
         Ok(())
     }
 
-    /// Adds a credential, unless it is short or plain, as the placeholder for a service that needs no key is.
+    /// Adds a credential, unless it is short or plain, as the placeholder for a service that needs
+    /// no key is.
     pub fn add_credential(&mut self, value: &str) {
         if !is_plain(value.trim()) {
             let _ = self.add(value);

@@ -1,19 +1,20 @@
 //! Runs a Smithers workflow's agent and command steps on other machines, through Temporal.
 //!
-//! Wrap the steps in [`Remote`], and start `smithers-worker`, or your own [`Worker`], wherever they should run.
+//! Wrap the steps in [`Remote`], and start `smithers-worker`, or your own [`Worker`], wherever they
+//! should run.
 //!
-//! Temporal places each attempt and notices when its worker is gone. It carries only names and recent progress:
-//! files, prompts and results travel through a git remote.
+//! Temporal places each attempt and notices when its worker is gone. It carries only names and
+//! recent progress: files, prompts and results travel through a git remote.
 
 // The macros name the crate as users know it.
 extern crate smithers_core as smithers;
 
-mod depot;
 mod engine;
 pub mod limits;
 mod message;
-mod patience;
+mod retry;
 mod server;
+mod transport;
 mod worker;
 
 pub use self::engine::Remote;

@@ -12,9 +12,10 @@ pub const MIN_LOST_AFTER: Duration = Duration::from_secs(3);
 pub const COMMAND_RETRIES: u32 = 3;
 
 /// How long a Temporal server or a git remote that does not answer is tried.
-pub const PATIENCE: Duration = Duration::from_secs(15 * 60);
-/// The same, for a git remote that a step has not yet used, where a wrong URL or key is the likely cause.
-pub const FIRST_PATIENCE: Duration = Duration::from_secs(20);
+pub const RETRY_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// The same, for a git remote that a step has not yet used, where a wrong URL or key is the likely
+/// cause.
+pub const FIRST_RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 /// The first wait between such tries. Each is twice the last.
 pub const RETRY_WAIT: Duration = Duration::from_millis(250);
 /// The longest wait between them.

@@ -4,27 +4,32 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use smithers_agents::agent::{Event, Outcome, Request};
-use smithers_agents::git::transfer::Snapshot;
 use smithers_agents::process::{Captured, Process};
+use smithers_git::transfer::Snapshot;
 
-/// The type of every activity. A worker refuses any other, so two versions never misread each other.
+/// The type of every activity. A worker refuses any other, so two versions never misread each
+/// other.
 pub(crate) const ACTIVITY_TYPE: &str = concat!("smithers-step-", env!("CARGO_PKG_VERSION"));
 
-/// An activity's input: where its [`Order`] is.
+/// An activity's input: where its [`WorkRequest`] is.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Ticket {
+pub(crate) struct ActivityInput {
     pub url: String,
-    pub parcel: String,
+    #[serde(rename = "parcel")]
+    pub transfer_id: String,
 }
 
+/// What a worker is to run, and on which files.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct WorkRequest {
     pub work: Work,
     pub snapshot: Snapshot,
     /// The step's directory, from the top of the work tree.
-    pub inside: PathBuf,
+    #[serde(rename = "inside")]
+    pub subdir: PathBuf,
     /// The name of its checkout on the worker.
-    pub place: String,
+    #[serde(rename = "place")]
+    pub checkout: String,
     /// `user.name` and `user.email`, for the commits that it makes.
     pub author: Vec<(String, String)>,
 }
@@ -35,16 +40,18 @@ pub(crate) enum Work {
     Command(Box<Process>),
 }
 
-/// A run of events. Heartbeats carry the open page; all earlier ones are in the depot.
+/// Consecutive events of a step. Heartbeats carry the open page; all earlier ones are on the git
+/// remote.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Page {
     pub number: u32,
     pub events: Vec<Event>,
 }
 
+/// How the work ended, and the files that it left.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Report {
-    pub ending: Ending,
+pub(crate) struct WorkReport {
+    pub ending: WorkResult,
     pub snapshot: Snapshot,
     pub last_page: Page,
     pub worker: String,
@@ -52,7 +59,7 @@ pub(crate) struct Report {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Ending {
+pub(crate) enum WorkResult {
     Agent(Box<Outcome>),
     Command(Result<Captured, String>),
 }

@@ -1,7 +1,7 @@
 //! Every call to Temporal.
 //!
-//! These are the client's plain calls. The SDK's worker would hold heartbeats back, and with them progress and
-//! cancellation, and its retries would hide a server that is down.
+//! These are the client's plain calls. The SDK's worker would hold heartbeats back, and with them
+//! progress and cancellation, and its retries would hide a server that is down.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use crate::limits::{ACTIVITY_TIMEOUT, CALL_TIMEOUT, POLL_TIMEOUT, WATCH_INTERVAL};
-use crate::message::{ACTIVITY_TYPE, Page, Ticket, random_name};
+use crate::message::{ACTIVITY_TYPE, ActivityInput, Page, random_name};
 
 /// The variables among Temporal's settings that hold credentials.
 pub(crate) const CREDENTIALS: &[&str] =
@@ -43,7 +43,7 @@ pub(crate) struct Server {
 pub(crate) struct Activity<'a> {
     pub id: &'a str,
     pub queue: &'a str,
-    pub ticket: Ticket,
+    pub input: ActivityInput,
     pub lost_after: Duration,
     /// How long it may wait for a worker.
     pub claim_within: Option<Duration>,
@@ -51,41 +51,42 @@ pub(crate) struct Activity<'a> {
 
 /// What is known of an activity.
 #[derive(Default)]
-pub(crate) struct Sighting {
+pub(crate) struct ActivityStatus {
     pub is_claimed: bool,
     pub page: Option<Page>,
-    pub end: Option<End>,
+    pub end: Option<ActivityEnd>,
     run_id: String,
     token: Vec<u8>,
 }
 
-pub(crate) enum End {
+pub(crate) enum ActivityEnd {
     /// No worker took it in time.
     Unclaimed,
-    /// Why there is no report, should there be none.
+    /// It has ended. The text is the reason to give if the worker has left no report.
     Closed(String),
     /// The server could not be asked.
     Unknown(anyhow::Error),
 }
 
 /// An activity that this worker has taken.
-pub(crate) struct Task {
+pub(crate) struct ActivityTask {
     pub id: String,
-    pub ticket: Result<Ticket>,
+    pub input: Result<ActivityInput>,
     pub token: Vec<u8>,
 }
 
 /// The server's answer to a heartbeat.
 #[derive(PartialEq)]
-pub(crate) enum Standing {
-    Wanted,
+pub(crate) enum HeartbeatReply {
+    Continue,
     Cancelled,
-    /// It has been given up for lost.
-    Disowned,
+    /// The server has closed the activity, as it heard no heartbeat in time.
+    TimedOut,
 }
 
 impl Server {
-    /// Reads Temporal's settings from the environment and `temporal.toml`. `address` overrides theirs.
+    /// Reads Temporal's settings from the environment and `temporal.toml`. `address` overrides
+    /// theirs.
     pub fn new(address: Option<String>, identity: String) -> Result<Self> {
         let unusable = |error| anyhow!("Temporal's settings cannot be used: {error}");
         let mut profile = load_client_config_profile(Default::default(), None).map_err(unusable)?;
@@ -106,7 +107,8 @@ impl Server {
         };
         let connection = self.connection.get_or_try_init(connect).await.map_err(|error| {
             anyhow!(
-                "the Temporal server at {} cannot be reached ({}); start it, or correct its address",
+                "the Temporal server at {} cannot be reached ({}); start it, or correct its \
+                 address",
                 self.address(),
                 error.root_cause()
             )
@@ -114,9 +116,12 @@ impl Server {
         Ok(connection.workflow_service())
     }
 
+    /// The response, or an error that names the server.
     fn answer<T>(&self, answer: Result<Response<T>, Status>) -> Result<T> {
         answer.map(Response::into_inner).map_err(|status| {
-            let (address, code, message) = (self.address(), status.code(), status.message());
+            let address = self.address();
+            let code = status.code();
+            let message = status.message();
             let text =
                 format!("a call to the Temporal server at {address} failed ({code:?}: {message})");
             anyhow::Error::new(status).context(text)
@@ -124,7 +129,11 @@ impl Server {
     }
 
     /// Like [`answer`](Self::answer), but gives `None` for the refusal `code`.
-    fn unless<T>(&self, code: Code, answer: Result<Response<T>, Status>) -> Result<Option<T>> {
+    fn answer_unless<T>(
+        &self,
+        code: Code,
+        answer: Result<Response<T>, Status>,
+    ) -> Result<Option<T>> {
         match answer {
             Err(status) if status.code() == code => Ok(None),
             answer => self.answer(answer).map(Some),
@@ -145,17 +154,17 @@ impl Server {
             heartbeat_timeout: Some(activity.lost_after.try_into()?),
             // Each try may be paid for, so only the engine makes another. Zero would mean no limit.
             retry_policy: Some(RetryPolicy { maximum_attempts: 1, ..Default::default() }),
-            input: encode(&activity.ticket)?,
+            input: encode(&activity.input)?,
             id_reuse_policy: ActivityIdReusePolicy::RejectDuplicate.into(),
             id_conflict_policy: ActivityIdConflictPolicy::UseExisting.into(),
             ..Default::default()
         };
         let answer = self.service().await?.start_activity_execution(call(request)).await;
-        self.unless(Code::AlreadyExists, answer).map(drop)
+        self.answer_unless(Code::AlreadyExists, answer).map(drop)
     }
 
     /// The state of an activity, once it differs from `last` or a little time has passed.
-    pub async fn watch(&self, id: &str, last: &Sighting) -> Result<Sighting> {
+    pub async fn watch(&self, id: &str, last: &ActivityStatus) -> Result<ActivityStatus> {
         let request = |long_poll_token| {
             call(api::DescribeActivityExecutionRequest {
                 namespace: self.namespace.clone(),
@@ -173,16 +182,16 @@ impl Server {
             Ok(Ok(answer)) if answer.get_ref().info.is_some() => Ok(answer),
             _ => service.describe_activity_execution(request(Vec::new())).await,
         };
-        let Some(answer) = self.unless(Code::NotFound, answer)? else {
-            let end = Some(End::Closed("the Temporal server has no record of it".into()));
-            return Ok(Sighting { end, ..Sighting::default() });
+        let Some(answer) = self.answer_unless(Code::NotFound, answer)? else {
+            let end = Some(ActivityEnd::Closed("the Temporal server has no record of it".into()));
+            return Ok(ActivityStatus { end, ..ActivityStatus::default() });
         };
         let info = answer.info.unwrap_or_default();
         let end = answer.outcome.map(|outcome| match outcome.value {
             Some(Value::Failure(failure)) => end_of(failure, &info.last_worker_identity),
-            _ => End::Closed("its result is missing from the git remote".into()),
+            _ => ActivityEnd::Closed("its result is missing from the git remote".into()),
         });
-        Ok(Sighting {
+        Ok(ActivityStatus {
             is_claimed: info.last_started_time.is_some(),
             page: info.heartbeat_details.and_then(|details| decode(details).ok()),
             end,
@@ -203,7 +212,7 @@ impl Server {
         };
         match self.service().await?.request_cancel_activity_execution(call(request)).await {
             Err(status) if status.code() == Code::FailedPrecondition => Ok(()),
-            answer => self.unless(Code::NotFound, answer).map(drop),
+            answer => self.answer_unless(Code::NotFound, answer).map(drop),
         }
     }
 
@@ -220,7 +229,7 @@ impl Server {
     }
 
     /// Takes the next activity, if one comes within a minute.
-    pub async fn poll(&self, queue: &str) -> Result<Option<Task>> {
+    pub async fn poll(&self, queue: &str) -> Result<Option<ActivityTask>> {
         let mut request = Request::new(api::PollActivityTaskQueueRequest {
             namespace: self.namespace.clone(),
             identity: self.options.identity.clone(),
@@ -229,17 +238,19 @@ impl Server {
         });
         request.set_timeout(POLL_TIMEOUT);
         let task = self.answer(self.service().await?.poll_activity_task_queue(request).await)?;
-        let ticket = match task.activity_type.unwrap_or_default().name {
+        let input = match task.activity_type.unwrap_or_default().name {
             name if name == ACTIVITY_TYPE => decode(task.input.unwrap_or_default()),
             name => {
                 Err(anyhow!("it runs {ACTIVITY_TYPE}, not {name:?}; use one version on both sides"))
             }
         };
-        let task = Task { id: task.activity_id, ticket, token: task.task_token };
-        Ok(Some(task).filter(|task| !task.token.is_empty()))
+        if task.task_token.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(ActivityTask { id: task.activity_id, input, token: task.task_token }))
     }
 
-    pub async fn heartbeat(&self, token: &[u8], page: &Page) -> Result<Standing> {
+    pub async fn heartbeat(&self, token: &[u8], page: &Page) -> Result<HeartbeatReply> {
         let request = api::RecordActivityTaskHeartbeatRequest {
             namespace: self.namespace.clone(),
             identity: self.options.identity.clone(),
@@ -248,17 +259,18 @@ impl Server {
             ..Default::default()
         };
         let answer = self.service().await?.record_activity_task_heartbeat(call(request)).await;
-        Ok(match self.unless(Code::NotFound, answer)? {
-            Some(answer) if answer.cancel_requested => Standing::Cancelled,
-            Some(_) => Standing::Wanted,
-            None => Standing::Disowned,
+        Ok(match self.answer_unless(Code::NotFound, answer)? {
+            Some(answer) if answer.cancel_requested => HeartbeatReply::Cancelled,
+            Some(_) => HeartbeatReply::Continue,
+            None => HeartbeatReply::TimedOut,
         })
     }
 
     /// Ends an activity, with the reason if it has left no report. Says whether it was still open.
     pub async fn finish(&self, token: &[u8], fault: Option<&str>) -> Result<bool> {
         let mut service = self.service().await?;
-        let (namespace, identity) = (self.namespace.clone(), self.options.identity.clone());
+        let namespace = self.namespace.clone();
+        let identity = self.options.identity.clone();
         let task_token = token.into();
         let Some(message) = fault else {
             let request = api::RespondActivityTaskCompletedRequest {
@@ -269,7 +281,7 @@ impl Server {
                 ..Default::default()
             };
             let answer = service.respond_activity_task_completed(call(request)).await;
-            return Ok(self.unless(Code::NotFound, answer)?.is_some());
+            return Ok(self.answer_unless(Code::NotFound, answer)?.is_some());
         };
         let info = FailureInfo::ApplicationFailureInfo(ApplicationFailureInfo::default());
         let failure =
@@ -282,14 +294,14 @@ impl Server {
             ..Default::default()
         };
         let answer = service.respond_activity_task_failed(call(request)).await;
-        Ok(self.unless(Code::NotFound, answer)?.is_some())
+        Ok(self.answer_unless(Code::NotFound, answer)?.is_some())
     }
 }
 
-fn end_of(failure: Failure, worker: &str) -> End {
-    End::Closed(match failure.failure_info {
+fn end_of(failure: Failure, worker: &str) -> ActivityEnd {
+    ActivityEnd::Closed(match failure.failure_info {
         Some(FailureInfo::TimeoutFailureInfo(info)) => match info.timeout_type() {
-            TimeoutType::ScheduleToStart => return End::Unclaimed,
+            TimeoutType::ScheduleToStart => return ActivityEnd::Unclaimed,
             _ => format!("the worker {worker} was lost"),
         },
         Some(FailureInfo::ApplicationFailureInfo(_)) => {

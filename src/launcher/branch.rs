@@ -12,13 +12,15 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use smithers_db::{Db, Ending, NodeKind, NodeRow, Seq, branch_record, display, git_dir_of};
+use smithers_agents::process::internal_script;
+use smithers_db::{
+    Db, Ending, NodeKind, NodeRow, Seq, branch_record, display, git_dir_of, lock_within,
+};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::choose::lock_within;
 use super::invocation::Invocation;
 
 const SCRIPT: &str = include_str!("branch.sh");
@@ -107,15 +109,14 @@ async fn checked_out(git_dir: &Path) -> Result<Option<Head>> {
 }
 
 fn script(git_dir: &Path) -> Command {
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", SCRIPT, "smithers-branch"]).arg(git_dir).env_clear();
+    let mut command = internal_script("smithers-branch", SCRIPT);
+    command.arg(git_dir);
     // Git needs its configuration to trust a repository that someone else owns.
     for name in ["PATH", "HOME", "XDG_CONFIG_HOME"] {
         if let Some(value) = std::env::var_os(name) {
             command.env(name, value);
         }
     }
-    command.stderr(Stdio::null()).process_group(0);
     command
 }
 

@@ -1,21 +1,20 @@
 //! Which execution a command line means.
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use smithers_core::Event;
 use smithers_core::engine::names_step;
-use smithers_db::{Db, Error, Execution, Launch, Page, Status, new_execution_id};
+use smithers_db::{Db, Error, Execution, Launch, Page, Status, lock_within, new_execution_id};
 
 use super::invocation::{Invocation, is_scripted};
 use super::{branch, fork};
 
 /// Longer than a launcher waits for the processes that a killed run left behind.
 const TURN_PATIENCE: Duration = Duration::from_secs(60);
-const LOCK_POLL: Duration = Duration::from_millis(5);
 
 /// The execution to run.
 pub struct Choice {
@@ -102,19 +101,6 @@ async fn take_turn(database: &Path) -> Result<File> {
         path.display()
     );
     Ok(file)
-}
-
-/// Locks `file`, and says whether that was possible within `timeout`.
-pub async fn lock_within(file: &File, timeout: Duration) -> std::io::Result<bool> {
-    let began = Instant::now();
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(true),
-            Err(TryLockError::WouldBlock) if began.elapsed() >= timeout => return Ok(false),
-            Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
-            Err(TryLockError::Error(error)) => return Err(error),
-        }
-    }
 }
 
 /// `execution`, unless a process is running it.

@@ -10,6 +10,7 @@ mod git;
 mod process;
 mod schema;
 mod script;
+mod spawning;
 mod steps;
 
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Making here the changes that were made to a copy, once, wherever a kill comes.
+//! Applying the changes that were made in a copy of the work tree, exactly once even across a kill.
 
 use std::collections::BTreeSet;
 
@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use smithers_core::Halt;
 use smithers_core::engine::Step;
 
-use super::{Head, Index, Snapshot, WorkTree, wrap};
-use crate::advance::{Update, terminated};
-use crate::causes::listed;
+use super::{Head, Index, Snapshot, TransferTree, carrier_commit};
+use crate::causes::quote_paths;
+use crate::checkout_update::CheckoutUpdate;
+use crate::command::nul_terminated;
 use crate::facts;
-use crate::writer::{Change, Writer};
+use crate::writer::{PendingChange, Writer};
 
-/// What [`WorkTree::apply`] did.
+/// What [`TransferTree::apply`] did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Applied {
     /// The files, the index and `HEAD` all have the changes.
@@ -24,9 +25,9 @@ pub enum Applied {
     Conflict(String),
 }
 
-/// How far an application has come.
+/// How far [`TransferTree::apply`] has come.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Stage {
+pub(crate) enum ApplyStage {
     /// The files are being changed from one tree to the other.
     Writing {
         from: String,
@@ -35,10 +36,12 @@ pub(crate) enum Stage {
     Done(Applied),
 }
 
-impl WorkTree {
-    /// Makes the changes from `base` to `changed`, keeping whatever else has changed here since `base`.
+impl TransferTree {
+    /// Makes the changes from `base` to `changed`, keeping whatever else has changed here since
+    /// `base`.
     ///
-    /// It records its progress in `step` under the id of the `transfer`. Called again, it finishes that and repeats nothing.
+    /// It records its progress in `step` under the id of the `transfer`. Called again, it finishes
+    /// that and repeats nothing.
     pub async fn apply(
         &self,
         base: &Snapshot,
@@ -50,16 +53,15 @@ impl WorkTree {
         if base == changed {
             return Ok(Applied::Whole);
         }
-        let record = async |stage: &Stage| {
-            let stored =
-                async { step.remember(facts::applying(transfer), stage).and(step.sync().await) };
-            stored.await.map_err(Halt::into_error)
+        let record = async |stage: &ApplyStage| {
+            step.remember(facts::applying(transfer), stage).map_err(Halt::into_error)?;
+            step.sync().await.map_err(Halt::into_error)
         };
-        let writer = Writer::enter(&self.0).await?;
+        let writer = Writer::acquire(&self.0).await?;
         let stage = step.recall(facts::applying(transfer)).map_err(Halt::into_error)?;
         let (from, to) = match stage {
-            Some(Stage::Done(applied)) => return Ok(applied),
-            Some(Stage::Writing { from, to }) => {
+            Some(ApplyStage::Done(applied)) => return Ok(applied),
+            Some(ApplyStage::Writing { from, to }) => {
                 self.finish_files(&from, &to).await?;
                 (from, to)
             }
@@ -68,22 +70,22 @@ impl WorkTree {
         let now = self.files(&[&from, &to]).await?;
         let to = match self.combine(&from, &now.id, &to).await? {
             Ok(combined) => combined,
-            Err(files) => return Ok(Applied::Conflict(listed(&files))),
+            Err(files) => return Ok(Applied::Conflict(quote_paths(&files))),
         };
-        record(&Stage::Writing { from: now.id.clone(), to: to.clone() }).await?;
+        record(&ApplyStage::Writing { from: now.id.clone(), to: to.clone() }).await?;
         let work = async {
             now.git.run(&["read-tree", "-m", "-u", &now.id, &to]).await?;
             self.follow_history(base, changed).await
         };
-        let change = Change::to_tree(&self.0, changed.head.branch.as_ref());
-        let applied = writer.make(change, work).await?;
-        record(&Stage::Done(applied.clone())).await?;
+        let change = PendingChange::to_work_tree(&self.0, changed.head.branch.as_ref());
+        let applied = writer.run_change(change, work).await?;
+        record(&ApplyStage::Done(applied.clone())).await?;
         Ok(applied)
     }
 
     /// Writes out the files that a killed git left half done.
     async fn finish_files(&self, from: &str, to: &str) -> Result<()> {
-        let update = Update { dir: self.0.dir.clone(), old: from.into(), new: to.into() };
+        let update = CheckoutUpdate { dir: self.0.dir.clone(), old: from.into(), new: to.into() };
         let rewritten = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=AMT", from, to];
         let mut unfinished = BTreeSet::new();
         for file in self.0.list(&rewritten).await? {
@@ -94,7 +96,7 @@ impl WorkTree {
         let (git, _folder) = self.0.with_scratch_index()?;
         git.run(&["read-tree", "--reset", to]).await?;
         let args = ["checkout-index", "--force", "-z", "--stdin"];
-        git.feed(&args, &terminated(&unfinished)).await.map(drop)
+        git.run_with_stdin(&args, &nul_terminated(&unfinished)).await.map(drop)
     }
 
     /// The tree with both sides' changes to `base`, or else the files in which they conflict.
@@ -110,16 +112,16 @@ impl WorkTree {
         if theirs == base {
             return Ok(Ok(ours.into()));
         }
-        let base = wrap(&self.0, base, &[]).await?;
-        let ours = wrap(&self.0, ours, &[&base]).await?;
-        let theirs = wrap(&self.0, theirs, &[&base]).await?;
+        let base = carrier_commit(&self.0, base, &[]).await?;
+        let ours = carrier_commit(&self.0, ours, &[&base]).await?;
+        let theirs = carrier_commit(&self.0, theirs, &[&base]).await?;
         let args = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
         let args = [&args[..], &[&ours, &theirs]].concat();
-        let run = self.0.attempt(&args, "").await?;
+        let run = self.0.run_unchecked(&args, "").await?;
         if run.ending.code() == Some(1) && !run.output.is_empty() {
             return Ok(Err(run.output.split_terminator('\0').skip(1).map(Into::into).collect()));
         }
-        Ok(Ok(self.0.output(&args, run)?.trim_end_matches('\0').into()))
+        Ok(Ok(self.0.checked_output(&args, run)?.trim_end_matches('\0').into()))
     }
 
     /// Brings over new commits, and what was staged.
@@ -131,7 +133,8 @@ impl WorkTree {
             self.set_head(&changed.head).await?;
         }
         if changed.index != base.index {
-            let (ours, theirs) = (self.index().await?.staged, &changed.index.staged);
+            let ours = self.index().await?.staged;
+            let theirs = &changed.index.staged;
             let staged = self.combine(&base.index.staged, &ours, theirs).await?;
             let staged = staged.unwrap_or_else(|_| theirs.clone());
             self.set_index(&Index { staged, ..changed.index.clone() }).await?;

@@ -13,14 +13,14 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 pub use self::apply::Applied;
-use crate::advance::terminated;
-use crate::command::Git;
-use crate::commit::merge_heads;
+use crate::command::{Git, nul_terminated};
+use crate::draft::merge_heads;
 use crate::files::remove_file;
-use crate::tree::{Branch, Tree};
+use crate::repository::{Branch, Repository, path_arg};
 use crate::writer::Writer;
 
-/// A work tree at one moment: `HEAD`, a merge in progress, the index, and every file that git does not ignore.
+/// A work tree at one moment: `HEAD`, a merge in progress, the index, and every file that git does
+/// not ignore.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     head: Head,
@@ -49,7 +49,8 @@ impl Snapshot {
         self.head.commit.iter().chain(&self.index.merging).map(String::as_str).collect()
     }
 
-    /// One that came from another machine must not give git options in place of ids.
+    /// Refuses ids that are not hexadecimal. They come from another machine, and git could take one
+    /// for an option.
     fn check(&self) -> Result<()> {
         let mut ids = self.commits().into_iter().chain([&*self.files, &*self.index.staged]);
         match ids.find(|id| !id.bytes().all(|byte| byte.is_ascii_hexdigit())) {
@@ -60,40 +61,42 @@ impl Snapshot {
 }
 
 /// A work tree that snapshots are taken of and applied to.
-pub struct WorkTree(Tree);
+pub struct TransferTree(Repository);
 
-impl WorkTree {
+impl TransferTree {
     /// The work tree that `git` runs in, and the path of that directory inside it.
     pub async fn open(git: Git) -> Result<(Self, PathBuf)> {
-        let tree = Tree::open(git.clone()).await?;
-        let inside = git.dir.canonicalize()?.strip_prefix(&tree.dir)?.to_owned();
-        Ok((Self(tree), inside))
+        let repo = Repository::open(git.clone()).await?;
+        let subdir = git.dir.canonicalize()?.strip_prefix(&repo.dir)?.to_owned();
+        Ok((Self(repo), subdir))
     }
 
-    /// Makes a repository in `git`'s empty directory that looks as `snapshot` says, borrowing from the folder `objects`.
+    /// Makes a repository in `git`'s empty directory that looks as `snapshot` says, reading its
+    /// objects from the folder `objects`.
     pub async fn create(git: Git, objects: &Path, snapshot: &Snapshot) -> Result<Self> {
         snapshot.check()?;
         git.run(&["init", "--quiet", "--template="]).await?;
         let git_dir = git.dir.join(".git");
-        fs::write(git_dir.join("objects/info/alternates"), crate::tree::text(objects)?)?;
+        fs::write(git_dir.join("objects/info/alternates"), path_arg(objects)?)?;
         // Should a step remove `.git`, git must not take a repository further up for this one.
         let git = Git { env: git.env.set("GIT_DIR", ".git"), ..git };
-        let tree = Self(Tree { git, common_dir: git_dir.clone(), git_dir });
+        let tree = Self(Repository { git, common_dir: git_dir.clone(), git_dir });
         tree.0.run(&["read-tree", "--reset", "-u", &snapshot.files]).await?;
         tree.set_head(&snapshot.head).await?;
         tree.set_index(&snapshot.index).await?;
         Ok(tree)
     }
 
-    /// Git at its top.
+    /// Git in the top folder of the work tree.
     pub fn git(&self) -> &Git {
         &self.0
     }
 
-    /// Its state now. A file of `earlier` that is still there counts, even if it has come to be ignored.
+    /// Its state now. A file of `earlier` that is still there counts, even if it has come to be
+    /// ignored.
     pub async fn snapshot(&self, earlier: Option<&Snapshot>) -> Result<Snapshot> {
-        // Another step's changes are either whole or absent.
-        let _turn = Writer::enter(&self.0).await?;
+        // The lock keeps this from seeing half of what another step is applying.
+        let _lock = Writer::acquire(&self.0).await?;
         let known: Vec<_> = earlier.iter().map(|snapshot| &*snapshot.files).collect();
         let files = self.files(&known).await?.id;
         Ok(Snapshot { head: self.head().await?, index: self.index().await?, files })
@@ -101,8 +104,8 @@ impl WorkTree {
 
     /// Writes a commit whose history holds every object of `snapshot`.
     pub async fn pack(&self, snapshot: &Snapshot) -> Result<String> {
-        let staged = wrap(&self.0, &snapshot.index.staged, &snapshot.commits()).await?;
-        wrap(&self.0, &snapshot.files, &[&staged]).await
+        let staged = carrier_commit(&self.0, &snapshot.index.staged, &snapshot.commits()).await?;
+        carrier_commit(&self.0, &snapshot.files, &[&staged]).await
     }
 
     async fn head(&self) -> Result<Head> {
@@ -127,7 +130,7 @@ impl WorkTree {
         if !unmerged.is_empty() {
             let paths = unmerged.iter().filter_map(|entry| Some(entry.split_once('\t')?.1.into()));
             let args = ["update-index", "--force-remove", "-z", "--stdin"];
-            git.feed(&args, &terminated(&paths.collect())).await?;
+            git.run_with_stdin(&args, &nul_terminated(&paths.collect())).await?;
         }
         let merging = merge_heads(&self.0).lines().map(Into::into).collect();
         Ok(Index { staged: git.run(&["write-tree"]).await?, unmerged, merging })
@@ -136,7 +139,9 @@ impl WorkTree {
     async fn set_index(&self, Index { staged, unmerged, merging }: &Index) -> Result<()> {
         self.0.run(&["read-tree", "--reset", staged]).await?;
         if !unmerged.is_empty() {
-            self.0.feed(&["update-index", "-z", "--index-info"], &terminated(unmerged)).await?;
+            self.0
+                .run_with_stdin(&["update-index", "-z", "--index-info"], &nul_terminated(unmerged))
+                .await?;
         }
         let merge_head = self.0.git_dir.join("MERGE_HEAD");
         if merging.is_empty() {
@@ -149,14 +154,22 @@ impl WorkTree {
     /// The files that git does not ignore, and those that any of the trees `known` has.
     async fn files(&self, known: &[&str]) -> Result<Files> {
         let (git, _folder) = self.0.with_scratch_index()?;
-        let mut id = Tree::snapshot(&git).await?;
+        let mut id = Repository::snapshot(&git).await?;
         let mut ignored = BTreeSet::new();
         for tree in known.iter().filter(|&&tree| tree != id) {
             let missing = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", tree, &id];
-            ignored.extend(git.list(&missing).await?.into_iter().filter(|file| self.has(file)));
+            for file in git.list(&missing).await? {
+                if self.has(&file) {
+                    ignored.insert(file);
+                }
+            }
         }
         if !ignored.is_empty() {
-            git.feed(&["update-index", "--add", "-z", "--stdin"], &terminated(&ignored)).await?;
+            git.run_with_stdin(
+                &["update-index", "--add", "-z", "--stdin"],
+                &nul_terminated(&ignored),
+            )
+            .await?;
             id = git.run(&["write-tree"]).await?;
         }
         Ok(Files { id, git, _folder })
@@ -178,12 +191,14 @@ struct Files {
 }
 
 /// Writes a commit of `tree` that only carries objects, and so needs no identity of the user's.
-pub async fn wrap(git: &Git, tree: &str, parents: &[&str]) -> Result<String> {
+pub async fn carrier_commit(git: &Git, tree: &str, parents: &[&str]) -> Result<String> {
     let mut git = git.clone();
     for role in ["AUTHOR", "COMMITTER"] {
         git.env.extend(["NAME", "EMAIL"].map(|part| (format!("GIT_{role}_{part}"), "smithers")));
     }
     let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", "Carry a step's files", tree];
-    args.extend(parents.iter().flat_map(|&parent| ["-p", parent]));
+    for &parent in parents {
+        args.extend(["-p", parent]);
+    }
     git.run(&args).await
 }

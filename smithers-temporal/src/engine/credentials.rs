@@ -17,7 +17,8 @@ pub(super) fn check(work: &Work, secrets: &Secrets) -> Result<(), String> {
     };
     if let Some(name) = env.names().find(is_credential) {
         return Err(format!(
-            "`env` sets {name}, and credentials are not sent to workers; set it in their environment"
+            "`env` sets {name}, and credentials are not sent to workers; set it in their \
+             environment"
         ));
     }
     let text = serde_json::to_string(work).map_err(|error| error.to_string())?;

@@ -3,11 +3,11 @@
 
 use smithers_core::engine::Fact;
 
-use super::errand::Record;
+use super::record::AttemptRecord;
 use super::relay::Cursor;
 
 /// How far the attempt has come.
-pub const RECORD: Fact<Record> = Fact::new("remote");
+pub const RECORD: Fact<AttemptRecord> = Fact::new("remote");
 
 /// The next event of the worker's to pass on.
 pub const CURSOR: Fact<Cursor> = Fact::new("remote cursor");

@@ -1,8 +1,10 @@
 //! The engine's side: [`Remote`], and what the end of a remote attempt means for its step.
 
+mod attempt;
 mod credentials;
-mod errand;
 mod facts;
+mod host;
+mod record;
 mod relay;
 
 use std::sync::Arc;
@@ -17,9 +19,11 @@ use smithers_agents::{Agent, ScriptedAgent};
 use smithers_core::engine::container;
 use smithers_core::{Children, Halt, Workflow, component};
 
-use self::errand::{Errand, Holder, Verdict};
-use crate::limits::{COMMAND_RETRIES, LOST_AFTER, MIN_LOST_AFTER, PATIENCE};
-use crate::message::{Ending, Work};
+use self::attempt::RemoteAttempt;
+use self::host::ConversationHost;
+use self::record::AttemptOutcome;
+use crate::limits::{COMMAND_RETRIES, LOST_AFTER, MIN_LOST_AFTER, RETRY_TIMEOUT};
+use crate::message::{Work, WorkResult};
 use crate::server::Server;
 
 /// Runs every agent and command step below it on a worker. Its value is its children's.
@@ -44,13 +48,14 @@ pub fn Remote<T>(
     queue: String,
     /// The git remote that files, prompts and results travel through: its name, or a URL.
     git: String,
-    /// The server, as `host:port`. The default is from Temporal's settings, such as `TEMPORAL_ADDRESS`.
+    /// The server, as `host:port`. The default is from Temporal's settings, such as
+    /// `TEMPORAL_ADDRESS`.
     address: Option<String>,
     /// How long a worker may be silent before it counts as lost.
     #[prop(default = LOST_AFTER)]
     lost_after: Duration,
     /// How long a server or a git remote that does not answer is tried.
-    #[prop(default = PATIENCE)]
+    #[prop(default = RETRY_TIMEOUT)]
     patience: Duration,
     children: Children<T>,
 ) -> Workflow<T> {
@@ -60,33 +65,40 @@ pub fn Remote<T>(
         }
         if lost_after < MIN_LOST_AFTER {
             return Err(Halt::fail(format!(
-                "`lost_after` is so short that healthy workers would be lost; make it {MIN_LOST_AFTER:?} or more"
+                "`lost_after` is so short that healthy workers would be lost; make it \
+                 {MIN_LOST_AFTER:?} or more"
             )));
         }
         let server = Server::new(address, "smithers".into())?;
-        provide_executor(Arc::new(Fleet { server, queue, git, lost_after, patience }));
+        provide_executor(Arc::new(RemoteExecutor {
+            server,
+            queue,
+            git,
+            lost_after,
+            retry_timeout: patience,
+        }));
         children.run().await
     })
 }
 
-/// The workers of one queue.
-struct Fleet {
+/// Runs attempts on the workers of one queue.
+struct RemoteExecutor {
     server: Server,
     queue: String,
     git: String,
     lost_after: Duration,
-    patience: Duration,
+    retry_timeout: Duration,
 }
 
-impl Fleet {
+impl RemoteExecutor {
     async fn ask(&self, name: &str, request: &Request, mut job: Job<'_>) -> Outcome {
         let refuse = |kind, why: String| Outcome::refused(request, Failure::new(kind, why));
         let gone = || refuse(FailureKind::ConversationNotFound, "its worker is gone".into());
         let mut sent = Box::new(request.clone());
-        let holder = match &mut sent.conversation {
+        let host = match &mut sent.conversation {
             Conversation::New { .. } => None,
-            Conversation::Continue { id, .. } => match Holder::strip_from(id) {
-                Some(holder) => Some(holder),
+            Conversation::Continue { id, .. } => match ConversationHost::strip_from(id) {
+                Some(host) => Some(host),
                 None => return gone(),
             },
         };
@@ -95,32 +107,37 @@ impl Fleet {
         if let Err(why) = credentials::check(&work, &job.supervision.secrets) {
             return refuse(FailureKind::Settings, why);
         }
-        let errand = Errand { fleet: self, work: &work, dir: dir.as_deref(), holder, losses: 0 };
-        let verdict = errand.run(&mut job).await;
+        let attempt =
+            RemoteAttempt { executor: self, work: &work, dir: dir.as_deref(), host, losses: 0 };
+        let outcome = attempt.run(&mut job).await;
 
         let is_stopped = job.supervision.stop.is_requested();
-        let (kind, why) = match verdict {
-            Verdict::Done { ending: Ending::Agent(mut outcome), holder, unapplied } => {
-                // An agent that went on with it would take its changes to be there.
-                if unapplied.is_none() {
-                    outcome.conversation_id.iter_mut().for_each(|id| holder.append_to(id));
+        let (kind, why) = match outcome {
+            AttemptOutcome::Done { ending: WorkResult::Agent(mut outcome), host, unapplied } => {
+                // Without a host the conversation cannot be continued. That is right if the changes
+                // were not applied, as the agent would assume that they were.
+                if unapplied.is_none()
+                    && let Some(id) = &mut outcome.conversation_id
+                {
+                    host.append_to(id);
                 }
                 match (&mut outcome.result, unapplied) {
                     (result, Some(why)) => *result = Err(Failure::new(FailureKind::Other, why)),
                     (Err(failure), _) if failure.kind == FailureKind::Stopped && !is_stopped => {
-                        *failure = Failure::new(FailureKind::Transient, STOPPED_THERE);
+                        *failure = Failure::new(FailureKind::Transient, STOPPED_ON_WORKER);
                     }
                     _ => {}
                 }
                 return *outcome;
             }
-            Verdict::Done { .. } => (FailureKind::Other, WRONG_KIND.into()),
+            AttemptOutcome::Done { .. } => (FailureKind::Other, WRONG_KIND.into()),
             _ if is_stopped => (FailureKind::Stopped, format!("{name} was stopped")),
-            Verdict::Unclaimed => return gone(),
-            Verdict::Lost(why) => (FailureKind::Transient, why),
-            Verdict::Failed(why) => (FailureKind::Other, why),
+            AttemptOutcome::Unclaimed => return gone(),
+            AttemptOutcome::Lost(why) => (FailureKind::Transient, why),
+            AttemptOutcome::Failed(why) => (FailureKind::Other, why),
         };
-        // A conversation that got anywhere is left with no holder, as the files that it changed are lost.
+        // If the agent did any work, its conversation is dropped: the files that it changed are
+        // lost.
         match relay::spent(job.step, &job.id) {
             Ok(Some(spend)) => Outcome { spend, conversation_id: None, ..refuse(kind, why) },
             // A fact that cannot be read has stopped the run already.
@@ -133,32 +150,28 @@ impl Fleet {
         sent.dir = None;
         let work = Work::Command(sent);
         credentials::check(&work, &job.supervision.secrets)?;
-        let mut losses = errand::losses(&job).map_err(|halt| halt.into_error().to_string())?;
+        let mut losses = record::losses(&job).map_err(|halt| halt.into_error().to_string())?;
         loop {
             let dir = process.dir.as_deref();
-            let errand = Errand { fleet: self, work: &work, dir, holder: None, losses };
-            let verdict = errand.run(&mut job).await;
+            let attempt = RemoteAttempt { executor: self, work: &work, dir, host: None, losses };
+            let outcome = attempt.run(&mut job).await;
             let is_stopped = job.supervision.stop.is_requested();
-            let why = match verdict {
-                Verdict::Done { unapplied: Some(why), .. } => return Err(may_have_run(&job, why)),
-                Verdict::Done { ending: Ending::Command(result), .. } => match result {
+            let why = match outcome {
+                AttemptOutcome::Done { unapplied: Some(why), .. } => {
+                    return Err(may_have_run(&job, why));
+                }
+                AttemptOutcome::Done { ending: WorkResult::Command(result), .. } => match result {
                     Ok(run) if run.ending == process::Ending::Stopped && !is_stopped => {
-                        STOPPED_THERE.into()
+                        STOPPED_ON_WORKER.into()
                     }
                     result => return result,
                 },
-                Verdict::Done { .. } | Verdict::Unclaimed => {
+                AttemptOutcome::Done { .. } | AttemptOutcome::Unclaimed => {
                     return Err(may_have_run(&job, WRONG_KIND.into()));
                 }
-                _ if is_stopped => {
-                    let (ending, output, stderr) =
-                        (process::Ending::Stopped, String::new(), String::new());
-                    let mut captured = Captured::new(ending, output);
-                    captured.stderr = stderr;
-                    return Ok(captured);
-                }
-                Verdict::Failed(why) => return Err(may_have_run(&job, why)),
-                Verdict::Lost(why) => why,
+                _ if is_stopped => return Ok(Captured::new(process::Ending::Stopped, "")),
+                AttemptOutcome::Failed(why) => return Err(may_have_run(&job, why)),
+                AttemptOutcome::Lost(why) => why,
             };
             if job.once {
                 let why = format!("{why}; the command is marked `once`, so it is not run again");
@@ -179,10 +192,10 @@ fn may_have_run(job: &Job<'_>, why: String) -> String {
     why
 }
 
-const STOPPED_THERE: &str = "it was stopped on its worker";
+const STOPPED_ON_WORKER: &str = "it was stopped on its worker";
 const WRONG_KIND: &str = "the worker's answer is for another kind of step";
 
-impl Executor for Fleet {
+impl Executor for RemoteExecutor {
     fn run_agent<'a>(
         &'a self,
         agent: &'a dyn Agent,

@@ -8,15 +8,16 @@ use smithers_core::Halt;
 use smithers_core::engine::Step;
 
 use super::facts;
-use crate::depot::{Depot, Shelf};
 use crate::message::Page;
-use crate::patience::Patience;
+use crate::retry::RetryPolicy;
+use crate::transport::{GitTransport, RefKind};
 
 /// The next event to pass on.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Cursor {
     attempt: AttemptId,
-    parcel: String,
+    #[serde(rename = "parcel")]
+    transfer_id: String,
     page: u32,
     index: usize,
     spend: Option<Meter>,
@@ -24,37 +25,44 @@ pub(super) struct Cursor {
 
 /// The latest spend that this attempt's worker reported.
 pub(super) fn spent(step: &Step, attempt: &AttemptId) -> Result<Option<Meter>, Halt> {
-    let cursor = step.recall(facts::CURSOR)?.filter(|cursor| cursor.attempt == *attempt);
-    Ok(cursor.and_then(|cursor| cursor.spend))
+    match step.recall(facts::CURSOR)? {
+        Some(cursor) if cursor.attempt == *attempt => Ok(cursor.spend),
+        _ => Ok(None),
+    }
 }
 
 impl Cursor {
-    pub fn load(job: &Job<'_>, parcel: &str) -> Result<Self> {
+    pub fn load(job: &Job<'_>, transfer_id: &str) -> Result<Self> {
         let stored = job.step.recall(facts::CURSOR).map_err(Halt::into_error)?;
-        let stored = stored.filter(|cursor| cursor.parcel == parcel);
-        let (attempt, parcel) = (job.id.clone(), parcel.to_owned());
-        Ok(stored.unwrap_or(Self { attempt, parcel, page: 0, index: 0, spend: None }))
+        if let Some(cursor) = stored
+            && cursor.transfer_id == transfer_id
+        {
+            return Ok(cursor);
+        }
+        let transfer_id = transfer_id.to_owned();
+        Ok(Self { attempt: job.id.clone(), transfer_id, page: 0, index: 0, spend: None })
     }
 
     /// Passes on what is new, up to the end of `latest`.
-    pub async fn catch_up(
+    pub async fn forward_up_to(
         &mut self,
         latest: Page,
-        depot: &Depot,
-        patience: Patience<'_>,
+        transport: &GitTransport,
+        policy: RetryPolicy<'_>,
         job: &mut Job<'_>,
     ) -> Result<()> {
         while self.page < latest.number {
-            let shelf = Shelf::Page(self.page);
-            let missing = || format!("`{}` is gone from the git remote", depot.reference(shelf));
-            let (page, _) = patience.insist(|| depot.take(shelf)).await?.with_context(missing)?;
-            self.pass_on(page, job).await?;
-            (self.page, self.index) = (self.page + 1, 0);
+            let kind = RefKind::Page(self.page);
+            let missing = || format!("`{}` is gone from the git remote", transport.reference(kind));
+            let (page, _) = policy.retry(|| transport.fetch(kind)).await?.with_context(missing)?;
+            self.forward(page, job).await?;
+            self.page += 1;
+            self.index = 0;
         }
-        if self.page == latest.number { self.pass_on(latest, job).await } else { Ok(()) }
+        if self.page == latest.number { self.forward(latest, job).await } else { Ok(()) }
     }
 
-    async fn pass_on(&mut self, page: Page, job: &mut Job<'_>) -> Result<()> {
+    async fn forward(&mut self, page: Page, job: &mut Job<'_>) -> Result<()> {
         for event in page.events.into_iter().skip(self.index) {
             // The worker knows its own secrets, but not those that the workflow has marked.
             let text = job.supervision.secrets.redact(&serde_json::to_string(&event)?);

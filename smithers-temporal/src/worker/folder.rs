@@ -1,32 +1,34 @@
 //! A worker's own folder: its identity, the objects that it has fetched, and its checkouts.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use smithers_agents::Env;
-use smithers_agents::git::Git;
 use smithers_agents::process::Supervision;
-use smithers_db::stable_hash;
+use smithers_db::{lock_within, stable_hash};
+use smithers_git::Git;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep};
 
-use crate::limits::{FOLDER_WAIT, RETRY_WAIT};
+use crate::limits::FOLDER_WAIT;
 use crate::message::{is_random_name, random_name};
 
-pub(super) struct Folder {
+pub(super) struct WorkerFolder {
     path: PathBuf,
-    /// It outlasts a restart, as the agents' conversations do.
+    /// The worker's name. It outlasts a restart, as the agents' conversations do.
     pub worker: String,
     /// The steps' watchdogs hold it too.
     pub lock: Arc<File>,
     creating: Mutex<()>,
 }
 
-impl Folder {
+impl WorkerFolder {
     pub async fn take(path: Option<PathBuf>, queue: &str) -> Result<Self> {
-        let path = path.map_or_else(|| default_path(queue), Ok)?;
+        let path = match path {
+            Some(path) => path,
+            None => default_path(queue)?,
+        };
         let unusable = || format!("`{}` cannot be used; name another with `--dir`", path.display());
         fs::create_dir_all(&path).with_context(unusable)?;
         let identity = path.join("worker");
@@ -38,26 +40,22 @@ impl Folder {
         // It lists the processes that the last worker may have left running.
         options.read(true).write(true).create(true).truncate(false);
         let lock = options.open(path.join("lock")).with_context(unusable)?;
-        let began = Instant::now();
-        while lock.try_lock().is_err() {
-            if began.elapsed() > FOLDER_WAIT {
-                bail!("another worker is using `{}`; give each its own `--dir`", path.display());
-            }
-            sleep(RETRY_WAIT).await;
+        if !lock_within(&lock, FOLDER_WAIT).await.with_context(unusable)? {
+            bail!("another worker is using `{}`; give each its own `--dir`", path.display());
         }
         let worker = fs::read_to_string(&identity).ok().filter(|name| is_random_name(name));
         let worker = worker.unwrap_or_else(random_name);
         fs::write(&identity, &worker).with_context(unusable)?;
         remove(path.join("steps")).await;
-        let (path, lock) = (path.canonicalize()?, Arc::new(lock));
-        Ok(Self { path, worker, lock, creating: Mutex::default() })
+        let path = path.canonicalize()?;
+        Ok(Self { path, worker, lock: Arc::new(lock), creating: Mutex::default() })
     }
 
     /// The bare repository that keeps what was fetched from `url`.
     pub async fn store(&self, url: &str, supervision: Supervision) -> Result<Git> {
         let path = self.path.join(format!("objects/{:016x}", stable_hash(url)));
         let git = Git::new(path, supervision);
-        let _turn = self.creating.lock().await;
+        let _guard = self.creating.lock().await;
         if !git.dir.join("objects").exists() {
             fs::create_dir_all(&git.dir)?;
             git.run(&["init", "--quiet", "--bare", "--template="]).await?;
@@ -66,9 +64,9 @@ impl Folder {
     }
 
     /// Makes the empty folder for a checkout.
-    pub fn checkout(&self, place: &str) -> Result<PathBuf> {
-        ensure!(is_random_name(place), "{place:?} cannot name a checkout");
-        let path = self.path.join("steps").join(place);
+    pub fn create_checkout(&self, checkout: &str) -> Result<PathBuf> {
+        ensure!(is_random_name(checkout), "{checkout:?} cannot name a checkout");
+        let path = self.path.join("steps").join(checkout);
         fs::create_dir_all(self.path.join("steps"))?;
         fs::create_dir(&path).context("an earlier turn of the conversation is still running")?;
         Ok(path)
@@ -76,9 +74,7 @@ impl Folder {
 }
 
 fn default_path(queue: &str) -> Result<PathBuf> {
-    let env = Env::default();
-    let home = || Some(Path::new(&env.get("HOME")?).join(".local/share"));
-    let data = env.get("XDG_DATA_HOME").map(PathBuf::from).or_else(home);
+    let data = Env::default().config_dir("XDG_DATA_HOME", ".local/share");
     let data = data.context("HOME is not set; name a folder with `--dir`")?;
     Ok(data.join(format!("smithers/workers/{:016x}", stable_hash(queue))))
 }

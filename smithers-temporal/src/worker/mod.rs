@@ -1,8 +1,8 @@
 //! The worker's side: taking steps from a queue until told to stop.
 
 mod folder;
+mod job;
 mod progress;
-mod shift;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,16 +16,16 @@ use smithers_agents::{Agent, ClaudeCode, CodexCli, Env, ScriptedAgent, Secrets};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, mpsc};
 
-use self::folder::Folder;
+use self::folder::WorkerFolder;
 use crate::limits::SLOTS;
 use crate::message::own_queue;
-use crate::patience::Patience;
+use crate::retry::RetryPolicy;
 use crate::server::{self, Server};
 
 /// Runs the agent and command steps that workflows send to a Temporal queue.
 ///
-/// The namespace, TLS and API key come from Temporal's usual settings: TEMPORAL_* variables, or temporal.toml.
-/// SIGTERM or Ctrl-C lets the running steps finish, and a second one stops them.
+/// The namespace, TLS and API key come from Temporal's usual settings: TEMPORAL_* variables, or
+/// temporal.toml. SIGTERM or Ctrl-C lets the running steps finish, and a second one stops them.
 #[derive(Clone, Debug, Parser)]
 #[command(name = "smithers-worker", version)]
 #[non_exhaustive]
@@ -37,9 +37,11 @@ pub struct WorkerFlags {
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub queue: String,
     /// How many steps run at once
-    #[arg(long, value_name = "N", default_value_t = SLOTS, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = SLOTS)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     pub slots: u16,
-    /// The folder for its checkouts and its identity [default: one for the queue, in ~/.local/share/smithers]
+    /// The folder for its checkouts and its identity [default: one for the queue, in
+    /// ~/.local/share/smithers]
     #[arg(long, value_name = "PATH")]
     pub dir: Option<PathBuf>,
     /// Redact this variable's value from all that steps print
@@ -70,9 +72,9 @@ impl Default for Worker {
 }
 
 /// What all of a worker's steps share.
-struct Crew {
+struct WorkerState {
     server: Server,
-    folder: Folder,
+    folder: WorkerFolder,
     agents: Vec<Arc<dyn Agent>>,
     script: Option<Arc<dyn Agent>>,
     /// Its stop ends every step.
@@ -96,11 +98,16 @@ impl Worker {
     pub fn main(self) -> ExitCode {
         let flags = WorkerFlags::parse();
         let serve = async {
-            let (drain, stop) = (Stop::default(), Stop::default());
+            let drain = Stop::default();
+            let stop = Stop::default();
             tokio::spawn(relay_signals([drain.clone(), stop.clone()])?);
             self.serve(flags, drain, stop).await
         };
-        match tokio::runtime::Runtime::new().map_err(Into::into).and_then(|it| it.block_on(serve)) {
+        let served = match tokio::runtime::Runtime::new() {
+            Ok(runtime) => runtime.block_on(serve),
+            Err(error) => Err(error.into()),
+        };
+        match served {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
                 log(format!("error: {error:#}"));
@@ -109,7 +116,8 @@ impl Worker {
         }
     }
 
-    /// Takes steps until `drain` is requested, and returns once they have ended. `stop` ends them early.
+    /// Takes steps until `drain` is requested, and returns once they have ended. `stop` ends them
+    /// early.
     pub async fn serve(self, flags: WorkerFlags, drain: Stop, stop: Stop) -> Result<()> {
         let mut secrets = Secrets::from_env();
         secrets.add_credentials(server::CREDENTIALS, &Env::default());
@@ -119,13 +127,16 @@ impl Worker {
         for name in &flags.secret_variable {
             // A misspelt name would leave the real secret in all output.
             let value = Env::default().get(name).with_context(|| {
-                format!("`--secret-variable` names {name}, which is not set; set it, or correct the name")
+                format!(
+                    "`--secret-variable` names {name}, which is not set; set it, or correct the \
+                     name"
+                )
             })?;
             secrets.add(&value).with_context(|| format!("{name} cannot be redacted"))?;
         }
         let script = flags.agent_script.map(ScriptedAgent::from_file).transpose()?;
-        let folder = Folder::take(flags.dir, &flags.queue).await?;
-        let crew = Arc::new(Crew {
+        let folder = WorkerFolder::take(flags.dir, &flags.queue).await?;
+        let state = Arc::new(WorkerState {
             server: Server::new(flags.address, folder.worker.clone())?,
             supervision: Supervision::new(secrets)
                 .with_stop(stop)
@@ -136,18 +147,20 @@ impl Worker {
             slots: Arc::new(Semaphore::new(flags.slots.into())),
         });
 
-        let (queue, name) = (&flags.queue, &crew.folder.worker);
+        let queue = &flags.queue;
+        let name = &state.folder.worker;
         let own = own_queue(queue, name);
         // Each step holds a sender, so the channel closes with the last.
         let (working, mut all_done) = mpsc::channel::<()>(1);
-        let patience = Patience { limit: Duration::MAX, stop: &drain, say: &log };
+        let policy = RetryPolicy { limit: Duration::MAX, stop: &drain, notify: &log };
         let serve = async {
-            patience.insist(|| crew.server.is_served(queue)).await?;
-            log(format!("worker {name} serves {queue:?} at {}", crew.server.address()));
+            policy.retry(|| state.server.is_served(queue)).await?;
+            log(format!("worker {name} serves {queue:?} at {}", state.server.address()));
             tokio::select! {
-                ended = crew.take_from(queue, true, patience, &working) => ended,
-                // This one is served even when full, or the engine would take the worker for gone.
-                ended = crew.take_from(&own, false, patience, &working) => ended,
+                ended = state.serve_queue(queue, true, policy, &working) => ended,
+                // Its own queue is polled even when all slots are taken, or the engine would
+                // conclude that the worker is gone.
+                ended = state.serve_queue(&own, false, policy, &working) => ended,
             }
         };
         let ended = tokio::select! {
@@ -162,30 +175,30 @@ impl Worker {
     }
 }
 
-impl Crew {
-    async fn take_from(
+impl WorkerState {
+    async fn serve_queue(
         self: &Arc<Self>,
         queue: &str,
         needs_room: bool,
-        patience: Patience<'_>,
+        policy: RetryPolicy<'_>,
         working: &mpsc::Sender<()>,
     ) -> Result<()> {
         loop {
             if needs_room {
                 drop(self.slots.acquire().await?);
             }
-            let Some(task) = patience.insist(|| self.server.poll(queue)).await? else { continue };
+            let Some(task) = policy.retry(|| self.server.poll(queue)).await? else { continue };
             let slot = Arc::clone(&self.slots).try_acquire_owned().ok();
-            let (crew, working) = (Arc::clone(self), working.clone());
+            let (state, working) = (Arc::clone(self), working.clone());
             tokio::spawn(async move {
-                shift::work(&crew, task, slot).await;
+                job::run(&state, task, slot).await;
                 drop(working);
             });
         }
     }
 }
 
-/// Requests one of `stops` for each signal.
+/// Requests the first of `stops` at the first signal, and the second at the next.
 fn relay_signals(stops: [Stop; 2]) -> Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

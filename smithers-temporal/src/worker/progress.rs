@@ -1,20 +1,21 @@
 //! Gathering a step's events into pages.
 //!
-//! Temporal keeps only an activity's last heartbeat, so each repeats the open page, and a full page moves to the depot.
+//! Temporal keeps only an activity's last heartbeat, so each repeats the open page, and a full page
+//! moves to the git remote.
 
 use smithers_agents::agent::{BoxFuture, Event, EventSink};
 use tokio::sync::watch;
 
-use crate::depot::{Depot, Shelf};
 use crate::limits::PAGE_BYTES;
 use crate::message::Page;
-use crate::patience::Patience;
+use crate::retry::RetryPolicy;
+use crate::transport::{GitTransport, RefKind};
 
 pub(super) struct Pager<'a> {
-    pub depot: &'a Depot,
-    pub patience: Patience<'a>,
+    pub transport: &'a GitTransport,
+    pub policy: RetryPolicy<'a>,
     /// What heartbeats carry.
-    pub shown: &'a watch::Sender<Page>,
+    pub heartbeat_page: &'a watch::Sender<Page>,
     pub open: Page,
     pub bytes: usize,
 }
@@ -25,15 +26,17 @@ impl EventSink for Pager<'_> {
             self.bytes += serde_json::to_vec(&event).map_or(0, |json| json.len());
             self.open.events.push(event.clone());
             if self.bytes <= PAGE_BYTES {
-                return self.shown.send_modify(|page| page.events.push(event));
+                return self.heartbeat_page.send_modify(|page| page.events.push(event));
             }
-            let put = || self.depot.put(Shelf::Page(self.open.number), &self.open, &[]);
-            if self.patience.insist(put).await.is_err() {
-                // Budgets would be blind from here on. The report takes the page, if it can be sent.
-                return self.patience.stop.request();
+            let put = || self.transport.put(RefKind::Page(self.open.number), &self.open, &[]);
+            if self.policy.retry(put).await.is_err() {
+                // The engine could not see the spend any more, so the step stops. The page then
+                // goes with the report.
+                return self.policy.stop.request();
             }
-            (self.open, self.bytes) = (Page { number: self.open.number + 1, events: vec![] }, 0);
-            self.shown.send_replace(self.open.clone());
+            self.open = Page { number: self.open.number + 1, events: Vec::new() };
+            self.bytes = 0;
+            self.heartbeat_page.send_replace(self.open.clone());
         })
     }
 }

@@ -1,5 +1,6 @@
 //! Worktrees, commits and merges, on real repositories.
 
+mod changes;
 mod kills;
 mod merge;
 mod secrets;

@@ -1,4 +1,4 @@
-//! A work tree of a repository, and questions about it that change nothing.
+//! A repository, and questions about it that change nothing.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -35,9 +35,10 @@ impl fmt::Display for Branch {
     }
 }
 
-/// A work tree, which runs git at its top.
+/// A repository, as seen from one of its work trees. It dereferences to [`Git`] in that work tree's
+/// top folder.
 #[derive(Clone)]
-pub(crate) struct Tree {
+pub(crate) struct Repository {
     pub git: Git,
     /// Holds this work tree's index and `HEAD`.
     pub git_dir: PathBuf,
@@ -45,7 +46,7 @@ pub(crate) struct Tree {
     pub common_dir: PathBuf,
 }
 
-impl Deref for Tree {
+impl Deref for Repository {
     type Target = Git;
 
     fn deref(&self) -> &Git {
@@ -53,7 +54,7 @@ impl Deref for Tree {
     }
 }
 
-impl Tree {
+impl Repository {
     /// The work tree that `git` runs in, if there is one.
     pub async fn find(git: Git) -> Result<Option<Self>> {
         let args = [
@@ -63,11 +64,11 @@ impl Tree {
             "--git-dir",
             "--git-common-dir",
         ];
-        let run = git.attempt(&args, "").await?;
+        let run = git.run_unchecked(&args, "").await?;
         if run.stderr.contains("not a git repository") {
             return Ok(None);
         }
-        let paths: Vec<_> = git.output(&args, run)?.lines().map(PathBuf::from).collect();
+        let paths: Vec<_> = git.checked_output(&args, run)?.lines().map(PathBuf::from).collect();
         let [dir, git_dir, common_dir] = <[_; 3]>::try_from(paths).ok().context(
             "git did not name the repository; it takes git 2.34 and a path with no line break",
         )?;
@@ -93,7 +94,7 @@ impl Tree {
     /// The commit that `revision` names.
     pub async fn resolve(&self, revision: &str) -> Result<Option<String>> {
         let commit = format!("{revision}^{{commit}}");
-        self.ask(&["rev-parse", "--quiet", "--verify", "--end-of-options", &commit]).await
+        self.run_optional(&["rev-parse", "--quiet", "--verify", "--end-of-options", &commit]).await
     }
 
     /// The commit that is checked out.
@@ -105,7 +106,7 @@ impl Tree {
 
     /// The branch that is checked out.
     pub async fn branch(&self) -> Result<Option<Branch>> {
-        let reference = self.ask(&["symbolic-ref", "--quiet", "HEAD"]).await?;
+        let reference = self.run_optional(&["symbolic-ref", "--quiet", "HEAD"]).await?;
         Ok(reference.and_then(|reference| Some(Branch(reference.strip_prefix(HEADS)?.into()))))
     }
 
@@ -115,7 +116,7 @@ impl Tree {
             return Ok(None);
         }
         let branch = Branch(name.into());
-        Ok(self.ask(&["check-ref-format", &branch.reference()]).await?.map(|_| branch))
+        Ok(self.run_optional(&["check-ref-format", &branch.reference()]).await?.map(|_| branch))
     }
 
     /// The newest commit of a branch, if the branch exists.
@@ -130,16 +131,16 @@ impl Tree {
         }
         // A commit that nothing refers to may have been pruned.
         Ok(self.resolve(commit).await?.is_some()
-            && self.ask(&["merge-base", "--is-ancestor", commit, tip]).await?.is_some())
+            && self.run_optional(&["merge-base", "--is-ancestor", commit, tip]).await?.is_some())
     }
 
-    /// The id of a commit's files.
-    pub async fn files_of(&self, commit: &str) -> Result<String> {
+    /// The id of a commit's tree.
+    pub async fn tree_id(&self, commit: &str) -> Result<String> {
         self.run(&["rev-parse", &format!("{commit}^{{tree}}")]).await
     }
 
     /// The files that differ between two commits or trees.
-    pub async fn differences(&self, from: &str, to: &str) -> Result<BTreeSet<String>> {
+    pub async fn changed_paths(&self, from: &str, to: &str) -> Result<BTreeSet<String>> {
         self.list(&["diff-tree", "-r", "-z", "--name-only", from, to]).await
     }
 
@@ -150,28 +151,29 @@ impl Tree {
         Ok(entries.iter().filter_map(|entry| Some(entry.get(3..)?.into())).collect())
     }
 
-    /// The id of the files as they are now, found with `git` from [`Self::with_scratch_index`].
+    /// Writes a tree of the files as they are now, using `git` from [`Self::with_scratch_index`].
     pub async fn snapshot(git: &Git) -> Result<String> {
         // Exit code 1 says that something was left out, such as a file that cannot be read.
-        git.ask(&["add", "--all", "--ignore-errors"]).await?;
+        git.run_optional(&["add", "--all", "--ignore-errors"]).await?;
         git.run(&["write-tree"]).await
     }
 
     /// Git with a copy of the index, which lasts as long as the folder.
     pub fn with_scratch_index(&self) -> Result<(Git, TempDir)> {
         let folder = TempDir::with_prefix("smithers-")?;
-        let (index, copy) = (self.git_dir.join("index"), folder.path().join("index"));
+        let index = self.git_dir.join("index");
+        let copy = folder.path().join("index");
         if let Ok(metadata) = index.metadata() {
             fs::copy(&index, &copy)?;
             // Git rereads the files that are as new as the index, so the copy must not look newer.
             File::open(&copy)?.set_modified(metadata.modified()?)?;
         }
-        let env = self.env.clone().set("GIT_INDEX_FILE", text(&copy)?);
+        let env = self.env.clone().set("GIT_INDEX_FILE", path_arg(&copy)?);
         Ok((Git { env, ..self.git.clone() }, folder))
     }
 }
 
 /// A path as an argument.
-pub(crate) fn text(path: &Path) -> Result<&str> {
+pub(crate) fn path_arg(path: &Path) -> Result<&str> {
     path.to_str().with_context(|| format!("`{}` is not UTF-8; rename it", path.display()))
 }
