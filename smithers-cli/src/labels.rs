@@ -1,10 +1,10 @@
 //! Shorter ways to name places in a deep tree.
 
 use smithers_db::display::{JOINT, landmarks};
-use smithers_db::inspect::Branch;
+use smithers_db::inspect::OutlineNode;
 
 /// Containers that hold only one another, as one label and the innermost of them.
-pub fn chain(mut branch: &Branch) -> (String, &Branch) {
+pub fn chain(mut branch: &OutlineNode) -> (String, &OutlineNode) {
     let mut label = branch.label.clone();
     while let ([only], 0) = (&branch.children[..], branch.hidden)
         && only.standing == branch.standing

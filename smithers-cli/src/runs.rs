@@ -18,15 +18,11 @@ pub async fn find(db: &Db, id: Option<&str>) -> Result<Execution> {
         let latest = executions.list(Page::first(1)).await?.pop();
         return latest.context("this database has no runs yet; run a workflow first");
     };
-    if let Some(exact) = executions.get(id).await? {
-        return Ok(exact);
-    }
-    // An empty id is more likely an unset variable than a wish for any run.
-    match &executions.starting_with(id, if id.is_empty() { 0 } else { 5 }).await?[..] {
+    match &executions.matching(id).await?[..] {
         [] => bail!("no run's id starts with {id:?}; `smithers ls` lists them"),
         [only] => Ok(only.clone()),
         several => {
-            let ids: Vec<_> = several.iter().map(|run| run.id.as_str()).collect();
+            let ids: Vec<_> = several.iter().take(5).map(|run| run.id.as_str()).collect();
             bail!("{id:?} fits several runs, such as {}; give more of the id", ids.join(", "))
         }
     }

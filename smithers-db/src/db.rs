@@ -1,11 +1,11 @@
-//! The handle that everything else hangs from.
+//! The handle on a database, from which all other handles are made.
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::sqlite::{Connection, Mode, Scope, Store};
-use crate::{Error, Executions, Inbox, Live, Result, Seq, State, Tasks, Vcs, executions};
+use crate::sqlite::{Connection, ExecutionNo, OpenMode, SharedDb};
+use crate::{Error, Executions, Inbox, Result, Seq, State, Tasks, Vcs, executions};
 
 /// A database, and one execution in it. Clones are cheap and share their connections.
 ///
@@ -23,7 +23,7 @@ use crate::{Error, Executions, Inbox, Live, Result, Seq, State, Tasks, Vcs, exec
 /// ```
 #[derive(Clone)]
 pub struct Db {
-    pub(crate) store: Arc<Store>,
+    pub(crate) shared: Arc<SharedDb>,
     pub(crate) execution: Arc<str>,
 }
 
@@ -32,28 +32,28 @@ impl Db {
     ///
     /// Only its owner can read a new file. An existing one may hold another application's tables.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::connect(Store::file(path.as_ref(), Mode::Create)?, Mode::Create).await
+        Self::connect(SharedDb::file(path.as_ref(), OpenMode::Create)?, OpenMode::Create).await
     }
 
     /// Opens the database at `path`, and gives [`Error::Missing`] rather than create one.
     pub async fn open_existing(path: impl AsRef<Path>) -> Result<Self> {
-        Self::connect(Store::file(path.as_ref(), Mode::Existing)?, Mode::Existing).await
+        Self::connect(SharedDb::file(path.as_ref(), OpenMode::Existing)?, OpenMode::Existing).await
     }
 
     /// A new database that lasts as long as its handles do.
     pub async fn in_memory() -> Result<Self> {
-        Self::connect(Store::memory(), Mode::Create).await
+        Self::connect(SharedDb::memory(), OpenMode::Create).await
     }
 
-    async fn connect(store: Arc<Store>, mode: Mode) -> Result<Self> {
-        store.prepare(mode).await?;
-        Ok(Self { store, execution: "default".into() })
+    async fn connect(shared: Arc<SharedDb>, mode: OpenMode) -> Result<Self> {
+        shared.prepare(mode).await?;
+        Ok(Self { shared, execution: "default".into() })
     }
 
     /// A handle on another execution of this database. Any text is a valid id.
     #[must_use]
     pub fn with_execution(&self, id: impl Into<String>) -> Self {
-        Self { store: Arc::clone(&self.store), execution: id.into().into() }
+        Self { shared: Arc::clone(&self.shared), execution: id.into().into() }
     }
 
     /// The execution that this handle reads and writes: `default`, unless another was chosen.
@@ -63,7 +63,7 @@ impl Db {
 
     /// The file's canonical path, or `None` in memory.
     pub fn path(&self) -> Option<&Path> {
-        self.store.path()
+        self.shared.path()
     }
 
     /// The execution's keys and their history.
@@ -96,44 +96,39 @@ impl Db {
     /// No write needs this to be durable. Other handles stay usable and reconnect on demand, and
     /// the file stays open if this process is running an execution in it.
     pub async fn close(&self) -> Result<()> {
-        self.store.close().await
+        self.shared.close().await
     }
 
-    /// The engine that runs this execution in this process.
-    pub(crate) fn live(&self) -> Option<Arc<dyn Live>> {
-        self.store.owners.live(&self.execution)
-    }
-
-    /// Reads the execution's rows, those that its engine still holds back included.
+    /// Reads the execution's rows, once its engine has written those that it holds in memory.
     pub(crate) async fn read<T: Send + 'static>(
         &self,
-        query: impl FnOnce(&mut Connection, Scope) -> Result<T> + Send + 'static,
+        query: impl FnOnce(&mut Connection, ExecutionNo) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if let Some(flushed) = self.live().map(|live| live.flushed()) {
-            flushed.await?;
-        }
+        self.backend().flush().await?;
         let execution = Arc::clone(&self.execution);
-        self.store
+        self.shared
             .read(move |connection| {
-                let scope = executions::scope(connection, &execution)?;
-                query(connection, scope.unwrap_or(Scope::EMPTY))
+                let number = executions::number_of(connection, &execution)?;
+                query(connection, number.unwrap_or(ExecutionNo::EMPTY))
             })
             .await
     }
 
-    /// Queues a transaction on an execution that nobody owns. `work` gets the first free moment.
+    /// Queues a transaction on an execution that nobody owns.
+    ///
+    /// `work` gets the next unused value of the execution's clock, to number its rows from.
     pub(crate) fn write<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,
-        F: FnOnce(&mut Connection, Scope, Seq) -> Result<T> + Send + 'static,
+        F: FnOnce(&mut Connection, ExecutionNo, Seq) -> Result<T> + Send + 'static,
     {
         let db = self.clone();
-        self.store.write(move |connection| {
-            let (scope, clock) = executions::create(connection, &db.execution)?;
+        self.shared.write(move |connection| {
+            let (number, clock) = executions::create(connection, &db.execution)?;
             // The write lock is held by now, so an owner who comes later sees this write.
-            match db.store.owner(&db.execution)? {
+            match db.shared.owner(&db.execution)? {
                 Some(pid) => Err(Error::Owned { execution: db.execution_id().into(), pid }),
-                None => work(connection, scope, clock + 1),
+                None => work(connection, number, clock + 1),
             }
         })
     }

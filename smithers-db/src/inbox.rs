@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::sqlite::{Connection, Scope, args, from_json, to_json};
+use crate::sqlite::{Connection, ExecutionNo, args, from_json, to_json};
 use crate::{Db, Error, Result, Seq, executions, now};
 
 /// A request to the process that runs an execution.
@@ -50,23 +50,25 @@ impl Inbox {
     pub async fn send(&self, message: Message) -> Result<i64> {
         let execution = self.db.execution_id().to_owned();
         let send = move |connection: &mut Connection| {
-            let scope = executions::existing(connection, &execution)?;
-            insert(connection, scope, &message)
+            let number = executions::existing(connection, &execution)?;
+            insert(connection, number, &message)
         };
-        self.db.store.write(send).await
+        self.db.shared.write(send).await
     }
 
     /// Leaves an answer for the next owner, in place of any unread one to the same request.
     ///
     /// If the execution is running, this gives [`Error::Owned`].
     pub async fn leave_answer(&self, request: Seq, value: Value) -> Result<()> {
-        let leave = move |connection: &mut Connection, scope, _| {
-            let replaced = pending(connection, scope)?.into_iter().filter(|(_, message)| {
-                matches!(message, Message::Answer { request: other, .. } if *other == request)
-            });
-            let refusals = replaced.map(|(id, _)| (id, Some("a later answer replaced it".into())));
-            mark_handled(connection, scope, refusals.collect());
-            insert(connection, scope, &Message::Answer { request, value }).map(drop)
+        let leave = move |connection: &mut Connection, number, _| {
+            let mut refusals = Vec::new();
+            for (id, message) in pending(connection, number)? {
+                if matches!(message, Message::Answer { request: other, .. } if other == request) {
+                    refusals.push((id, Some("a later answer replaced it".into())));
+                }
+            }
+            mark_handled(connection, number, refusals);
+            insert(connection, number, &Message::Answer { request, value }).map(drop)
         };
         self.db.write(leave).await
     }
@@ -75,10 +77,10 @@ impl Inbox {
     ///
     /// If the execution is running, this gives [`Error::Owned`].
     pub async fn withdraw(&self, id: i64) -> Result<bool> {
-        let withdraw = move |connection: &mut Connection, scope, _| {
-            let unread = pending(connection, scope)?.iter().any(|(other, _)| *other == id);
+        let withdraw = move |connection: &mut Connection, number, _| {
+            let unread = pending(connection, number)?.iter().any(|(other, _)| *other == id);
             if unread {
-                mark_handled(connection, scope, vec![(id, Some("it was withdrawn".into()))]);
+                mark_handled(connection, number, vec![(id, Some("it was withdrawn".into()))]);
             }
             Ok(unread)
         };
@@ -87,11 +89,11 @@ impl Inbox {
 
     /// What has become of the message with this id.
     pub async fn outcome(&self, id: i64) -> Result<Receipt> {
-        let row = self.db.read(move |connection, scope| {
+        let row = self.db.read(move |connection, number| {
             connection.row(
                 "SELECT handled_at IS NOT NULL, refusal FROM smithers_inbox
                  WHERE id = ? AND execution = ?",
-                args![id, scope.0],
+                args![id, number.0],
             )
         });
         match row.await? {
@@ -103,52 +105,57 @@ impl Inbox {
     }
 }
 
-fn insert(connection: &mut Connection, scope: Scope, message: &Message) -> Result<i64> {
+fn insert(connection: &mut Connection, number: ExecutionNo, message: &Message) -> Result<i64> {
     let id = connection.scalar(
         "INSERT INTO smithers_inbox (execution, sent_at, message) VALUES (?, ?, ?) RETURNING id",
-        args![scope.0, now(), to_json(message)],
+        args![number.0, now(), to_json(message)],
     )?;
     id.ok_or_else(|| Error::damaged("inbox"))
 }
 
 /// The messages that wait for a run, without those that cannot be read.
-pub(crate) fn pending(connection: &mut Connection, scope: Scope) -> Result<Vec<(i64, Message)>> {
-    let messages = unhandled(connection, scope)?.into_iter();
+pub(crate) fn pending(
+    connection: &mut Connection,
+    number: ExecutionNo,
+) -> Result<Vec<(i64, Message)>> {
+    let messages = unhandled(connection, number)?.into_iter();
     Ok(messages.filter_map(|(id, message)| Some((id, message.ok()?))).collect())
 }
 
+/// The messages that wait for a run. Each that cannot be read is an error in its place.
 pub(crate) fn unhandled(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
 ) -> Result<Vec<(i64, Result<Message>)>> {
     let rows: Vec<(i64, Vec<u8>)> = connection.rows(
         "SELECT id, CAST(message AS BLOB) FROM smithers_inbox
          WHERE execution = ? AND handled_at IS NULL ORDER BY id",
-        args![scope.0],
+        args![number.0],
     )?;
-    Ok(rows
-        .into_iter()
-        .map(|(id, text)| (id, from_json(&String::from_utf8_lossy(&text))))
-        .collect())
+    let mut messages = Vec::with_capacity(rows.len());
+    for (id, bytes) in rows {
+        messages.push((id, from_json(&String::from_utf8_lossy(&bytes))));
+    }
+    Ok(messages)
 }
 
 pub(crate) fn mark_handled(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     handled: Vec<(i64, Option<String>)>,
 ) {
     for (id, refusal) in handled {
         connection.defer(
             "UPDATE smithers_inbox SET handled_at = ?, refusal = ? WHERE id = ? AND execution = ?",
-            |values| values.bind(now()).bind(refusal).bind(id).bind(scope.0),
+            |values| values.bind(now()).bind(refusal).bind(id).bind(number.0),
         );
     }
 }
 
-pub(crate) fn refuse_cancels(connection: &mut Connection, scope: Scope) {
+pub(crate) fn refuse_cancels(connection: &mut Connection, number: ExecutionNo) {
     connection.defer(
         "UPDATE smithers_inbox SET handled_at = ?, refusal = 'the run had already ended'
          WHERE execution = ? AND handled_at IS NULL AND message = ?",
-        |values| values.bind(now()).bind(scope.0).bind(to_json(&Message::Cancel)),
+        |values| values.bind(now()).bind(number.0).bind(to_json(&Message::Cancel)),
     );
 }

@@ -16,13 +16,13 @@
 //! # Ok(())
 //! # }
 //! ```
-//!
-//! An engine takes an execution over with [`Db::attach`], and writes through its [`Journal`].
 
+mod backend;
 mod db;
 pub mod display;
 mod error;
 mod executions;
+mod hash;
 mod inbox;
 pub mod inspect;
 mod journal;
@@ -42,20 +42,29 @@ pub use jiff::Timestamp;
 
 pub use db::Db;
 pub use error::{Error, Result};
-pub use executions::{Execution, Executions, Launch, Status, new_execution_id};
+pub use executions::{Execution, Executions, Launch, Status};
 pub use inbox::{Inbox, Message, Receipt};
-pub use journal::{
-    Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, Millis, NodeEnd, NodeKind, NodeRow,
-    Seq, TOP, TaskRow, TranscriptRow,
-};
-pub use locate::{git_dir_of, locate};
-pub use lock::{branch_record, lock_within, stable_hash};
+pub use journal::{Millis, Seq};
+pub use locate::locate;
 pub use page::Page;
 pub use reports::{NewReport, Report, Severity, Vcs};
-pub use state::{
-    Change, Edit, Ledger, Op, Past, Segment, Snapshot, Stamp, State, Transition, TransitionRow,
-};
-pub use step_path::{Label, LabelKind, PathSegment, StepPath};
+pub use state::{Snapshot, State, Transition};
 pub use tasks::{Entry, Spend, Task, TaskId, TaskStatus, Tasks, TranscriptEntry, Usage};
-pub use time::now;
 pub use waiting::{Question, Waiting};
+
+// For the other crates of Smithers, and free to change. An engine takes an execution over with
+// `Db::attach`, and writes through its `Journal`.
+#[doc(hidden)]
+pub use {
+    executions::new_execution_id,
+    hash::stable_hash,
+    journal::{
+        Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, NodeEnd, NodeKind, NodeRow, TOP,
+        TaskRow, TranscriptRow,
+    },
+    locate::git_dir_of,
+    lock::{branch_record, lock_within},
+    state::{Change, Edit, Ledger, Op, Past, Segment, Stamp, TransitionRow},
+    step_path::{Label, LabelKind, PathSegment, StepPath},
+    time::now,
+};

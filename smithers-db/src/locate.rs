@@ -1,4 +1,6 @@
 //! Where the database lives when nobody names one.
+//!
+//! It reads git's own pointer files and starts no process, so it works where git is not installed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,10 +19,13 @@ pub fn locate(dir: &Path) -> PathBuf {
     if local.exists() {
         return local;
     }
-    git_common_dir(dir).map_or(local, |git| git.join("smithers").join(FILE))
+    match git_common_dir(dir) {
+        Some(git) => git.join("smithers").join(FILE),
+        None => local,
+    }
 }
 
-/// What `git rev-parse --git-common-dir` prints, without the cost of a process.
+/// The git folder that all worktrees share, which `git rev-parse --git-common-dir` prints.
 fn git_common_dir(dir: &Path) -> Option<PathBuf> {
     let git = git_dir_of(dir)?;
     let common = fs::read_to_string(git.join("commondir")).unwrap_or_default();

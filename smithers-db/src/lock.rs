@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::{Error, Result};
+use crate::{Error, Result, stable_hash};
 
 const POLL: Duration = Duration::from_millis(5);
 const PID_WAIT: Duration = Duration::from_millis(10);
@@ -26,14 +26,6 @@ pub(crate) struct Locks<'a> {
 /// Ownership of an execution, until it is dropped.
 #[derive(Debug)]
 pub(crate) struct OwnerLock(File);
-
-/// FNV-1a, for file names: any text gives a safe one, and every release gives the same one.
-#[doc(hidden)]
-pub fn stable_hash(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    })
-}
 
 /// The file in which a launcher records the branch that an execution's directory is on.
 #[doc(hidden)]

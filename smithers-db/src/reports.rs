@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::sqlite::{Coded, Connection, Insert, Scope, args, from_json, to_json};
+use crate::sqlite::{Connection, ExecutionNo, Insert, SqlEnum, args, from_json, seq_of, to_json};
 use crate::time::timestamp;
-use crate::{Batch, Db, Millis, Result, Seq, now};
+use crate::{Db, Millis, Result, Seq, now};
 
 /// How much a report matters, from least to most.
 #[derive(
@@ -27,7 +27,7 @@ pub enum Severity {
     Critical,
 }
 
-impl Coded for Severity {
+impl SqlEnum for Severity {
     const ALL: &[Self] = &[Self::Info, Self::Warning, Self::Error, Self::Critical];
 }
 
@@ -115,23 +115,15 @@ pub struct Vcs {
 impl Vcs {
     /// Adds a report, and gives its id.
     pub async fn add_report(&self, report: NewReport) -> Result<Seq> {
-        if let Some(live) = self.db.live() {
-            let id = live.add_report(report);
-            return live.written().await.map(|()| id);
-        }
-        let add = move |connection: &mut Connection, scope, id| {
-            let batch = Batch { reports: vec![(id, report)], ..Batch::default() };
-            batch.write(connection, scope, None).map(|()| id)
-        };
-        self.db.write(add).await
+        self.db.backend().add_report(report).await
     }
 
     /// Every report, oldest first.
     pub async fn reports(&self) -> Result<Vec<Report>> {
-        let all = |connection: &mut Connection, scope: Scope| {
+        let all = |connection: &mut Connection, number: ExecutionNo| {
             let rows = connection.rows(
                 "SELECT * FROM smithers_reports WHERE slot BETWEEN ? AND ? ORDER BY slot",
-                args![scope.first(), scope.last()],
+                args![number.first_slot(), number.last_slot()],
             )?;
             rows.into_iter().map(decode).collect()
         };
@@ -143,7 +135,7 @@ type Columns = (i64, Millis, String, u32, String, String, Option<String>);
 
 fn decode((slot, at, report_type, severity, title, content, data): Columns) -> Result<Report> {
     Ok(Report {
-        id: Scope::seq(slot),
+        id: seq_of(slot),
         report_type,
         severity: Severity::from_code(severity)?,
         title,
@@ -158,11 +150,11 @@ const INSERT: Insert =
 
 pub(crate) fn write(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     reports: Vec<(Seq, NewReport)>,
 ) -> Result<()> {
     connection.insert(&INSERT, reports, |values, (id, report)| {
-        values.bind(scope.slot(id)).bind(now()).bind(report.report_type);
+        values.bind(number.slot(id)).bind(now()).bind(report.report_type);
         values.bind(report.severity.code()).bind(report.title).bind(report.content);
         values.bind(report.data.as_ref().map(to_json));
     })

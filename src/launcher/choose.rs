@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use smithers_core::Event;
 use smithers_core::engine::names_step;
-use smithers_db::{Db, Error, Execution, Launch, Page, Status, lock_within, new_execution_id};
+use smithers_db::{Db, Error, Execution, Launch, Status, lock_within, new_execution_id};
 
 use super::invocation::{Invocation, is_scripted};
 use super::{branch, fork};
@@ -113,17 +113,11 @@ pub fn idle(execution: Execution) -> Result<Execution, Error> {
 
 /// The execution whose id begins with `id`, if this launch may take it up.
 async fn find(db: &Db, id: &str, launch: &Launch) -> Result<Execution> {
-    let execution = match db.executions().get(id).await? {
-        Some(exact) => exact,
-        None => {
-            let mut found = db.executions().list(Page::ALL).await?;
-            found.retain(|execution| execution.id.starts_with(id));
-            let ids = found.iter().map(|execution| &*execution.id);
-            ensure!(found.len() < 2, "`{id}` begins several ids; give one of:{}", listed(ids));
-            found.pop().with_context(|| {
-                format!("there is no execution `{id}` in this database; `smithers ls` lists them")
-            })?
-        }
+    let mut found = db.executions().matching(id).await?;
+    let ids = found.iter().map(|execution| &*execution.id);
+    ensure!(found.len() < 2, "`{id}` begins several ids; give one of:{}", listed(ids));
+    let Some(execution) = found.pop() else {
+        bail!("there is no execution `{id}` in this database; `smithers ls` lists them")
     };
     let id = &execution.id;
     let Some(before) = &execution.launch else {

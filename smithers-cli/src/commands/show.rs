@@ -5,7 +5,7 @@ use std::io;
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use smithers_db::inspect::{Branch, Extent, Inspection, Standing};
+use smithers_db::inspect::{DisplayStatus, Inspection, OutlineLimits, OutlineNode};
 use smithers_db::{Question, Status, display};
 
 use super::{Console, Which};
@@ -14,7 +14,7 @@ use crate::labels;
 use crate::runs::{self, count};
 use crate::terminal::{self, ALERT, BAD, BOLD, DIM, Out, PLAIN};
 
-const MOST_WAITS: usize = 10;
+const MAX_WAITS: usize = 10;
 
 #[derive(Args)]
 pub struct Show {
@@ -32,7 +32,8 @@ impl Show {
     pub(super) async fn run(self, console: &mut Console) -> Result<()> {
         let run = console.inspect(&self.which).await?;
         let (nodes, children) = if self.all { (u32::MAX, u32::MAX) } else { (50, 12) };
-        let tree = run.outline(Extent { nodes, children, opened: Default::default() }).await?;
+        let tree =
+            run.outline(OutlineLimits { nodes, children, opened: Default::default() }).await?;
         let (out, clock) = (&mut console.out, console.clock);
         if self.json {
             let mut json = runs::to_json(&run);
@@ -44,7 +45,7 @@ impl Show {
             out.line(PLAIN, "")?;
         }
         summary(out, &run, clock)?;
-        waits(out, &run, clock, if self.all { usize::MAX } else { MOST_WAITS })?;
+        waits(out, &run, clock, if self.all { usize::MAX } else { MAX_WAITS })?;
         if runs::can_resume(&run.execution) {
             out.put(DIM, &format!("\n{} ", runs::advice(&run.execution)))?;
             out.line(PLAIN, &format!("smithers resume {}", runs::target(&run.db)))?;
@@ -53,7 +54,7 @@ impl Show {
     }
 }
 
-fn branches(out: &mut Out, parent: &Branch, depth: usize, clock: Clock) -> io::Result<()> {
+fn branches(out: &mut Out, parent: &OutlineNode, depth: usize, clock: Clock) -> io::Result<()> {
     let indent = "  ".repeat(depth);
     if parent.hidden > 0 && !parent.children.is_empty() {
         out.line(DIM, &format!("{indent}… {} more", parent.hidden))?;
@@ -74,7 +75,7 @@ fn branches(out: &mut Out, parent: &Branch, depth: usize, clock: Clock) -> io::R
         out.put(if branch.is_step { BOLD } else { PLAIN }, &label)?.line(DIM, &notes)?;
         // A failure goes up through every container, and is told where it began.
         if let Some(error) = &branch.error
-            && branch.children.iter().all(|child| child.standing != Standing::Failed)
+            && branch.children.iter().all(|child| child.standing != DisplayStatus::Failed)
         {
             let error = display::line(error, out.columns.saturating_sub(indent.len() + 2));
             out.line(BAD, &format!("{indent}  {error}"))?;

@@ -7,7 +7,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use smithers_db::inspect::Standing;
+use smithers_db::inspect::DisplayStatus;
 use smithers_db::{Status, display};
 
 pub const PLAIN: Style = Style::new();
@@ -83,12 +83,12 @@ pub fn status_style(status: Status) -> Style {
     }
 }
 
-pub fn mark(standing: Standing) -> (Style, &'static str) {
+pub fn mark(standing: DisplayStatus) -> (Style, &'static str) {
     match standing {
-        Standing::Running => (BUSY, "●"),
-        Standing::Waiting => (ALERT, "◆"),
-        Standing::Completed => (GOOD, "✓"),
-        Standing::Failed => (BAD, "✗"),
-        Standing::Interrupted => (ALERT, "○"),
+        DisplayStatus::Running => (BUSY, "●"),
+        DisplayStatus::Waiting => (ALERT, "◆"),
+        DisplayStatus::Completed => (GOOD, "✓"),
+        DisplayStatus::Failed => (BAD, "✗"),
+        DisplayStatus::Interrupted => (ALERT, "○"),
     }
 }

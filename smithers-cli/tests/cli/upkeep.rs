@@ -72,7 +72,7 @@ async fn finish(sandbox: &Sandbox, id: &str, workflow: &str, status: Status) {
     db.vcs().add_report(NewReport::new("a", "b").content("x".repeat(1 << 20))).await.unwrap();
     db.state().set("key", id).await.unwrap();
     let launch = Launch { workflow: workflow.into(), ..Launch::default() };
-    db.attach(Some(&launch)).await.unwrap().journal.finish(status, None).await.unwrap();
+    db.attach(Some(&launch)).await.unwrap().journal.commit(finishing(status)).await.unwrap();
     db.close().await.unwrap();
 }
 
@@ -109,7 +109,7 @@ async fn prune_spares_the_keys_that_a_named_run_comes_back_to() {
     let sandbox = Sandbox::new();
     let db = sandbox.db("monthly").await;
     db.state().set("invoiced", 41).await.unwrap();
-    db.attach(None).await.unwrap().journal.finish(Status::Completed, None).await.unwrap();
+    db.attach(None).await.unwrap().journal.commit(finishing(Status::Completed)).await.unwrap();
     db.close().await.unwrap();
     let prune = |flags: &[&str]| {
         let mut prune = std::process::Command::new(env!("CARGO_BIN_EXE_smithers"));
@@ -132,4 +132,8 @@ fn new_writes_a_project_and_overwrites_nothing() {
     assert!(manifest("flow").unwrap().contains(version));
     assert!(manifest("b").unwrap().contains(r#"{ git = "file:///a\"b" }"#));
     assert!(!sandbox.dir.path().join("c").exists());
+}
+
+fn finishing(status: Status) -> smithers_db::Batch {
+    smithers_db::Batch { finish: Some((status, None)), ..Default::default() }
 }

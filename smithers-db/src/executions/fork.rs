@@ -1,11 +1,16 @@
 //! Copying the start of an execution.
 
-use crate::sqlite::{Coded, Connection, args};
+use crate::sqlite::{Connection, SqlEnum, args};
 use crate::{Error, NodeKind, Result, Seq, Status, TaskStatus, now, tasks};
 
-/// In each statement `?1` to `?2` are the slots to copy, `?3` moves a slot to the new execution,
-/// `?4` is the moment of the fork, `?5` and `?6` are the old and the new execution's numbers,
-/// `?7` to `?10` are codes, and `?11` is the time.
+/// The statements that make a fork. They share these parameters:
+///
+/// - `?1`, `?2`: the first and the last slot to copy
+/// - `?3`: what to add to a slot to move it to the new execution
+/// - `?4`: the moment of the fork
+/// - `?5`, `?6`: the numbers of the old and the new execution
+/// - `?7` to `?10`: the codes of `Fact`, `Iteration`, `Completed` and `Interrupted`
+/// - `?11`: the time
 const COPY: &str = "
     INSERT INTO smithers_nodes
     SELECT slot + ?3, parent + ?3, kind, label, shape, position, cursor, detail, reopened,
@@ -59,16 +64,17 @@ pub(super) fn fork(
     new_id: &str,
 ) -> Result<()> {
     super::existing(connection, from)?;
-    if super::scope(connection, new_id)?.is_some() {
+    if super::number_of(connection, new_id)?.is_some() {
         return Err(Error::ExecutionExists { execution: new_id.into() });
     }
     let (old, clock) = super::create(connection, from)?;
     let (new, _) = super::create(connection, new_id)?;
-    let (before, at) = (before.clamp(1, clock + 1), now());
+    let before = before.clamp(1, clock + 1);
+    let at = now();
     let arguments = args![
-        old.first(),
+        old.first_slot(),
         old.slot(before - 1),
-        new.first() - old.first(),
+        new.first_slot() - old.first_slot(),
         before,
         old.0,
         new.0,

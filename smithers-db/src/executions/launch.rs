@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::sqlite::{Connection, Scope};
+use crate::sqlite::{Connection, ExecutionNo};
 
 /// How an execution was started: enough to recognise the same command, and to run it again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub(crate) fn record(&self, connection: &mut Connection, scope: Scope) {
+    pub(crate) fn record(&self, connection: &mut Connection, number: ExecutionNo) {
         let mut command = self.exe.as_os_str().as_bytes().to_vec();
         for argument in &self.args {
             command.push(0);
@@ -33,7 +33,7 @@ impl Launch {
              WHERE number = ?",
             |values| {
                 values.bind(&self.workflow).bind(self.dir_bytes()).bind(&self.params);
-                values.bind(command).bind(scope.0)
+                values.bind(command).bind(number.0)
             },
         );
     }

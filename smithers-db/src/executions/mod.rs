@@ -15,9 +15,9 @@ use sqlx::AssertSqlSafe;
 pub use launch::Launch;
 
 use crate::journal::nodes;
-use crate::sqlite::{Arguments, Coded, Connection, Scope, args};
+use crate::sqlite::{Arguments, Connection, ExecutionNo, SqlEnum, args};
 use crate::time::timestamp;
-use crate::{Db, Error, Millis, NodeKind, NodeRow, Page, Result, Seq};
+use crate::{Db, Error, Millis, NodeKind, NodeRow, Page, Result, Seq, StepPath};
 
 /// Where an execution stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl Status {
     }
 }
 
-impl Coded for Status {
+impl SqlEnum for Status {
     const ALL: &[Self] = &[
         Self::Running,
         Self::Completed,
@@ -120,12 +120,20 @@ impl Executions {
         self.select("number < ?", args![page.after.unwrap_or(i64::MAX), page.limit]).await
     }
 
-    /// The executions whose id starts with `prefix`, newest first.
-    pub async fn starting_with(&self, prefix: &str, limit: u32) -> Result<Vec<Execution>> {
-        self.select("instr(id, ?) = 1", args![prefix, limit]).await
+    /// The executions that `id` can mean, newest first: the one with that id, or else all whose id
+    /// starts with it. An empty `id` is no prefix, as it most often comes from an unset variable.
+    pub async fn matching(&self, id: &str) -> Result<Vec<Execution>> {
+        if let Some(exact) = self.get(id).await? {
+            return Ok(vec![exact]);
+        }
+        if id.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.select("instr(id, ?) = 1", args![id, u32::MAX]).await
     }
 
     /// The newest execution with the same workflow, directory and parameters.
+    #[doc(hidden)]
     pub async fn latest_like(&self, launch: &Launch) -> Result<Option<Execution>> {
         let arguments = args![&launch.workflow, launch.dir_bytes(), &launch.params, 1];
         Ok(self.select("workflow = ? AND dir = ? AND params = ?", arguments).await?.pop())
@@ -133,21 +141,21 @@ impl Executions {
 
     /// Creates `new_id` as `from` was just before the moment `before`, and leaves `from` untouched.
     ///
-    /// Nodes that ended later are open again, and tasks that did have failed. The copy is
-    /// `Interrupted`, ready to resume.
+    /// In the copy, nodes that ended after that moment are open again, and tasks that ended after
+    /// it have failed. It is `Interrupted`, ready to resume.
     pub async fn fork(&self, from: &str, before: Seq, new_id: &str) -> Result<()> {
-        let (from, new_id) = (from.to_owned(), new_id.to_owned());
-        self.db.store.write(move |connection| fork::fork(connection, &from, before, &new_id)).await
+        let from = from.to_owned();
+        let new_id = new_id.to_owned();
+        self.db.shared.write(move |connection| fork::fork(connection, &from, before, &new_id)).await
     }
 
-    /// Every node that is not a fact, in id order, with its id and its path.
-    ///
-    /// A path is the labels below the root, joined with `/`.
+    /// Every node that is not a fact, in id order, with its id and its [path](StepPath).
+    #[doc(hidden)]
     pub async fn steps(&self, id: &str) -> Result<Vec<(Seq, String, NodeRow)>> {
         let execution = id.to_owned();
         let load = move |connection: &mut Connection, _| {
-            let scope = existing(connection, &execution)?;
-            nodes::all_but_facts(connection, scope).map(with_paths)
+            let number = existing(connection, &execution)?;
+            nodes::all_but_facts(connection, number).map(with_paths)
         };
         self.db.with_execution(id).read(load).await
     }
@@ -158,10 +166,11 @@ impl Executions {
         let select = move |connection: &mut Connection| {
             let mut executions = load(connection, filter, arguments)?;
             for execution in &mut executions {
-                if execution.status == Status::Running && db.store.owner(&execution.id)?.is_none() {
+                if execution.status == Status::Running && db.shared.owner(&execution.id)?.is_none()
+                {
                     // The owner may have finished, rather than died, since the row was read.
-                    if let Some(newer) = load(connection, "id = ?", args![&execution.id, 1])?.pop()
-                    {
+                    let reread = load(connection, "id = ?", args![&execution.id, 1])?.pop();
+                    if let Some(newer) = reread {
                         *execution = newer;
                     }
                     execution.status = execution.status.without_owner();
@@ -169,22 +178,20 @@ impl Executions {
             }
             Ok(executions)
         };
-        self.db.store.read(select).await
+        self.db.shared.read(select).await
     }
 }
 
 fn with_paths(nodes: Vec<NodeRow>) -> Vec<(Seq, String, NodeRow)> {
     let mut steps: Vec<(Seq, String, NodeRow)> = Vec::with_capacity(nodes.len());
-    let mut places: HashMap<Seq, usize> = HashMap::new();
+    let mut index_by_id: HashMap<Seq, usize> = HashMap::new();
     for node in nodes {
-        let path = match places.get(&node.parent).map(|&place| &steps[place]) {
-            _ if node.kind == NodeKind::Root => String::new(),
-            Some((_, above, parent)) if parent.kind != NodeKind::Root => {
-                format!("{above}/{}", node.label)
-            }
-            _ => node.label.to_string(),
+        let parent_path = index_by_id.get(&node.parent).map_or("", |&index| &steps[index].1);
+        let path = match node.kind {
+            NodeKind::Root => String::new(),
+            _ => StepPath::new(parent_path).join(&node.label),
         };
-        places.insert(node.id, steps.len());
+        index_by_id.insert(node.id, steps.len());
         steps.push((node.id, path, node));
     }
     steps
@@ -229,22 +236,22 @@ fn decode(columns: Columns) -> Result<Execution> {
     })
 }
 
-/// An execution's scope and clock.
-fn find(connection: &mut Connection, id: &str) -> Result<Option<(Scope, Seq)>> {
+/// An execution's number and clock.
+fn find(connection: &mut Connection, id: &str) -> Result<Option<(ExecutionNo, Seq)>> {
     let sql = "SELECT number, clock FROM smithers_executions WHERE id = ?";
-    Ok(connection.row(sql, args![id])?.map(|(number, clock)| (Scope(number), clock)))
+    Ok(connection.row(sql, args![id])?.map(|(number, clock)| (ExecutionNo(number), clock)))
 }
 
-pub(crate) fn scope(connection: &mut Connection, id: &str) -> Result<Option<Scope>> {
-    Ok(find(connection, id)?.map(|(scope, _)| scope))
+pub(crate) fn number_of(connection: &mut Connection, id: &str) -> Result<Option<ExecutionNo>> {
+    Ok(find(connection, id)?.map(|(number, _)| number))
 }
 
-pub(crate) fn existing(connection: &mut Connection, id: &str) -> Result<Scope> {
-    scope(connection, id)?.ok_or_else(|| Error::UnknownExecution { execution: id.into() })
+pub(crate) fn existing(connection: &mut Connection, id: &str) -> Result<ExecutionNo> {
+    number_of(connection, id)?.ok_or_else(|| Error::UnknownExecution { execution: id.into() })
 }
 
-/// The scope and clock of an execution, which is added if it is new.
-pub(crate) fn create(connection: &mut Connection, id: &str) -> Result<(Scope, Seq)> {
+/// The number and clock of an execution, which is added if it is new.
+pub(crate) fn create(connection: &mut Connection, id: &str) -> Result<(ExecutionNo, Seq)> {
     let sql = "INSERT OR IGNORE INTO smithers_executions (id) VALUES (?)";
     connection.defer(sql, |values| values.bind(id));
     find(connection, id)?.ok_or_else(|| Error::damaged("execution"))

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{Inspection, Standing};
-use crate::sqlite::{Connection, Scope, args, to_json};
+use super::{DisplayStatus, Inspection};
+use crate::sqlite::{Connection, ExecutionNo, args, to_json};
 use crate::tasks::table;
 use crate::{Page, Result, Seq, Spend, Task, TaskRow, TaskStatus, Usage};
 
@@ -18,7 +18,7 @@ pub struct Attempt {
     /// The node that it belongs to.
     pub node: Seq,
     /// Where it stands.
-    pub standing: Standing,
+    pub standing: DisplayStatus,
     /// What it has spent, if it calls an agent.
     pub usage: Option<Usage>,
     /// Why it failed.
@@ -37,13 +37,15 @@ pub struct AttemptFilter {
 /// Where the money went.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Costs {
-    /// The dearest steps first, each with its node and its path.
+    /// The most expensive steps first, each with its node and its path.
     pub by_step: Vec<(Seq, String, Spend)>,
     /// The newest iterations, oldest first. 0 is the work outside any loop.
     pub by_iteration: Vec<(u32, Spend)>,
 }
 
 /// Sums the usage of the tasks from slot `?1` to `?2`, and gives a [`Sum`] for each group.
+///
+/// This is [`Spend::add`] in SQL, so that a list of long runs need not decode every task.
 macro_rules! sums {
     ($key:literal, $rest:literal) => {
         concat!(
@@ -78,17 +80,17 @@ fn spend_of(&(_, _, tokens, output, written, read, cost, estimate, calls, priced
     }
 }
 
-pub(super) fn spend(connection: &mut Connection, scope: Scope) -> Result<Spend> {
-    let sum = connection.row(sums!("0, ''", ""), args![scope.first(), scope.last()])?;
+pub(super) fn spend(connection: &mut Connection, number: ExecutionNo) -> Result<Spend> {
+    let sum = connection.row(sums!("0, ''", ""), args![number.first_slot(), number.last_slot()])?;
     Ok(sum.as_ref().map(spend_of).unwrap_or_default())
 }
 
 impl Inspection {
     /// Tasks, newest first.
     pub async fn attempts(&self, filter: AttemptFilter, page: Page) -> Result<Vec<Attempt>> {
-        let rows = self.db.read(move |connection, scope| {
-            let after = scope.slot(filter.node.unwrap_or_default());
-            let before = scope.slot(page.after.unwrap_or(Seq::MAX));
+        let rows = self.db.read(move |connection, number| {
+            let after = number.slot(filter.node.unwrap_or_default());
+            let before = number.slot(page.after.unwrap_or(Seq::MAX));
             connection.rows(
                 "SELECT * FROM smithers_tasks WHERE slot > ? AND slot < ?
                  AND node = coalesce(?, node) AND instr(path, ?) ORDER BY slot DESC LIMIT ?",
@@ -100,14 +102,15 @@ impl Inspection {
 
     fn attempt(&self, mut row: TaskRow) -> Attempt {
         if let (TaskStatus::Running, Some(at)) = (row.status, self.halted_at()) {
-            (row.status, row.error) = (TaskStatus::Failed, Some(table::INTERRUPTED.into()));
+            row.status = TaskStatus::Failed;
+            row.error = Some(table::INTERRUPTED.into());
             row.ended = Some((row.id, at.as_millisecond().max(row.started_at)));
         }
         let standing = match (row.status, row.error.as_deref()) {
-            (TaskStatus::Running, _) => self.open_standing(row.node),
-            (TaskStatus::Completed, _) => Standing::Completed,
-            (TaskStatus::Failed, Some(table::INTERRUPTED)) => Standing::Interrupted,
-            (TaskStatus::Failed, _) => Standing::Failed,
+            (TaskStatus::Running, _) => self.status_of_open(row.node),
+            (TaskStatus::Completed, _) => DisplayStatus::Completed,
+            (TaskStatus::Failed, Some(table::INTERRUPTED)) => DisplayStatus::Interrupted,
+            (TaskStatus::Failed, _) => DisplayStatus::Failed,
         };
         let task = Task::new(&self.execution.id, &row);
         Attempt { task, node: row.node, standing, usage: row.usage, error: row.error }
@@ -115,28 +118,32 @@ impl Inspection {
 
     /// What was spent by step and by iteration, with at most `limit` of each.
     pub async fn costs(&self, limit: u32) -> Result<Costs> {
-        let costs = move |connection: &mut Connection, scope: Scope| {
-            let mut sum =
-                |sql| connection.rows::<Sum>(sql, args![scope.first(), scope.last(), limit]);
-            let steps = sum(sums!(
-                "node, path",
-                "GROUP BY node ORDER BY cost DESC, tokens DESC, node LIMIT ?3"
-            ))?;
-            let rounds =
-                sum(sums!("iteration, ''", "GROUP BY iteration ORDER BY iteration DESC LIMIT ?3"))?;
-            Ok(Costs {
-                by_step: steps.iter().map(|sum| (sum.0, sum.1.clone(), spend_of(sum))).collect(),
-                by_iteration: rounds.iter().rev().map(|s| (s.0 as u32, spend_of(s))).collect(),
-            })
+        let costs = move |connection: &mut Connection, number: ExecutionNo| {
+            let mut sum = |sql| {
+                connection.rows::<Sum>(sql, args![number.first_slot(), number.last_slot(), limit])
+            };
+            let mut costs = Costs { by_step: Vec::new(), by_iteration: Vec::new() };
+            let sql =
+                sums!("node, path", "GROUP BY node ORDER BY cost DESC, tokens DESC, node LIMIT ?3");
+            for row in sum(sql)? {
+                let spend = spend_of(&row);
+                let (node, path, ..) = row;
+                costs.by_step.push((node, path, spend));
+            }
+            let sql = sums!("iteration, ''", "GROUP BY iteration ORDER BY iteration DESC LIMIT ?3");
+            for row @ (iteration, ..) in sum(sql)?.iter().rev() {
+                costs.by_iteration.push((*iteration as u32, spend_of(row)));
+            }
+            Ok(costs)
         };
         self.db.read(costs).await
     }
 
     pub(super) async fn spend_by_node(&self, nodes: Vec<Seq>) -> Result<HashMap<Seq, Spend>> {
-        let sums = self.db.read(move |connection, scope| {
+        let sums = self.db.read(move |connection, number| {
             connection.rows::<Sum>(
                 sums!("node, ''", "AND node IN (SELECT value FROM json_each(?3)) GROUP BY node"),
-                args![scope.first(), scope.last(), to_json(&nodes)],
+                args![number.first_slot(), number.last_slot(), to_json(&nodes)],
             )
         });
         Ok(sums.await?.iter().map(|sum| (sum.0, spend_of(sum))).collect())

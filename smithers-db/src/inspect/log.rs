@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Inspection;
-use crate::sqlite::{Scope, args, from_json};
+use crate::sqlite::{args, from_json, seq_of};
 use crate::time::timestamp;
 use crate::{Db, Entry, Millis, Result, Seq, TaskId};
 
@@ -24,18 +24,21 @@ pub struct LogEntry {
     pub entry: Entry,
 }
 
-/// A reader of transcripts: what there was at first task by task, then the rest as it arrives.
+/// A reader of transcripts.
+///
+/// It first gives the backlog, which is what existed when it was made, task by task. Then it gives
+/// newer entries in the order of their arrival.
 #[derive(Debug)]
 pub struct Log {
     db: Db,
     path: String,
-    /// The first and the last task to read.
-    tasks: (Seq, Seq),
-    /// The last task and position read, until the first part is over.
+    first_task: Seq,
+    last_task: Seq,
+    /// The task and the position of the last entry read. `None` once the backlog is done.
     backlog: Option<(Seq, i64)>,
-    /// The row up to which entries belong to the first part, or have been read.
+    /// The `rowid` at which the backlog ends, and after that of the last entry read.
     row: i64,
-    /// Whether there can be more than the first part.
+    /// Whether the run could add to the backlog.
     is_live: bool,
 }
 
@@ -54,19 +57,22 @@ macro_rules! entries_where {
 impl Inspection {
     /// The transcripts of the tasks whose path contains `path`: all of them, or only `task`.
     pub async fn log(&self, path: &str, task: Option<TaskId>) -> Result<Log> {
-        let tasks = task.map_or((0, Seq::MAX), |task| (task.seq(), task.seq()));
-        let row = self.db.read(move |connection, scope| {
+        let first_task = task.map_or(0, TaskId::seq);
+        let last_task = task.map_or(Seq::MAX, TaskId::seq);
+        let row = self.db.read(move |connection, number| {
             connection.scalar(
-                "SELECT coalesce(max(+rowid), 0) FROM smithers_transcript WHERE task BETWEEN ? AND ?",
-                args![scope.slot(tasks.0), scope.slot(tasks.1)],
+                "SELECT coalesce(max(+rowid), 0) FROM smithers_transcript
+                 WHERE task BETWEEN ? AND ?",
+                args![number.slot(first_task), number.slot(last_task)],
             )
         });
-        let (row, backlog) = (row.await?.unwrap_or_default(), Some((tasks.0, -1)));
+        let row = row.await?.unwrap_or_default();
         Ok(Log {
             db: self.db.clone(),
             path: path.into(),
-            tasks,
-            backlog,
+            first_task,
+            last_task,
+            backlog: Some((first_task, -1)),
             row,
             is_live: self.is_live(),
         })
@@ -74,11 +80,11 @@ impl Inspection {
 
     /// How many entries the transcript of `task` has.
     pub async fn transcript_length(&self, task: TaskId) -> Result<i64> {
-        let last = self.db.read(move |connection, scope| {
+        let last = self.db.read(move |connection, number| {
             connection.scalar::<i64>(
                 "SELECT position FROM smithers_transcript WHERE task = ?
                  ORDER BY position DESC LIMIT 1",
-                args![scope.slot(task.seq())],
+                args![number.slot(task.seq())],
             )
         });
         Ok(last.await?.map_or(0, |last| last + 1))
@@ -86,7 +92,7 @@ impl Inspection {
 }
 
 impl Log {
-    /// The next few entries. None means that there are no more for now.
+    /// The next few entries. An empty list means that there are no more for now.
     pub async fn more(&mut self) -> Result<Vec<LogEntry>> {
         let mut entries = self.read().await?;
         if entries.is_empty() && self.is_live && self.backlog.take().is_some() {
@@ -96,10 +102,10 @@ impl Log {
     }
 
     async fn read(&mut self) -> Result<Vec<LogEntry>> {
-        let (path, (first, last), backlog, row) =
-            (self.path.clone(), self.tasks, self.backlog, self.row);
-        let rows = self.db.read(move |connection, scope| {
-            let (task, position) = backlog.unwrap_or((first, -1));
+        let path = self.path.clone();
+        let Self { first_task, last_task, backlog, row, .. } = *self;
+        let rows = self.db.read(move |connection, number| {
+            let (task, position) = backlog.unwrap_or((first_task, -1));
             let sql = match backlog {
                 Some(_) => entries_where!(
                     "(task, position) > (?2, ?6) AND task <= ?3 AND +line.rowid <= ?4
@@ -110,18 +116,20 @@ impl Log {
                      ORDER BY line.rowid"
                 ),
             };
-            let arguments = args![path, scope.slot(task), scope.slot(last), row, BATCH, position];
+            let arguments =
+                args![path, number.slot(task), number.slot(last_task), row, BATCH, position];
             connection.rows::<(i64, i64, i64, String, Millis, String)>(sql, arguments)
         });
-        let decode = |(row, task, position, path, at, entry): (_, _, _, _, _, String)| {
-            let task = Scope::seq(task);
+        let mut entries = Vec::new();
+        for (row, task, position, path, at, entry) in rows.await? {
+            let task = seq_of(task);
             match &mut self.backlog {
                 Some(backlog) => *backlog = (task, position),
                 None => self.row = row,
             }
-            let (task, at) = (TaskId::new(task), timestamp(at));
-            Ok(LogEntry { task, path, at, entry: from_json(&entry)? })
-        };
-        rows.await?.into_iter().map(decode).collect()
+            let entry = from_json(&entry)?;
+            entries.push(LogEntry { task: TaskId::new(task), path, at: timestamp(at), entry });
+        }
+        Ok(entries)
     }
 }

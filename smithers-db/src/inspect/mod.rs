@@ -12,13 +12,13 @@ use serde::Serialize;
 
 pub use attempts::{Attempt, AttemptFilter, Costs};
 pub use log::{Log, LogEntry};
-pub use outline::{Branch, Extent, StepDetail};
+pub use outline::{OutlineLimits, OutlineNode, StepDetail};
 pub use waits::OpenWait;
 
 use crate::journal::caught;
-use crate::sqlite::{Connection, Scope, args};
+use crate::sqlite::{Connection, ExecutionNo, args};
 use crate::time::timestamp;
-use crate::{Db, Error, Execution, Executions, Millis, Result, Spend, Status, TOP};
+use crate::{Db, Error, Execution, Executions, Millis, Result, Seq, Spend, Status, TOP};
 
 /// An execution's totals at one moment, and the way to its details.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ pub struct Inspection {
 /// Where a node or an attempt stands, given what has become of its process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum DisplayStatus {
     /// It is at work.
     Running,
     /// It waits for a time or for a person.
@@ -57,7 +57,7 @@ pub enum Standing {
     Interrupted,
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for DisplayStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
@@ -68,20 +68,21 @@ impl Executions {
     pub async fn inspect(&self, execution: Execution) -> Result<Inspection> {
         let db = self.db.with_execution(&execution.id);
         let handle = db.clone();
-        let inspect = move |connection: &mut Connection, scope: Scope| {
+        let inspect = move |connection: &mut Connection, number: ExecutionNo| {
             let totals = connection.row(
                 "SELECT active_at, completed_tasks, iteration FROM smithers_executions
                  WHERE number = ?",
-                args![scope.0],
+                args![number.0],
             )?;
             let (active_at, steps, iteration): (Option<Millis>, _, _) =
                 totals.ok_or(Error::UnknownExecution { execution: execution.id.clone() })?;
-            let waits = match execution.status.is_final() {
-                true => Vec::new(),
-                false => waits::open(connection, scope)?,
+            let waits = if execution.status.is_final() {
+                Vec::new()
+            } else {
+                waits::open(connection, number)?
             };
-            let spend = attempts::spend(connection, scope)?;
-            let caught = caught::count(connection, scope, TOP)?;
+            let spend = attempts::spend(connection, number)?;
+            let caught = caught::count(connection, number, TOP)?;
             let last_active = active_at.map_or(execution.started_at, timestamp);
             Ok(Inspection { db, execution, last_active, steps, caught, iteration, spend, waits })
         };
@@ -101,11 +102,13 @@ impl Inspection {
     }
 
     /// How the unfinished work of `node` stands.
-    fn open_standing(&self, node: crate::Seq) -> Standing {
+    fn status_of_open(&self, node: Seq) -> DisplayStatus {
         match self.waits.iter().find(|wait| wait.step == node) {
-            Some(wait) if self.is_live() || wait.waiting.question.is_some() => Standing::Waiting,
-            _ if self.is_live() => Standing::Running,
-            _ => Standing::Interrupted,
+            Some(wait) if self.is_live() || wait.waiting.question.is_some() => {
+                DisplayStatus::Waiting
+            }
+            _ if self.is_live() => DisplayStatus::Running,
+            _ => DisplayStatus::Interrupted,
         }
     }
 }

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Attempt, AttemptFilter, Inspection, Standing};
-use crate::sqlite::{Arguments, Coded, Connection, Scope, args, from_json};
+use super::{Attempt, AttemptFilter, DisplayStatus, Inspection};
+use crate::sqlite::{Arguments, Connection, ExecutionNo, SqlEnum, args, from_json, seq_of};
 use crate::time::timestamp;
-use crate::{Ending, Millis, NodeKind, Page, Result, Seq, Spend};
+use crate::{Ending, Millis, NodeKind, Page, Result, Seq, Spend, StepPath};
 
 /// How much of a tree to read.
 #[derive(Clone, Debug)]
-pub struct Extent {
+pub struct OutlineLimits {
     /// Once this many nodes have been read, no more are opened.
     pub nodes: u32,
     /// The most children to read of each node.
@@ -24,7 +24,7 @@ pub struct Extent {
 
 /// A node, and some of what lies below it.
 #[derive(Clone, Debug, Serialize)]
-pub struct Branch {
+pub struct OutlineNode {
     /// The node's id.
     pub id: Seq,
     /// Its part of a path. The root's is empty.
@@ -32,7 +32,7 @@ pub struct Branch {
     /// Whether it does work itself.
     pub is_step: bool,
     /// Where it stands.
-    pub standing: Standing,
+    pub standing: DisplayStatus,
     /// When it opened.
     pub started_at: Timestamp,
     /// When it ended, or was cut short.
@@ -45,7 +45,7 @@ pub struct Branch {
     /// How many children were not read.
     pub hidden: u64,
     /// The others, oldest first.
-    pub children: Vec<Branch>,
+    pub children: Vec<OutlineNode>,
 }
 
 fn is_nothing(spend: &Spend) -> bool {
@@ -56,7 +56,7 @@ fn is_nothing(spend: &Spend) -> bool {
 #[derive(Clone, Debug)]
 pub struct StepDetail {
     /// The node, without its children.
-    pub node: Branch,
+    pub node: OutlineNode,
     /// Its path.
     pub path: String,
     /// Its result, if the workflow uses that.
@@ -90,13 +90,14 @@ impl Row {
         connection.rows(sql, values)?.into_iter().map(decode).collect()
     }
 
-    /// An `if`, `match` or `for`. A slash comes from a phase, which is worth its line.
+    /// Whether it is an `if`, `match` or `for` whose label does not begin with a phase.
     fn is_plain_region(&self) -> bool {
-        self.kind == NodeKind::Region && !self.label.contains('/')
+        self.kind == NodeKind::Region && StepPath::new(&self.label).segments().count() <= 1
     }
 }
 
-/// The kinds from `Root` to `Iteration` are for people, and a `Statement` is if it failed.
+/// The condition for a row to be shown: its kind is one from `Root` to `Iteration`, or it is a
+/// `Statement` that failed.
 macro_rules! shown {
     () => {
         "(kind <= 5 OR (kind = 6 AND ending = 1))"
@@ -122,28 +123,28 @@ const CHILDREN: &str = rows_where!(
     shown!(),
     " ORDER BY coalesce(ending = 1, TRUE) DESC, slot DESC LIMIT ?) ORDER BY slot"
 );
-const MOST_ATTEMPTS: u32 = 100;
+const MAX_ATTEMPTS: u32 = 100;
 
 impl Inspection {
-    /// The tree of the newest pass, or `None` if it has not begun.
+    /// The tree of the newest start from the top, or `None` if it has not begun.
     ///
     /// An `if`, `match` or `for` gives its place to its children, if all of those were read.
-    pub async fn outline(&self, extent: Extent) -> Result<Option<Branch>> {
-        let read = self.db.read(move |connection, scope| read(connection, scope, &extent));
+    pub async fn outline(&self, limits: OutlineLimits) -> Result<Option<OutlineNode>> {
+        let read = self.db.read(move |connection, number| read(connection, number, &limits));
         let Some((root, mut below)) = read.await? else { return Ok(None) };
-        let nodes = below.values().flatten().map(|row| Scope::seq(row.slot));
+        let nodes = below.values().flatten().map(|row| seq_of(row.slot));
         let spends = self.spend_by_node(nodes.collect()).await?;
         Ok(Some(self.assemble(root, &mut below, &spends)))
     }
 
     /// The node with this id, if there is one.
     pub async fn step(&self, id: Seq) -> Result<Option<StepDetail>> {
-        let read = self.db.read(move |connection, scope| {
+        let read = self.db.read(move |connection, number| {
             let sql = "SELECT value FROM smithers_nodes WHERE slot = ? AND ending = ?";
             let result: Option<Option<String>> =
-                connection.scalar(sql, args![scope.slot(id), Ending::Done.code()])?;
-            let row = Row::load(connection, ONE, args![scope.slot(id)])?.pop();
-            Ok((row, result.flatten(), path(connection, scope, id)?))
+                connection.scalar(sql, args![number.slot(id), Ending::Done.code()])?;
+            let row = Row::load(connection, ONE, args![number.slot(id)])?.pop();
+            Ok((row, result.flatten(), path(connection, number, id)?))
         });
         let (Some(row), result, path) = read.await? else { return Ok(None) };
         let filter = AttemptFilter { node: Some(id), ..AttemptFilter::default() };
@@ -151,7 +152,7 @@ impl Inspection {
             node: self.assemble(row, &mut HashMap::new(), &self.spend_by_node(vec![id]).await?),
             path,
             result: result.as_deref().map(from_json).transpose()?,
-            attempts: self.attempts(filter, Page::first(MOST_ATTEMPTS)).await?,
+            attempts: self.attempts(filter, Page::first(MAX_ATTEMPTS)).await?,
         }))
     }
 
@@ -160,27 +161,31 @@ impl Inspection {
         Row { slot, kind, label, started_at, ended_at, ending, error, children: count }: Row,
         below: &mut HashMap<i64, Vec<Row>>,
         spends: &HashMap<Seq, Spend>,
-    ) -> Branch {
-        let (id, rows) = (Scope::seq(slot), below.remove(&slot).unwrap_or_default());
+    ) -> OutlineNode {
+        let id = seq_of(slot);
+        let rows = below.remove(&slot).unwrap_or_default();
         let hidden = count.saturating_sub(rows.len() as u64);
         let mut children = Vec::new();
         for row in rows {
             let is_plain = row.is_plain_region();
             let child = self.assemble(row, below, spends);
             let fails_alone = child.error.is_some() && child.children.is_empty();
-            match is_plain && child.hidden == 0 && !fails_alone {
-                true => children.extend(child.children),
-                false => children.push(child),
+            if is_plain && child.hidden == 0 && !fails_alone {
+                children.extend(child.children);
+            } else {
+                children.push(child);
             }
         }
         let any = |standing| children.iter().any(|child| child.standing == standing);
         let standing = match ending {
-            Some(Ending::Failed) => Standing::Failed,
-            Some(Ending::Done | Ending::Left) => Standing::Completed,
-            None if any(Standing::Waiting) && !any(Standing::Running) => Standing::Waiting,
-            None => self.open_standing(id),
+            Some(Ending::Failed) => DisplayStatus::Failed,
+            Some(Ending::Done | Ending::Left) => DisplayStatus::Completed,
+            None if any(DisplayStatus::Waiting) && !any(DisplayStatus::Running) => {
+                DisplayStatus::Waiting
+            }
+            None => self.status_of_open(id),
         };
-        Branch {
+        OutlineNode {
             id,
             label,
             is_step: kind == NodeKind::Step,
@@ -196,52 +201,64 @@ impl Inspection {
 }
 
 /// The root, and the children of each slot that was opened.
-type Tree = (Row, HashMap<i64, Vec<Row>>);
+type LoadedRows = (Row, HashMap<i64, Vec<Row>>);
 
-fn read(connection: &mut Connection, scope: Scope, extent: &Extent) -> Result<Option<Tree>> {
-    let Some(root) = newest_root(connection, scope)? else { return Ok(None) };
-    let Some(root) = Row::load(connection, ONE, args![scope.slot(root)])?.pop() else {
+fn read(
+    connection: &mut Connection,
+    number: ExecutionNo,
+    limits: &OutlineLimits,
+) -> Result<Option<LoadedRows>> {
+    let Some(root) = newest_root(connection, number)? else { return Ok(None) };
+    let Some(root) = Row::load(connection, ONE, args![number.slot(root)])?.pop() else {
         return Ok(None);
     };
-    let (mut below, mut room) = (HashMap::new(), extent.nodes);
-    // Each slot comes with whether to open it even without room: a lone child takes its line.
+    let mut below = HashMap::new();
+    let mut room = limits.nodes;
+    // Each slot comes with whether to open it even without room. That is so for a region with one
+    // child, as the child is shown in its place.
     let mut queue = VecDeque::from([(root.slot, true)]);
     while let Some((parent, is_free)) = queue.pop_front() {
-        let asked = extent.opened.get(&Scope::seq(parent)).copied();
+        let asked = limits.opened.get(&seq_of(parent)).copied();
         let fits = is_free || room > 0;
-        let Some(limit) = asked.or(fits.then_some(extent.children)) else { continue };
+        let Some(limit) = asked.or(fits.then_some(limits.children)) else { continue };
         let rows = Row::load(connection, CHILDREN, args![parent, limit])?;
         if asked.is_none() {
             room = room.saturating_sub(rows.len() as u32);
         }
-        let (done, pressing): (Vec<_>, Vec<_>) = (rows.iter().filter(|row| row.children > 0))
-            .partition(|row| row.ending.is_some_and(|ending| ending != Ending::Failed));
-        let entry = |row: &Row| (row.slot, row.is_plain_region() && row.children == 1);
-        pressing.into_iter().for_each(|row| queue.push_front(entry(row)));
-        queue.extend(done.into_iter().rev().map(entry));
+        // Unfinished and failed nodes are opened before all others, and finished ones newest first.
+        let mut finished = Vec::new();
+        for row in rows.iter().filter(|row| row.children > 0) {
+            let entry = (row.slot, row.is_plain_region() && row.children == 1);
+            match row.ending {
+                None | Some(Ending::Failed) => queue.push_front(entry),
+                Some(_) => finished.push(entry),
+            }
+        }
+        queue.extend(finished.into_iter().rev());
         below.insert(parent, rows);
     }
     Ok(Some((root, below)))
 }
 
-pub(super) fn newest_root(connection: &mut Connection, scope: Scope) -> Result<Option<Seq>> {
+pub(super) fn newest_root(connection: &mut Connection, number: ExecutionNo) -> Result<Option<Seq>> {
     let slot = connection.scalar(
         "SELECT slot FROM smithers_nodes WHERE parent = ? AND kind = ? ORDER BY slot DESC LIMIT 1",
-        args![scope.first(), NodeKind::Root.code()],
+        args![number.first_slot(), NodeKind::Root.code()],
     )?;
-    Ok(slot.map(Scope::seq))
+    Ok(slot.map(seq_of))
 }
 
-/// The labels from below the root down to `node`, joined with `/`.
-pub(super) fn path(connection: &mut Connection, scope: Scope, node: Seq) -> Result<String> {
-    let path = connection.scalar(
-        "WITH RECURSIVE above (parent, path) AS (
-             SELECT parent, label FROM smithers_nodes WHERE slot = ?
+/// The text of the [`StepPath`] of `node`.
+pub(super) fn path(connection: &mut Connection, number: ExecutionNo, node: Seq) -> Result<String> {
+    // A parent is older than its children, so the order of slots is from the top down.
+    let labels: Vec<(String,)> = connection.rows(
+        "WITH RECURSIVE above (slot, parent, label) AS (
+             SELECT slot, parent, label FROM smithers_nodes WHERE slot = ?
              UNION ALL
-             SELECT node.parent, node.label || '/' || path
+             SELECT node.slot, node.parent, node.label
              FROM above JOIN smithers_nodes AS node ON node.slot = above.parent AND node.kind != ?)
-         SELECT path FROM above ORDER BY parent LIMIT 1",
-        args![scope.slot(node), NodeKind::Root.code()],
+         SELECT label FROM above ORDER BY slot",
+        args![number.slot(node), NodeKind::Root.code()],
     )?;
-    Ok(path.unwrap_or_default())
+    Ok(StepPath::from_labels(labels.into_iter().map(|(label,)| label)))
 }

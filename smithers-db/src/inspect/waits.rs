@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::outline::{newest_root, path};
-use crate::sqlite::{Coded, Connection, Scope, args, from_json};
+use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args, from_json, seq_of};
 use crate::time::timestamp;
 use crate::{Message, Millis, NodeKind, Result, Seq, Waiting, inbox};
 
@@ -27,34 +27,36 @@ pub struct OpenWait {
     pub queued_answer: Option<Value>,
 }
 
-pub(super) fn open(connection: &mut Connection, scope: Scope) -> Result<Vec<OpenWait>> {
-    // A pass that started from the top has left the waits of earlier ones behind.
-    let Some(root) = newest_root(connection, scope)? else { return Ok(Vec::new()) };
+pub(super) fn open(connection: &mut Connection, number: ExecutionNo) -> Result<Vec<OpenWait>> {
+    // Each start from the top adds a root, and the waits under earlier roots no longer count.
+    let Some(root) = newest_root(connection, number)? else { return Ok(Vec::new()) };
     let rows: Vec<(i64, i64, Millis, String)> = connection.rows(
         "SELECT wait.slot, wait.parent, wait.started_at, wait.detail
          FROM smithers_nodes AS wait CROSS JOIN smithers_nodes AS step ON step.slot = wait.parent
          WHERE wait.slot BETWEEN ? AND ? AND wait.kind = ?
            AND wait.end_seq IS NULL AND step.end_seq IS NULL
          ORDER BY wait.slot",
-        args![scope.slot(root), scope.last(), NodeKind::Wait.code()],
+        args![number.slot(root), number.last_slot(), NodeKind::Wait.code()],
     )?;
-    let pending = inbox::pending(connection, scope)?;
+    let pending = inbox::pending(connection, number)?;
     let queued = |wait| {
         pending.iter().find_map(|(_, message)| match message {
             Message::Answer { request, value } if *request == wait => Some(value.clone()),
             _ => None,
         })
     };
-    let decode = |(slot, parent, since, detail): (_, _, _, String)| {
-        let (request, step) = (Scope::seq(slot), Scope::seq(parent));
-        Ok(OpenWait {
+    let mut waits = Vec::with_capacity(rows.len());
+    for (slot, parent, since, detail) in rows {
+        let request = seq_of(slot);
+        let step = seq_of(parent);
+        waits.push(OpenWait {
             request,
             step,
-            path: path(connection, scope, step)?,
+            path: path(connection, number, step)?,
             since: timestamp(since),
             waiting: from_json(&detail)?,
             queued_answer: queued(request),
-        })
-    };
-    rows.into_iter().map(decode).collect()
+        });
+    }
+    Ok(waits)
 }

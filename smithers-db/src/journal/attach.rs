@@ -3,9 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use super::commit::Lease;
-use super::live::Claim;
+use super::live::Registration;
 use crate::lock::Locks;
-use crate::sqlite::{Coded, Connection, Scope, args};
+use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args};
 use crate::{
     Db, Error, Journal, Launch, Ledger, Millis, Result, Seq, Status, executions, inbox, now, tasks,
 };
@@ -30,7 +30,7 @@ pub struct Attached {
 }
 
 /// What the last owner left in the execution's row.
-struct Left {
+struct PreviousRun {
     clock: Seq,
     status: Option<Status>,
     moved_at: Option<Seq>,
@@ -47,72 +47,75 @@ impl Db {
     ///
     /// If there is an owner already, this gives [`Error::Busy`] and changes nothing. Any wait
     /// for a lock needs a tokio runtime with timers.
+    #[doc(hidden)]
     pub async fn attach(&self, launch: Option<&Launch>) -> Result<Attached> {
-        let claim = Claim::new(self)?;
-        let (mut lock, mut children_lock) = (None, None);
+        let registration = Registration::new(self)?;
+        let mut lock = None;
+        let mut children_lock = None;
         if let Some(path) = self.path() {
-            // The last commits of a dropped journal hold its lock.
-            self.store.settle().await?;
+            // A journal that was just dropped keeps the lock until its queued commits are written.
+            self.shared.settle().await?;
             let locks = Locks::new(path, &self.execution);
             lock = Some(locks.own().await?);
             children_lock = Some(Arc::new(locks.outlive_children().await?));
         }
 
-        let (db, launch) = (self.clone(), launch.cloned());
+        let db = self.clone();
+        let launch = launch.cloned();
         let take_over = move |connection: &mut Connection| {
-            let (scope, _) = executions::create(connection, &db.execution)?;
-            let ledger = Ledger::load(connection, scope)?;
-            let left = mark_running(connection, scope, launch)?;
-            let lease = Lease { store: db.store, scope, failure: OnceLock::new(), _lock: lock };
-            Ok((lease, ledger, left))
+            let (number, _) = executions::create(connection, &db.execution)?;
+            let ledger = Ledger::load(connection, number)?;
+            let previous = mark_running(connection, number, launch)?;
+            let lease = Lease { shared: db.shared, number, failure: OnceLock::new(), _lock: lock };
+            Ok((lease, ledger, previous))
         };
-        let (lease, ledger, left) = self.store.write(take_over).await?;
+        let (lease, ledger, previous) = self.shared.write(take_over).await?;
         Ok(Attached {
-            journal: Journal { lease: Arc::new(lease), children_lock, claim },
+            journal: Journal { lease: Arc::new(lease), children_lock, registration },
             ledger,
-            clock: left.clock,
-            previous: left.status.map(Status::without_owner),
-            moved_at: left.moved_at,
-            last_active: left.active_at,
-            iteration: left.iteration,
+            clock: previous.clock,
+            previous: previous.status.map(Status::without_owner),
+            moved_at: previous.moved_at,
+            last_active: previous.active_at,
+            iteration: previous.iteration,
         })
     }
 }
 
-fn mark_running(connection: &mut Connection, scope: Scope, launch: Option<Launch>) -> Result<Left> {
-    let row = connection.row(
+type Columns = (Seq, Option<u32>, Option<Seq>, Option<Millis>, u32, bool);
+
+fn mark_running(
+    connection: &mut Connection,
+    number: ExecutionNo,
+    launch: Option<Launch>,
+) -> Result<PreviousRun> {
+    let row: Option<Columns> = connection.row(
         "SELECT clock, status, moved_at, active_at, iteration,
                 EXISTS (SELECT 1 FROM smithers_tasks INDEXED BY smithers_tasks_running
                         WHERE status = 0 AND slot BETWEEN ?2 AND ?3)
          FROM smithers_executions WHERE number = ?1",
-        args![scope.0, scope.first(), scope.last()],
+        args![number.0, number.first_slot(), number.last_slot()],
     )?;
-    let (mut clock, status, moved_at, active_at, iteration, has_orphans): (
-        Seq,
-        Option<u32>,
-        _,
-        _,
-        _,
-        _,
-    ) = row.ok_or_else(|| Error::damaged("execution"))?;
+    let (mut clock, status, moved_at, active_at, iteration, has_running_tasks) =
+        row.ok_or_else(|| Error::damaged("execution"))?;
     let at = now();
-    if has_orphans {
+    if has_running_tasks {
         clock += 1;
-        tasks::table::fail_running(connection, scope, clock, Option::unwrap_or(active_at, at));
+        tasks::table::fail_running(connection, number, clock, active_at.unwrap_or(at));
     }
-    inbox::refuse_cancels(connection, scope);
+    inbox::refuse_cancels(connection, number);
     connection.defer(
         "UPDATE smithers_executions SET status = ?, reason = NULL, ended_at = NULL, pid = ?,
              clock = ?, started_at = coalesce(started_at, ?), active_at = ?
          WHERE number = ?",
         |values| {
             values.bind(Status::Running.code()).bind(std::process::id());
-            values.bind(clock).bind(at).bind(at).bind(scope.0)
+            values.bind(clock).bind(at).bind(at).bind(number.0)
         },
     );
     if let Some(launch) = launch {
-        launch.record(connection, scope);
+        launch.record(connection, number);
     }
     let status = status.map(Status::from_code).transpose()?;
-    Ok(Left { clock, status, moved_at, active_at, iteration })
+    Ok(PreviousRun { clock, status, moved_at, active_at, iteration })
 }

@@ -5,15 +5,18 @@ use std::sync::{Arc, OnceLock};
 
 use super::nodes;
 use crate::lock::OwnerLock;
-use crate::sqlite::{Coded, Connection, Scope, Store};
+use crate::sqlite::{Connection, ExecutionNo, SharedDb, SqlEnum};
 use crate::{
     Batch, Error, Millis, NodeKind, Result, Seq, TaskStatus, inbox, now, reports, state, tasks,
 };
 
-/// The right to write an execution. Queued commits share it, so none lands under the next owner.
+/// The right to write an execution.
+///
+/// Each queued commit holds it, and with it the owner's lock. So a new owner cannot start while a
+/// commit of the last one is still on its way.
 pub(super) struct Lease {
-    pub store: Arc<Store>,
-    pub scope: Scope,
+    pub shared: Arc<SharedDb>,
+    pub number: ExecutionNo,
     pub failure: OnceLock<Error>,
     pub _lock: Option<OwnerLock>,
 }
@@ -21,7 +24,10 @@ pub(super) struct Lease {
 impl Lease {
     /// Later batches build on earlier ones, so nothing may follow one that was lost.
     pub fn check(&self) -> Result<()> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
+        match self.failure.get() {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
     }
 }
 
@@ -36,18 +42,23 @@ pub(crate) fn commit_together(
     mut commits: Vec<Commit>,
     transaction: impl FnOnce(Box<dyn FnOnce(&mut Connection) -> Result<()>>) -> Result<()>,
 ) -> Vec<Result<()>> {
-    let mut merged: Vec<(Scope, Batch)> = Vec::new();
-    for Commit { lease, batch } in commits.iter_mut().filter(|commit| commit.lease.check().is_ok())
-    {
+    let mut merged: Vec<(ExecutionNo, Batch)> = Vec::new();
+    for Commit { lease, batch } in &mut commits {
+        if lease.check().is_err() {
+            continue;
+        }
         match merged.last_mut() {
-            Some((scope, earlier)) if *scope == lease.scope => earlier.append(take(batch)),
-            _ => merged.push((lease.scope, take(batch))),
+            Some((number, earlier)) if *number == lease.number => earlier.append(take(batch)),
+            _ => merged.push((lease.number, take(batch))),
         }
     }
     if !merged.is_empty() {
         let outcome = transaction(Box::new(|connection| {
             let at = Some(now());
-            merged.into_iter().try_for_each(|(scope, batch)| batch.write(connection, scope, at))
+            for (number, batch) in merged {
+                batch.write(connection, number, at)?;
+            }
+            Ok(())
         }));
         if let Err(error) = outcome {
             for commit in &commits {
@@ -87,36 +98,39 @@ impl Batch {
     pub(crate) fn write(
         self,
         connection: &mut Connection,
-        scope: Scope,
+        number: ExecutionNo,
         active_at: Option<Millis>,
     ) -> Result<()> {
-        self.advance_totals(connection, scope, active_at);
-        nodes::write(connection, scope, self.nodes)?;
-        tasks::table::write(connection, scope, self.tasks)?;
-        state::table::write(connection, scope, self.transitions)?;
-        state::table::write_signals(connection, scope, self.signals)?;
-        reports::write(connection, scope, self.reports)?;
-        tasks::transcript::write(connection, scope, self.transcript)?;
-        inbox::mark_handled(connection, scope, self.handled);
+        self.advance_totals(connection, number, active_at);
+        nodes::write(connection, number, self.nodes)?;
+        tasks::table::write(connection, number, self.tasks)?;
+        state::table::write(connection, number, self.transitions)?;
+        state::table::write_signals(connection, number, self.signals)?;
+        reports::write(connection, number, self.reports)?;
+        tasks::transcript::write(connection, number, self.transcript)?;
+        inbox::mark_handled(connection, number, self.handled);
         if let Some((status, reason)) = self.finish {
             connection.defer(
                 "UPDATE smithers_executions SET status = ?, reason = ?, ended_at = ?
                  WHERE number = ?",
-                |values| values.bind(status.code()).bind(reason).bind(active_at).bind(scope.0),
+                |values| values.bind(status.code()).bind(reason).bind(active_at).bind(number.0),
             );
         }
         Ok(())
     }
 
-    fn advance_totals(&self, connection: &mut Connection, scope: Scope, active_at: Option<Millis>) {
-        let iterations = self.nodes.iter().filter(|node| node.kind == NodeKind::Iteration);
-        let (newest, iteration) = (iterations.map(|node| (node.id, node.position)))
-            .chain(self.tasks.iter().map(|task| (task.id, task.iteration)))
-            .max()
-            .unwrap_or_default();
+    /// Updates the execution's own row: its clock, its counts and when it was last active.
+    fn advance_totals(
+        &self,
+        connection: &mut Connection,
+        number: ExecutionNo,
+        active_at: Option<Millis>,
+    ) {
+        let (newest, iteration) = self.newest_iteration();
         let completed = self.tasks.iter().filter(|task| task.status == TaskStatus::Completed);
         let moved_at = self.transitions.iter().rfind(|row| row.stamp.moved).map(|row| row.stamp.id);
-        // The right-hand sides all see the old clock, and a row at or before it is not new.
+        // SQLite evaluates every right-hand side with the old `clock`. So `? > clock` is false for
+        // a row that is only being rewritten, and that cannot set the iteration back.
         connection.defer(
             "UPDATE smithers_executions SET iteration = iif(? > clock, ?, iteration),
                  clock = max(clock, ?), completed_tasks = completed_tasks + ?,
@@ -124,21 +138,40 @@ impl Batch {
              WHERE number = ?",
             |values| {
                 values.bind(newest).bind(iteration).bind(self.clock());
-                values.bind(completed.count() as i64).bind(moved_at).bind(active_at).bind(scope.0)
+                values.bind(completed.count() as i64).bind(moved_at).bind(active_at).bind(number.0)
             },
         );
     }
 
+    /// The id and the iteration of the newest task or iteration node in the batch, or zeros.
+    fn newest_iteration(&self) -> (Seq, u32) {
+        let mut newest = (0, 0);
+        for node in self.nodes.iter().filter(|node| node.kind == NodeKind::Iteration) {
+            newest = newest.max((node.id, node.position));
+        }
+        for task in &self.tasks {
+            newest = newest.max((task.id, task.iteration));
+        }
+        newest
+    }
+
     /// The highest moment that the batch mentions.
     fn clock(&self) -> Seq {
-        let nodes = self
-            .nodes
-            .iter()
-            .map(|node| node.id.max(node.cursor).max(node.end.as_ref().map_or(0, |end| end.seq)));
-        let tasks = self.tasks.iter().map(|task| task.id.max(task.ended.unwrap_or_default().0));
-        let transitions = self.transitions.iter().chain(&self.signals);
-        let transitions = transitions.map(|row| row.stamp.id.max(row.stamp.transaction));
-        let reports = self.reports.iter().map(|(id, _)| *id);
-        nodes.chain(tasks).chain(transitions).chain(reports).max().unwrap_or_default()
+        let mut clock = 0;
+        for node in &self.nodes {
+            let ended = node.end.as_ref().map_or(0, |end| end.seq);
+            clock = clock.max(node.id).max(node.cursor).max(ended);
+        }
+        for task in &self.tasks {
+            let ended = task.ended.map_or(0, |(seq, _)| seq);
+            clock = clock.max(task.id).max(ended);
+        }
+        for row in self.transitions.iter().chain(&self.signals) {
+            clock = clock.max(row.stamp.id).max(row.stamp.transaction);
+        }
+        for (id, _) in &self.reports {
+            clock = clock.max(*id);
+        }
+        clock
     }
 }

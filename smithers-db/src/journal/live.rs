@@ -49,9 +49,9 @@ type Engine = Option<Weak<dyn Live>>;
 
 /// The executions of one database that this process owns.
 #[derive(Default)]
-pub(crate) struct Owners(Mutex<HashMap<Arc<str>, Engine>>);
+pub(crate) struct OwnedExecutions(Mutex<HashMap<Arc<str>, Engine>>);
 
-impl Owners {
+impl OwnedExecutions {
     pub fn live(&self, execution: &str) -> Option<Arc<dyn Live>> {
         self.0.lock().get(execution)?.as_ref()?.upgrade()
     }
@@ -65,31 +65,31 @@ impl Owners {
     }
 }
 
-/// An entry in [`Owners`], until it is dropped.
-pub(super) struct Claim {
+/// An entry in [`OwnedExecutions`], until it is dropped.
+pub(super) struct Registration {
     pub db: Db,
 }
 
-impl Claim {
+impl Registration {
     pub fn new(db: &Db) -> Result<Self> {
-        let mut owners = db.store.owners.0.lock();
-        if owners.contains_key(&db.execution) {
+        let mut owned = db.shared.owned.0.lock();
+        if owned.contains_key(&db.execution) {
             return Err(Error::Busy {
                 execution: db.execution_id().into(),
                 pid: std::process::id(),
             });
         }
-        owners.insert(Arc::clone(&db.execution), None);
+        owned.insert(Arc::clone(&db.execution), None);
         Ok(Self { db: db.clone() })
     }
 
     pub fn set_live(&self, live: Weak<dyn Live>) {
-        self.db.store.owners.0.lock().insert(Arc::clone(&self.db.execution), Some(live));
+        self.db.shared.owned.0.lock().insert(Arc::clone(&self.db.execution), Some(live));
     }
 }
 
-impl Drop for Claim {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.db.store.owners.0.lock().remove(&self.db.execution);
+        self.db.shared.owned.0.lock().remove(&self.db.execution);
     }
 }

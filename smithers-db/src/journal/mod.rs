@@ -16,13 +16,13 @@ pub use attach::Attached;
 pub use caught::CAUGHT_FAILURES;
 pub(crate) use commit::{Commit, commit_together};
 pub use live::Live;
-pub(crate) use live::Owners;
+pub(crate) use live::OwnedExecutions;
 pub use rows::*;
 
-use crate::sqlite::{Connection, Scope};
-use crate::{Ledger, Message, Past, Result, Spend, Status, inbox, tasks};
+use crate::sqlite::{Connection, ExecutionNo};
+use crate::{Ledger, Message, Past, Result, Spend, inbox, tasks};
 use commit::Lease;
-use live::Claim;
+use live::Registration;
 
 /// The owner's way to write an execution. See [`Db::attach`](crate::Db::attach).
 ///
@@ -33,7 +33,7 @@ use live::Claim;
 pub struct Journal {
     lease: Arc<Lease>,
     children_lock: Option<Arc<File>>,
-    claim: Claim,
+    registration: Registration,
 }
 
 impl Journal {
@@ -41,33 +41,33 @@ impl Journal {
     ///
     /// Once a commit has failed, all later ones of this journal fail in the same way.
     pub fn commit(&self, batch: Batch) -> impl Future<Output = Result<()>> + Send + use<> {
-        self.lease.store.commit(Commit { lease: Arc::clone(&self.lease), batch })
+        self.lease.shared.commit(Commit { lease: Arc::clone(&self.lease), batch })
     }
 
     /// The children of each of `parents`, in id order. Where there are
     /// [iterations](NodeKind::Iteration), only the newest one and what follows it.
     pub async fn children(&self, parents: &[Seq]) -> Result<Vec<NodeRow>> {
         let parents = parents.to_vec();
-        self.read(move |connection, scope| nodes::children(connection, scope, &parents)).await
+        self.read(move |connection, number| nodes::children(connection, number, &parents)).await
     }
 
     /// The state as it was at each of `cursors`.
     pub async fn past(&self, cursors: &[Seq]) -> Result<Past> {
         let cursors = cursors.to_vec();
-        self.read(move |connection, scope| Past::load(connection, scope, cursors)).await
+        self.read(move |connection, number| Past::load(connection, number, cursors)).await
     }
 
     /// The signals with these keys: as they are now, and as they were at each of `cursors`.
     pub async fn signals(&self, keys: Vec<String>, cursors: &[Seq]) -> Result<(Ledger, Past)> {
         let cursors = cursors.to_vec();
-        self.read(move |connection, scope| Past::load_signals(connection, scope, &keys, cursors))
+        self.read(move |connection, number| Past::load_signals(connection, number, &keys, cursors))
             .await
     }
 
     /// What the tasks from `since` on have spent, at `path_prefix` or below it. `""` is everywhere.
     pub async fn spend(&self, path_prefix: &str, since: Seq) -> Result<Spend> {
         let prefix = path_prefix.to_owned();
-        self.read(move |connection, scope| tasks::table::spend(connection, scope, &prefix, since))
+        self.read(move |connection, number| tasks::table::spend(connection, number, &prefix, since))
             .await
     }
 
@@ -76,34 +76,30 @@ impl Journal {
     /// The tasks in `earlier` belong to trees that were given up, so they count by `path`.
     pub async fn spend_below(&self, node: Seq, path: &str, earlier: Range<Seq>) -> Result<Spend> {
         let path = path.to_owned();
-        self.read(move |connection, scope| {
-            tasks::table::spend_below(connection, scope, (node, &path), earlier)
+        self.read(move |connection, number| {
+            tasks::table::spend_below(connection, number, node, &path, earlier)
         })
         .await
     }
 
-    /// How many tasks from `since` on have completed. Only tasks before `since` add to the cost.
+    /// How many tasks from `since` on have completed.
     ///
-    /// This is a running total, so commit each task as completed only once.
+    /// It takes the tasks before `since` from a running total, so commit each task as completed
+    /// only once.
     pub async fn count_done(&self, since: Seq) -> Result<u64> {
-        self.read(move |connection, scope| tasks::table::count_done(connection, scope, since)).await
+        self.read(move |connection, number| tasks::table::count_done(connection, number, since))
+            .await
     }
 
     /// How many failures have been caught from the moment `since` on.
     pub async fn count_caught(&self, since: Seq) -> Result<u64> {
-        self.read(move |connection, scope| caught::count(connection, scope, since)).await
+        self.read(move |connection, number| caught::count(connection, number, since)).await
     }
 
     /// The messages that no [`Batch::handled`] has named yet, oldest first. Each that cannot be
     /// read is an error in its place.
     pub async fn inbox(&self) -> Result<Vec<(i64, Result<Message>)>> {
         self.read(inbox::unhandled).await
-    }
-
-    /// Records how the run ended. After a failed commit this fails too.
-    pub async fn finish(&self, status: Status, reason: Option<&str>) -> Result<()> {
-        let finish = Some((status, reason.map(str::to_owned)));
-        self.commit(Batch { finish, ..Batch::default() }).await
     }
 
     /// A locked file for watchdogs to inherit: the next owner waits until all have closed it.
@@ -114,20 +110,20 @@ impl Journal {
 
     /// Routes all of this process's handles on the execution through `live`.
     pub fn set_live(&self, live: Weak<dyn Live>) {
-        self.claim.set_live(live);
+        self.registration.set_live(live);
     }
 
     async fn read<T: Send + 'static>(
         &self,
-        query: impl FnOnce(&mut Connection, Scope) -> Result<T> + Send + 'static,
+        query: impl FnOnce(&mut Connection, ExecutionNo) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let scope = self.lease.scope;
-        self.lease.store.read(move |connection| query(connection, scope)).await
+        let number = self.lease.number;
+        self.lease.shared.read(move |connection| query(connection, number)).await
     }
 }
 
 impl fmt::Debug for Journal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Journal").field(&self.claim.db).finish()
+        f.debug_tuple("Journal").field(&self.registration.db).finish()
     }
 }

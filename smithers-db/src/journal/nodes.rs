@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::sqlite::{Coded, Connection, Insert, Scope, args, to_json};
+use crate::sqlite::{Connection, ExecutionNo, Insert, SqlEnum, args, seq_of, to_json};
 use crate::{Ending, Millis, NodeEnd, NodeKind, NodeRow, Result, Seq};
 
-impl Coded for NodeKind {
+impl SqlEnum for NodeKind {
     const ALL: &[Self] = &[
         Self::Root,
         Self::Element,
@@ -20,11 +20,11 @@ impl Coded for NodeKind {
     ];
 }
 
-impl Coded for Ending {
+impl SqlEnum for Ending {
     const ALL: &[Self] = &[Self::Done, Self::Failed, Self::Left];
 }
 
-/// The update leaves `parent` out, and so the index alone.
+/// The update does not set `parent`, which spares SQLite a write to the index on it.
 const UPSERT: Insert = Insert {
     head: "INSERT INTO smithers_nodes VALUES",
     row: "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
@@ -37,9 +37,13 @@ const UPSERT: Insert = Insert {
          excluded.variables)",
 };
 
-pub(super) fn write(connection: &mut Connection, scope: Scope, nodes: Vec<NodeRow>) -> Result<()> {
+pub(super) fn write(
+    connection: &mut Connection,
+    number: ExecutionNo,
+    nodes: Vec<NodeRow>,
+) -> Result<()> {
     connection.insert(&UPSERT, nodes, |values, node| {
-        values.bind(scope.slot(node.id)).bind(scope.slot(node.parent)).bind(node.kind.code());
+        values.bind(number.slot(node.id)).bind(number.slot(node.parent)).bind(node.kind.code());
         values.bind(node.label).bind(node.shape).bind(node.position).bind(node.cursor);
         values.bind(node.detail).bind(node.reopened).bind(node.started_at);
         let end = node.end.as_ref();
@@ -51,10 +55,10 @@ pub(super) fn write(connection: &mut Connection, scope: Scope, nodes: Vec<NodeRo
 
 pub(super) fn children(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     parents: &[Seq],
 ) -> Result<Vec<NodeRow>> {
-    let parents: Vec<i64> = parents.iter().map(|&parent| scope.slot(parent)).collect();
+    let parents: Vec<i64> = parents.iter().map(|&parent| number.slot(parent)).collect();
     let rows = connection.rows(
         "SELECT node.* FROM json_each(?1) AS wanted CROSS JOIN smithers_nodes AS node
          WHERE node.parent = wanted.value AND node.slot >= coalesce(
@@ -67,10 +71,13 @@ pub(super) fn children(
 }
 
 /// Every node that is not a fact, in id order.
-pub(crate) fn all_but_facts(connection: &mut Connection, scope: Scope) -> Result<Vec<NodeRow>> {
+pub(crate) fn all_but_facts(
+    connection: &mut Connection,
+    number: ExecutionNo,
+) -> Result<Vec<NodeRow>> {
     let rows = connection.rows(
         "SELECT * FROM smithers_nodes WHERE slot BETWEEN ? AND ? AND kind != ? ORDER BY slot",
-        args![scope.first(), scope.last(), NodeKind::Fact.code()],
+        args![number.first_slot(), number.last_slot(), NodeKind::Fact.code()],
     )?;
     rows.into_iter().map(decode).collect()
 }
@@ -93,11 +100,10 @@ fn decode(columns: Columns) -> Result<NodeRow> {
         }
         _ => None,
     };
-    let (id, parent, kind) = (Scope::seq(slot), Scope::seq(parent), NodeKind::from_code(kind)?);
     Ok(NodeRow {
-        id,
-        parent,
-        kind,
+        id: seq_of(slot),
+        parent: seq_of(parent),
+        kind: NodeKind::from_code(kind)?,
         label,
         shape,
         position,

@@ -19,7 +19,7 @@ pub const TOP: Seq = 0;
 /// What a node of the journal stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeKind {
-    /// One pass over the whole workflow.
+    /// The workflow as a whole. Each start from the top adds a new root.
     Root,
     /// A component that is not itself a step.
     Element,
@@ -29,13 +29,13 @@ pub enum NodeKind {
     Region,
     /// One key of a `for`.
     Item,
-    /// One round of a loop. It supersedes every older sibling.
+    /// One iteration of a loop. A resume reads only the loop's newest.
     Iteration,
     /// A statement or a `let` of a plain expression.
     Statement,
     /// A region that its list moved past with nothing to run.
     Skipped,
-    /// Something that the parent must remember. It is born ended.
+    /// Something that the parent must remember. Its row is written with its end.
     Fact,
     /// Something that the parent is waiting for, described by [`NodeRow::detail`].
     Wait,

@@ -16,16 +16,16 @@ use sqlx::{
     Sqlite, SqliteConnection, Type,
 };
 
-use super::file::Pinned;
+use super::file::FileIdentity;
 use crate::{Error, Result};
 
 /// What errors call a database that has no file.
 pub(super) const MEMORY: &str = ":memory:";
 /// How long to wait for another process's transaction.
-const BUSY_PATIENCE: Duration = Duration::from_secs(60);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 /// The rows in one statement of a large insert.
 const CHUNK_ROWS: usize = 256;
-/// A script with more values than this is unlikely to be seen again, and large to keep.
+/// A script with more values than this is not cached: it is large, and unlikely to recur.
 const CACHED_VALUES: usize = 512;
 
 /// The values for a statement's parameters.
@@ -61,25 +61,29 @@ pub(crate) struct Insert {
 
 pub(crate) struct Connection {
     sqlite: SqliteConnection,
-    file: Option<Pinned>,
-    log: Option<Pinned>,
+    file: Option<FileIdentity>,
+    /// The write-ahead log, once a transaction has created it.
+    log: Option<FileIdentity>,
+    /// The deferred statements, whose values are in `arguments`.
     script: String,
     arguments: Arguments,
 }
 
 impl Connection {
-    pub(super) fn open(file: Option<&Pinned>) -> Result<Self> {
-        file.map_or(Ok(()), Pinned::check)?;
+    pub(super) fn open(file: Option<&FileIdentity>) -> Result<Self> {
+        if let Some(file) = file {
+            file.check()?;
+        }
         let name = file.map_or(Path::new(MEMORY), |file| &file.path);
         let options = SqliteConnectOptions::new()
             .filename(name)
-            .busy_timeout(BUSY_PATIENCE)
+            .busy_timeout(BUSY_TIMEOUT)
             .pragma("synchronous", "FULL")
             .pragma("temp_store", "MEMORY")
             .row_buffer_size(1024)
             .disable_statement_logging();
         Ok(Self {
-            sqlite: block_on(options.connect()).map_err(|error| explain(name, &error))?,
+            sqlite: block_on(options.connect()).map_err(|error| convert_error(name, &error))?,
             file: file.cloned(),
             log: None,
             script: String::new(),
@@ -89,7 +93,7 @@ impl Connection {
 
     pub(super) fn close(self) -> Result<()> {
         let name = self.name().to_owned();
-        block_on(self.sqlite.close()).map_err(|error| explain(&name, &error))
+        block_on(self.sqlite.close()).map_err(|error| convert_error(&name, &error))
     }
 
     pub(super) fn name(&self) -> &Path {
@@ -98,15 +102,15 @@ impl Connection {
 
     /// Lets readers and the writer work at once.
     pub(super) fn use_write_ahead_log(&mut self) -> Result<()> {
-        let deadline = Instant::now() + BUSY_PATIENCE;
+        let deadline = Instant::now() + BUSY_TIMEOUT;
         loop {
             match block_on(sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&mut self.sqlite)) {
                 Ok(_) => return Ok(()),
                 // This statement ignores the busy timeout.
-                Err(error) if is(&error, SQLITE_BUSY) && Instant::now() < deadline => {
+                Err(error) if has_code(&error, SQLITE_BUSY) && Instant::now() < deadline => {
                     sleep(Duration::from_millis(fastrand::u64(1..10)));
                 }
-                Err(error) => return Err(explain(self.name(), &error)),
+                Err(error) => return Err(convert_error(self.name(), &error)),
             }
         }
     }
@@ -116,7 +120,9 @@ impl Connection {
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.file.iter().chain(&self.log).try_for_each(Pinned::check)?;
+        for file in self.file.iter().chain(&self.log) {
+            file.check()?;
+        }
         self.defer("BEGIN IMMEDIATE", |arguments| arguments);
         let outcome = work(self).and_then(|value| {
             self.defer("COMMIT", |arguments| arguments);
@@ -130,7 +136,7 @@ impl Connection {
         } else if let (Some(file), None) = (&self.file, &self.log) {
             let mut log = file.path.clone().into_os_string();
             log.push("-wal");
-            self.log = Pinned::new(log.into()).ok();
+            self.log = FileIdentity::new(log.into()).ok();
         }
         outcome
     }
@@ -156,9 +162,10 @@ impl Connection {
         let mut rows = rows.into_iter();
         while rows.len() > 0 {
             let count = rows.len().min(CHUNK_ROWS);
-            // A full chunk travels alone, so that all of a table's share one cached statement.
-            let alone = count == CHUNK_ROWS;
-            if alone {
+            // A full chunk is sent as a script of its own. Its text is then the same every time,
+            // so SQLite prepares it only once.
+            let is_full = count == CHUNK_ROWS;
+            if is_full {
                 self.flush()?;
             }
             self.script.push_str(insert.head);
@@ -168,7 +175,7 @@ impl Connection {
             }
             self.script.pop();
             self.script.extend([insert.tail, ";"]);
-            if alone {
+            if is_full {
                 self.send(true)?;
             }
         }
@@ -179,7 +186,7 @@ impl Connection {
     pub fn run_once(&mut self, sql: &'static str) -> Result<()> {
         self.flush()?;
         let outcome = block_on(sqlx::raw_sql(sql).execute(&mut self.sqlite));
-        outcome.map(drop).map_err(|error| explain(self.name(), &error))
+        outcome.map(drop).map_err(|error| convert_error(self.name(), &error))
     }
 
     /// The rows of a query, as tuples.
@@ -190,7 +197,7 @@ impl Connection {
         self.flush()?;
         block_on(sqlx::query_with(sql, arguments.0).fetch_all(&mut self.sqlite))
             .and_then(|rows| rows.into_iter().map(|row| R::from_row(&row)).collect())
-            .map_err(|error| explain(self.name(), &error))
+            .map_err(|error| convert_error(self.name(), &error))
     }
 
     /// The row of a query that gives at most one.
@@ -221,26 +228,26 @@ impl Connection {
         let script = AssertSqlSafe(take(&mut self.script));
         let query = sqlx::query_with(script, take(&mut self.arguments).0).persistent(cache);
         let outcome = block_on(query.execute(&mut self.sqlite));
-        outcome.map(drop).map_err(|error| explain(self.name(), &error))
+        outcome.map(drop).map_err(|error| convert_error(self.name(), &error))
     }
 }
 
 /// Whether SQLite gave this result code, or one that extends it.
-fn is(error: &sqlx::Error, code: i32) -> bool {
+fn has_code(error: &sqlx::Error, code: i32) -> bool {
     let given = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
     given.is_some_and(|given| given == code || given & 0xff == code)
 }
 
-fn explain(path: &Path, error: &sqlx::Error) -> Error {
+fn convert_error(path: &Path, error: &sqlx::Error) -> Error {
     let path = path.to_owned();
-    if is(error, SQLITE_FULL) || is(error, SQLITE_IOERR_SHMSIZE) {
+    if has_code(error, SQLITE_FULL) || has_code(error, SQLITE_IOERR_SHMSIZE) {
         return Error::DiskFull { path };
     }
-    if is(error, SQLITE_NOTADB) {
+    if has_code(error, SQLITE_NOTADB) {
         return Error::NotADatabase { path };
     }
     let cause = match error.as_database_error() {
-        Some(_) if is(error, SQLITE_BUSY) => {
+        Some(_) if has_code(error, SQLITE_BUSY) => {
             "another process keeps it locked; end or continue that process".into()
         }
         Some(error) => error.message().into(),
@@ -252,7 +259,7 @@ fn explain(path: &Path, error: &sqlx::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sqlite::Scope;
+    use crate::sqlite::ExecutionNo;
     use crate::{Batch, Change, Ledger, NodeKind, NodeRow, Stamp, TaskRow, TaskStatus};
 
     #[test]
@@ -296,7 +303,7 @@ mod tests {
         };
         // There are no tables, so a statement that was sent early would fail.
         let mut connection = Connection::open(None).unwrap();
-        batch.write(&mut connection, Scope(1), None).unwrap();
+        batch.write(&mut connection, ExecutionNo(1), None).unwrap();
         assert_eq!(connection.script.matches(';').count(), 4);
     }
 }

@@ -5,21 +5,22 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::Mode;
+use super::OpenMode;
 use crate::locate::LOCAL_FOLDER;
 use crate::{Error, Result};
 
-/// SQLite's smallest page. It would take a file of one byte for an empty database.
+/// SQLite's smallest page. A shorter file is no database, though SQLite would overwrite one that
+/// holds a single byte.
 const SMALLEST_DATABASE: u64 = 512;
 
 /// A path, and the file that was there when it was first seen.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Pinned {
+pub(super) struct FileIdentity {
     pub path: PathBuf,
     inode: (u64, u64),
 }
 
-impl Pinned {
+impl FileIdentity {
     pub fn new(path: PathBuf) -> io::Result<Self> {
         Ok(Self { inode: inode(&path)?, path })
     }
@@ -28,12 +29,12 @@ impl Pinned {
     ///
     /// This never opens a file that exists: closing it would drop the locks that SQLite holds on
     /// it anywhere in this process.
-    pub fn database(path: &Path, mode: Mode) -> Result<Self> {
+    pub fn database(path: &Path, mode: OpenMode) -> Result<Self> {
         let failed = |error| Error::io(path, &error);
         if !path.try_exists().map_err(failed)? {
             match mode {
-                Mode::Create => create(path).map_err(failed)?,
-                Mode::Existing => return Err(Error::Missing { path: path.into() }),
+                OpenMode::Create => create(path).map_err(failed)?,
+                OpenMode::Existing => return Err(Error::Missing { path: path.into() }),
             }
         }
         let metadata = path.metadata().map_err(failed)?;
@@ -43,7 +44,7 @@ impl Pinned {
         path.canonicalize().and_then(Self::new).map_err(failed)
     }
 
-    /// SQLite goes on writing to a deleted file without complaint.
+    /// Fails if the file was deleted or replaced. SQLite would go on writing to it, unaware.
     pub fn check(&self) -> Result<()> {
         match inode(&self.path) {
             Ok(inode) if inode == self.inode => Ok(()),

@@ -1,16 +1,16 @@
 //! The format's versions. They are kept in a table of our own, because `user_version` and
 //! `_sqlx_migrations` may belong to an application that shares the file.
 
-use super::{Connection, Mode, args};
+use super::{Connection, OpenMode, args};
 use crate::{Error, Result};
 
 /// Script `n` turns format `n` into format `n + 1`, and records that. Released ones never change.
 const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format_2.sql")];
 
 /// Brings the database to the current format. One that is refused is not written to.
-pub(super) fn migrate(connection: &mut Connection, mode: Mode) -> Result<()> {
+pub(super) fn migrate(connection: &mut Connection, mode: OpenMode) -> Result<()> {
     let found = version(connection)?;
-    if found == 0 && mode == Mode::Existing {
+    if found == 0 && mode == OpenMode::Existing {
         return Err(Error::Missing { path: connection.name().into() });
     }
     connection.use_write_ahead_log()?;

@@ -3,13 +3,13 @@
 mod connection;
 mod file;
 mod migrate;
-mod scope;
-mod store;
+mod shared;
+mod slot;
 mod worker;
 
 pub(crate) use connection::{Arguments, Connection, Insert, args};
-pub(crate) use scope::Scope;
-pub(crate) use store::Store;
+pub(crate) use shared::SharedDb;
+pub(crate) use slot::{ExecutionNo, seq_of};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,13 +18,13 @@ use crate::{Error, Result};
 
 /// Whether opening may create the database.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Mode {
+pub(crate) enum OpenMode {
     Create,
     Existing,
 }
 
 /// An enum that is stored as its place in a list.
-pub(crate) trait Coded: Copy + PartialEq + 'static {
+pub(crate) trait SqlEnum: Copy + PartialEq + 'static {
     /// The order is part of the format: add at the end only.
     const ALL: &[Self];
 

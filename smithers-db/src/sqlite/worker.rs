@@ -11,17 +11,17 @@ use std::thread;
 use tokio::sync::oneshot;
 
 use super::Connection;
-use super::file::Pinned;
+use super::file::FileIdentity;
 use crate::journal::{Commit, commit_together};
 use crate::{Error, Result};
 
 /// A connection that opens on first use, and again after it was closed.
-pub(super) struct Link {
-    file: Option<Pinned>,
+pub(super) struct LazyConnection {
+    file: Option<FileIdentity>,
     connection: Option<Connection>,
 }
 
-impl Link {
+impl LazyConnection {
     pub fn connection(&mut self) -> Result<&mut Connection> {
         let connection = match self.connection.take() {
             Some(connection) => connection,
@@ -31,13 +31,16 @@ impl Link {
     }
 
     pub fn close(&mut self) -> Result<()> {
-        self.connection.take().map_or(Ok(()), Connection::close)
+        match self.connection.take() {
+            Some(connection) => connection.close(),
+            None => Ok(()),
+        }
     }
 }
 
 enum Job {
     Commit(Box<Commit>, Reply<()>),
-    Call(Box<dyn FnOnce(&mut Link) + Send>),
+    Call(Box<dyn FnOnce(&mut LazyConnection) + Send>),
 }
 
 /// Where a job's result goes. The job counts as unfinished until then.
@@ -60,11 +63,11 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn start(name: &str, file: Option<Pinned>) -> Self {
+    pub fn start(name: &str, file: Option<FileIdentity>) -> Self {
         let (jobs, queue) = channel();
-        let link = Link { file, connection: None };
+        let lazy = LazyConnection { file, connection: None };
         // Without a thread the queue is dropped, and every job reports that.
-        let _ = thread::Builder::new().name(name.into()).spawn(move || serve(&queue, link));
+        let _ = thread::Builder::new().name(name.into()).spawn(move || serve(&queue, lazy));
         Self { jobs, unfinished: Arc::default() }
     }
 
@@ -76,9 +79,9 @@ impl Worker {
     pub fn call<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,
-        F: FnOnce(&mut Link) -> Result<T> + Send + 'static,
+        F: FnOnce(&mut LazyConnection) -> Result<T> + Send + 'static,
     {
-        received(self.queue(|reply| Job::Call(Box::new(move |link| reply.send(work(link))))))
+        received(self.queue(|reply| Job::Call(Box::new(move |lazy| reply.send(work(lazy))))))
     }
 
     /// Queues `commit` at once. It shares a transaction with the commits that wait beside it.
@@ -101,27 +104,29 @@ async fn received<T>(receiver: oneshot::Receiver<Result<T>>) -> Result<T> {
     })
 }
 
-fn serve(queue: &Receiver<Job>, mut link: Link) {
+fn serve(queue: &Receiver<Job>, mut lazy: LazyConnection) {
     while let Ok(first) = queue.recv() {
         let mut group = Vec::new();
-        for job in [first].into_iter().chain(queue.try_iter().collect::<Vec<_>>()) {
+        let mut jobs = vec![first];
+        jobs.extend(queue.try_iter());
+        for job in jobs {
             match job {
                 Job::Commit(commit, reply) => group.push((*commit, reply)),
                 Job::Call(call) => {
-                    commit_group(&mut link, &mut group);
-                    call(&mut link);
+                    commit_group(&mut lazy, &mut group);
+                    call(&mut lazy);
                 }
             }
         }
-        commit_group(&mut link, &mut group);
+        commit_group(&mut lazy, &mut group);
     }
     // Nobody is left to tell, and every commit is already on disk.
-    let _ = link.close();
+    let _ = lazy.close();
 }
 
-fn commit_group(link: &mut Link, group: &mut Vec<(Commit, Reply<()>)>) {
+fn commit_group(lazy: &mut LazyConnection, group: &mut Vec<(Commit, Reply<()>)>) {
     let (commits, replies): (Vec<_>, Vec<_>) = group.drain(..).unzip();
-    let results = commit_together(commits, |write| link.connection()?.transaction(write));
+    let results = commit_together(commits, |write| lazy.connection()?.transaction(write));
     for (reply, result) in replies.into_iter().zip(results) {
         reply.send(result);
     }

@@ -85,7 +85,8 @@ impl Diff {
         let (start, end) = shared_ends(old.as_bytes(), new.as_bytes(), u8::eq);
         let start = new.floor_char_boundary(start);
         let end = new.len() - new.ceil_char_boundary(new.len() - end);
-        let (removed, added) = (old.len() - end - start, &new[start..new.len() - end]);
+        let removed = old.len() - end - start;
+        let added = &new[start..new.len() - end];
         self.steps.push(Step::Text(self.path.clone(), start, removed, added.into()));
     }
 
@@ -93,10 +94,14 @@ impl Diff {
     /// scattered inserts, a sliding window and a moved item each cost what changed.
     fn arrays(&mut self, old: &[Value], new: &[Value]) {
         let (start, end) = shared_ends(old, new, same);
-        let (old, new) = (&old[start..old.len() - end], &new[start..new.len() - end]);
-        let (mut i, mut j) = (0, 0);
+        let old = &old[start..old.len() - end];
+        let new = &new[start..new.len() - end];
+        // The next item of `old`, and of `new`.
+        let mut i = 0;
+        let mut j = 0;
         if !old.is_empty() && !new.is_empty() {
-            let (in_old, in_new) = (Places::of(old), Places::of(new));
+            let in_old = ItemIndex::of(old);
+            let in_new = ItemIndex::of(new);
             while i < old.len() && j < new.len() {
                 let to_remove = in_old.distance(i, in_new.hashes[j]);
                 let to_insert = in_new.distance(j, in_old.hashes[i]);
@@ -104,7 +109,8 @@ impl Diff {
                 let aligned = next_match && old.len() - i == new.len() - j;
                 if aligned || to_remove == to_insert {
                     self.inside(Segment::Index(start + j), &old[i], &new[j]);
-                    (i, j) = (i + 1, j + 1);
+                    i += 1;
+                    j += 1;
                 } else if to_remove < to_insert {
                     self.splice(start + j, 1, &[]);
                     i += 1;
@@ -119,7 +125,7 @@ impl Diff {
         }
     }
 
-    /// Joins the step before if that ends where this begins.
+    /// Replaces `count` items at `at`. If the last step ends there, it is extended instead.
     fn splice(&mut self, at: usize, count: usize, added: &[Value]) {
         match self.steps.last_mut() {
             Some(Step::Items(path, from, removed, items))
@@ -134,26 +140,26 @@ impl Diff {
 }
 
 /// Where each item of a list occurs. A collision of hashes only makes a patch longer.
-struct Places {
+struct ItemIndex {
     hashes: Vec<u64>,
-    places: HashMap<u64, Vec<usize>>,
+    positions: HashMap<u64, Vec<usize>>,
 }
 
-impl Places {
+impl ItemIndex {
     fn of(items: &[Value]) -> Self {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         let hashes: Vec<u64> = items.iter().map(|item| hasher.hash_one(item)).collect();
-        let mut places: HashMap<u64, Vec<usize>> = HashMap::new();
-        for (place, &hash) in hashes.iter().enumerate() {
-            places.entry(hash).or_default().push(place);
+        let mut positions: HashMap<u64, Vec<usize>> = HashMap::new();
+        for (position, &hash) in hashes.iter().enumerate() {
+            positions.entry(hash).or_default().push(position);
         }
-        Self { hashes, places }
+        Self { hashes, positions }
     }
 
     /// How far on from `from` the next such item is, or the greatest distance if there is none.
     fn distance(&self, from: usize, hash: u64) -> usize {
-        let places = self.places.get(&hash).map_or(&[][..], Vec::as_slice);
-        let next = places.get(places.partition_point(|&place| place < from));
-        next.map_or(usize::MAX, |place| place - from)
+        let positions = self.positions.get(&hash).map_or(&[][..], Vec::as_slice);
+        let next = positions.get(positions.partition_point(|&position| position < from));
+        next.map_or(usize::MAX, |position| position - from)
     }
 }

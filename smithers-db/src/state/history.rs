@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use super::ledger::Version;
 use super::table;
-use crate::sqlite::{Connection, Scope, args};
+use crate::sqlite::{Connection, ExecutionNo, args, seq_of};
 use crate::time::timestamp;
 use crate::{Error, Millis, Page, Result, Seq};
 
-/// The most that the values of one call may weigh. A growing list's history is quadratic in memory.
+/// The most memory for the values of one call. Each transition holds two whole values, so the
+/// history of a growing list is quadratic in its length.
 const LIMIT_MIB: usize = 512;
 
 /// One change of one key.
@@ -35,26 +36,26 @@ type Columns = (i64, String, i64, Option<String>, Option<String>, Millis);
 /// The transitions of one key or of all, newest first.
 pub(super) fn read(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     key: Option<&str>,
     page: Page,
 ) -> Result<Vec<Transition>> {
-    let below = scope.slot(page.after.unwrap_or(Seq::MAX));
+    let below = number.slot(page.after.unwrap_or(Seq::MAX));
     let rows: Vec<Columns> = match key {
         Some(key) => connection.rows(
             "SELECT slot, key, base, body, trigger, at FROM smithers_transitions
              WHERE execution = ? AND key = ? AND slot < ? ORDER BY slot DESC LIMIT ?",
-            args![scope.0, key, below, page.limit],
+            args![number.0, key, below, page.limit],
         )?,
         None => connection.rows(
             "SELECT slot, key, base, body, trigger, at FROM smithers_transitions
              WHERE slot > ? AND slot < ? ORDER BY slot DESC LIMIT ?",
-            args![scope.first(), below, page.limit],
+            args![number.first_slot(), below, page.limit],
         )?,
     };
-    let before_page = rows.last().map_or(0, |row| Scope::seq(row.0) - 1);
+    let before_page = rows.last().map_or(0, |row| seq_of(row.0) - 1);
     let keys = rows.iter().map(|row| (row.1.as_str(), before_page));
-    let mut versions = table::versions(connection, scope, table::Table::State, keys)?;
+    let mut versions = table::versions(connection, number, table::Table::State, keys)?;
 
     let mut room = LIMIT_MIB << 20;
     let mut copy = |version: &Option<Version>| {
@@ -65,26 +66,38 @@ pub(super) fn read(
     };
     let mut history = Vec::with_capacity(rows.len());
     for (slot, key, base, body, trigger, at) in rows.into_iter().rev() {
-        let (id, (_, version)) = (Scope::seq(slot), versions.entry(key.clone()).or_default());
+        let id = seq_of(slot);
+        let (_, version) = versions.entry(key.clone()).or_default();
         let old_value = copy(version)?;
-        *version = Version::after(version.take(), id, Scope::seq(base), body.as_deref())?;
-        let (new_value, created_at) = (copy(version)?, timestamp(at));
-        history.push(Transition { id, key, old_value, new_value, trigger, created_at });
+        *version = Version::after(version.take(), id, seq_of(base), body.as_deref())?;
+        let new_value = copy(version)?;
+        history.push(Transition {
+            id,
+            key,
+            old_value,
+            new_value,
+            trigger,
+            created_at: timestamp(at),
+        });
     }
     history.reverse();
     Ok(history)
 }
 
-pub(super) fn length(connection: &mut Connection, scope: Scope) -> Result<u64> {
+pub(super) fn length(connection: &mut Connection, number: ExecutionNo) -> Result<u64> {
     let sql = "SELECT count(*) FROM smithers_transitions WHERE slot BETWEEN ? AND ?";
-    Ok(connection.scalar(sql, args![scope.first(), scope.last()])?.unwrap_or_default())
+    Ok(connection.scalar(sql, args![number.first_slot(), number.last_slot()])?.unwrap_or_default())
 }
 
-pub(super) fn nth(connection: &mut Connection, scope: Scope, index: u64) -> Result<Option<Seq>> {
+pub(super) fn nth(
+    connection: &mut Connection,
+    number: ExecutionNo,
+    index: u64,
+) -> Result<Option<Seq>> {
     let slot = connection.scalar(
         "SELECT slot FROM smithers_transitions WHERE slot BETWEEN ? AND ?
          ORDER BY slot LIMIT 1 OFFSET ?",
-        args![scope.first(), scope.last(), i64::try_from(index).unwrap_or(i64::MAX)],
+        args![number.first_slot(), number.last_slot(), i64::try_from(index).unwrap_or(i64::MAX)],
     )?;
-    Ok(slot.map(Scope::seq))
+    Ok(slot.map(seq_of))
 }

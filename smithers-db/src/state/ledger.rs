@@ -9,7 +9,7 @@ use super::diff::diff;
 use super::edit::{Change, Edit, Op, find};
 use super::patch::{Step, weight};
 use super::table;
-use crate::sqlite::{Connection, Scope, from_json, to_json};
+use crate::sqlite::{Connection, ExecutionNo, from_json, to_json};
 use crate::{Error, Millis, Result, Seq, now};
 
 /// What reading one more row costs, in units of [`weight`].
@@ -184,13 +184,17 @@ impl Ledger {
         self.keys.remove(key);
     }
 
-    pub(crate) fn load(connection: &mut Connection, scope: Scope) -> Result<Self> {
-        Self::load_at(connection, scope, Seq::MAX)
+    pub(crate) fn load(connection: &mut Connection, number: ExecutionNo) -> Result<Self> {
+        Self::load_at(connection, number, Seq::MAX)
     }
 
     /// Every key, once the transitions up to `cursor` had applied.
-    pub(super) fn load_at(connection: &mut Connection, scope: Scope, cursor: Seq) -> Result<Self> {
-        Ok(Self::of(table::all_versions(connection, scope, cursor)?))
+    pub(super) fn load_at(
+        connection: &mut Connection,
+        number: ExecutionNo,
+        cursor: Seq,
+    ) -> Result<Self> {
+        Ok(Self::of(table::all_versions(connection, number, cursor)?))
     }
 
     pub(super) fn of(versions: table::Versions) -> Self {

@@ -1,6 +1,7 @@
 //! An execution's keys, with their history.
 
 mod diff;
+pub(crate) mod direct;
 mod edit;
 mod history;
 mod ledger;
@@ -8,10 +9,10 @@ mod past;
 mod patch;
 mod snapshot;
 pub(crate) mod table;
+mod write;
 
 use std::any::type_name;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,12 +23,10 @@ pub use history::Transition;
 pub use ledger::{Ledger, Stamp, TransitionRow};
 pub use past::Past;
 pub use snapshot::Snapshot;
+pub(crate) use write::StateWrite;
 
-use crate::sqlite::{Connection, Scope};
-use crate::{Batch, Db, Error, Page, Result, Seq, json};
-
-/// New values for keys. `None` deletes.
-type Changes = Vec<(String, Option<Value>)>;
+use crate::{Db, Error, Page, Result, Seq, json};
+use write::Changes;
 
 /// An execution's keys. See [`Db::state`].
 ///
@@ -54,19 +53,13 @@ pub struct State {
 impl State {
     /// A key's value, or `None` if it is missing. Another type gives [`Error::WrongType`].
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let value = match self.db.live() {
-            Some(live) => live.get(key),
-            None => self.stored(key).await?.1,
-        };
+        let value = self.db.backend().get(key).await?;
         value.map(|value| decode(key, &value)).transpose()
     }
 
     /// Every key and its value.
     pub async fn get_all(&self) -> Result<BTreeMap<String, Value>> {
-        match self.db.live() {
-            Some(live) => Ok(live.get_all()),
-            None => Ok(self.db.read(Ledger::load).await?.into_values()),
-        }
+        self.db.backend().get_all().await
     }
 
     /// Sets a key. A value that would not come back exactly gives [`Error::Unstorable`].
@@ -113,22 +106,12 @@ impl State {
         mut change: impl FnMut(Option<T>) -> T,
     ) -> Result<T> {
         let mut result = None;
-        let mut change = |old: Option<Value>| {
+        let change_json = |old: Option<Value>| {
             let old = old.map(|old| decode(key, &old)).transpose()?;
-            encode(key, result.insert(change(old)))
+            let new = result.insert(change(old));
+            encode(key, new)
         };
-        if let Some(live) = self.db.live() {
-            live.update(key, &mut change)?;
-            live.written().await?;
-        } else {
-            let _turn = self.db.store.updating.lock().await;
-            loop {
-                let (seen, old) = self.stored(key).await?;
-                if self.set_if_unchanged(key, seen, change(old)?).await? {
-                    break;
-                }
-            }
-        }
+        self.db.backend().update(key, change_json).await?;
         result.ok_or_else(|| Error::Refused(format!("the workflow did not update {key:?}")))
     }
 
@@ -149,7 +132,10 @@ impl State {
         page: Page,
     ) -> Result<Vec<Transition>> {
         let key = key.into().map(str::to_owned);
-        self.db.read(move |c, scope| history::read(c, scope, key.as_deref(), page)).await
+        let history = self.db.read(move |connection, number| {
+            history::read(connection, number, key.as_deref(), page)
+        });
+        history.await
     }
 
     /// The whole state, for [`restore`](Self::restore).
@@ -164,27 +150,27 @@ impl State {
         snapshot: &Snapshot,
         trigger: impl Into<Option<&'a str>>,
     ) -> Result<()> {
-        self.replace(snapshot.values.clone(), trigger.into().unwrap_or("restore")).await
+        let trigger = trigger.into().unwrap_or("restore");
+        self.db.backend().write(StateWrite::restore(snapshot.values.clone(), trigger)).await
     }
 
     /// Sets every key to what it was once the transaction of transition `id` had committed.
     /// The changes are added to the history, so they can be undone.
     pub async fn replay_to(&self, id: Seq) -> Result<()> {
-        self.replace(self.snapshot_at(id).await?.values, &format!("replay_to({id})")).await
+        let snapshot = self.snapshot_at(id).await?;
+        let write = StateWrite::restore(snapshot.values, &format!("replay_to({id})"));
+        self.db.backend().write(write).await
     }
 
     /// The whole state as it was once the transaction of transition `id` had committed.
     pub async fn snapshot_at(&self, id: Seq) -> Result<Snapshot> {
         let execution = self.db.execution_id().to_owned();
-        let then = self.db.read(move |connection, scope| {
-            let end = table::end_of_transaction(connection, scope, id)?;
-            Ledger::load_at(
-                connection,
-                scope,
-                end.ok_or(Error::UnknownTransition { execution, id })?,
-            )
+        let ledger = self.db.read(move |connection, number| {
+            let end = table::end_of_transaction(connection, number, id)?;
+            let end = end.ok_or(Error::UnknownTransition { execution, id })?;
+            Ledger::load_at(connection, number, end)
         });
-        Ok(then.await?.into_values().into())
+        Ok(ledger.await?.into_values().into())
     }
 
     /// How many transitions there are, of all keys.
@@ -194,91 +180,12 @@ impl State {
 
     /// The id of the transition that has `index` others before it.
     pub async fn nth_transition(&self, index: u64) -> Result<Option<Seq>> {
-        self.db.read(move |connection, scope| history::nth(connection, scope, index)).await
-    }
-
-    /// The id of a key's newest transition, or 0, and its value.
-    async fn stored(&self, key: &str) -> Result<(Seq, Option<Value>)> {
-        let key = key.to_owned();
-        let mut versions = self.db.read(move |c, scope| newest(c, scope, [&*key])).await?;
-        let (id, version) = versions.pop_first().unwrap_or_default().1;
-        Ok((id, version.map(|version| version.value)))
-    }
-
-    async fn set_if_unchanged(&self, key: &str, seen: Seq, value: Value) -> Result<bool> {
-        let key = key.to_owned();
-        let set = move |connection: &mut Connection, scope, id| {
-            let versions = newest(connection, scope, [&*key])?;
-            if versions.get(&key).map_or(0, |(id, _)| *id) != seen {
-                return Ok(false);
-            }
-            let stamp = Stamp { id, transaction: id, trigger: None, moved: false };
-            let batch = transitions(Ledger::of(versions), vec![(key, Some(value))], &stamp);
-            batch.write(connection, scope, None).map(|()| true)
-        };
-        self.db.write(set).await
+        self.db.read(move |connection, number| history::nth(connection, number, index)).await
     }
 
     async fn write(&self, changes: Changes, trigger: Option<&str>) -> Result<()> {
-        if let Some(live) = self.db.live() {
-            live.write(changes, trigger, false)?;
-            return live.written().await;
-        }
-        let trigger = trigger.map(Arc::from);
-        let write = move |connection: &mut Connection, scope, id| {
-            let versions = newest(connection, scope, changes.iter().map(|(key, _)| &**key))?;
-            let stamp = Stamp { id, transaction: id, trigger, moved: false };
-            transitions(Ledger::of(versions), changes, &stamp).write(connection, scope, None)
-        };
-        self.db.write(write).await
+        self.db.backend().write(StateWrite::new(changes, trigger)).await
     }
-
-    async fn replace(&self, values: BTreeMap<String, Value>, trigger: &str) -> Result<()> {
-        if let Some(live) = self.db.live() {
-            let changes = replacing(live.get_all().keys().map(String::as_str), values);
-            live.write(changes, Some(trigger), true)?;
-            return live.written().await;
-        }
-        let trigger = Some(trigger.into());
-        let replace = move |connection: &mut Connection, scope, id| {
-            let ledger = Ledger::load(connection, scope)?;
-            let changes = replacing(ledger.iter().map(|(key, _)| key), values);
-            let stamp = Stamp { id, transaction: id, trigger, moved: true };
-            transitions(ledger, changes, &stamp).write(connection, scope, None)
-        };
-        self.db.write(replace).await
-    }
-}
-
-fn newest<'k>(
-    connection: &mut Connection,
-    scope: Scope,
-    keys: impl IntoIterator<Item = &'k str>,
-) -> Result<table::Versions> {
-    table::versions(
-        connection,
-        scope,
-        table::Table::State,
-        keys.into_iter().map(|key| (key, Seq::MAX)),
-    )
-}
-
-/// The changes that leave exactly `values` where `keys` are now.
-fn replacing<'k>(keys: impl Iterator<Item = &'k str>, values: BTreeMap<String, Value>) -> Changes {
-    let gone = keys.filter(|key| !values.contains_key(*key));
-    let mut changes: Changes = gone.map(|key| (key.into(), None)).collect();
-    changes.extend(values.into_iter().map(|(key, value)| (key, Some(value))));
-    changes
-}
-
-/// One transaction's rows, numbered from `first`.
-fn transitions(mut ledger: Ledger, changes: Changes, first: &Stamp) -> Batch {
-    let mut transitions = Vec::new();
-    for (key, value) in changes {
-        let stamp = Stamp { id: first.id + transitions.len() as Seq, ..first.clone() };
-        transitions.extend(ledger.apply(&key, value.map_or(Change::Delete, Change::Set), stamp));
-    }
-    Batch { transitions, ..Batch::default() }
 }
 
 fn encode(key: &str, value: &impl Serialize) -> Result<Value> {
@@ -288,8 +195,13 @@ fn encode(key: &str, value: &impl Serialize) -> Result<Value> {
 fn encode_all(
     values: impl IntoIterator<Item = (impl Into<String>, impl Serialize)>,
 ) -> Result<Changes> {
-    let values = values.into_iter().map(|(key, value)| (key.into(), value));
-    values.map(|(key, value)| encode(&key, &value).map(|value| (key, Some(value)))).collect()
+    let mut changes = Changes::new();
+    for (key, value) in values {
+        let key = key.into();
+        let value = encode(&key, &value)?;
+        changes.push((key, Some(value)));
+    }
+    Ok(changes)
 }
 
 fn decode<T: DeserializeOwned>(key: &str, value: &Value) -> Result<T> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::table::{self, Table, Versions};
-use crate::sqlite::{Connection, Scope};
+use crate::sqlite::{Connection, ExecutionNo};
 use crate::{Ledger, Result, Seq};
 
 /// The state at the cursors that were given to [`Journal::past`](crate::Journal::past).
@@ -36,33 +36,33 @@ impl Past {
 
     pub(crate) fn load(
         connection: &mut Connection,
-        scope: Scope,
+        number: ExecutionNo,
         mut cursors: Vec<Seq>,
     ) -> Result<Self> {
         cursors.sort_unstable();
         let Some(&newest) = cursors.last() else { return Ok(Self::default()) };
-        let found = table::all_versions(connection, scope, newest)?;
-        Self::from_newest(connection, scope, Table::State, found, &cursors)
+        let found = table::all_versions(connection, number, newest)?;
+        Self::from_newest(connection, number, Table::State, found, &cursors)
     }
 
     /// The signals with these keys, as they are now and as they were at `cursors`.
     pub(crate) fn load_signals(
         connection: &mut Connection,
-        scope: Scope,
+        number: ExecutionNo,
         keys: &[String],
         mut cursors: Vec<Seq>,
     ) -> Result<(Ledger, Self)> {
         cursors.sort_unstable();
         let newest = keys.iter().map(|key| (key.as_str(), Seq::MAX));
-        let found = table::versions(connection, scope, Table::Signals, newest)?;
+        let found = table::versions(connection, number, Table::Signals, newest)?;
         let ledger = Ledger::of(found.clone());
-        Ok((ledger, Self::from_newest(connection, scope, Table::Signals, found, &cursors)?))
+        Ok((ledger, Self::from_newest(connection, number, Table::Signals, found, &cursors)?))
     }
 
     /// Goes back from the versions in `found` until each of the sorted `cursors` has its own.
     fn from_newest(
         connection: &mut Connection,
-        scope: Scope,
+        number: ExecutionNo,
         table: Table,
         mut found: Versions,
         cursors: &[Seq],
@@ -81,7 +81,7 @@ impl Past {
                 return Ok(past);
             }
             let wanted = wanted.iter().map(|(key, cursor)| (key.as_str(), *cursor));
-            found = table::versions(connection, scope, table, wanted)?;
+            found = table::versions(connection, number, table, wanted)?;
         }
     }
 }

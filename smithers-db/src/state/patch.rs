@@ -64,8 +64,8 @@ impl Step {
             }
             Self::Remove(path) => (0, weight(&remove(value, &path)?) + name_weight(path.last()?)),
             Self::Items(path, at, count, new) => {
-                let (items, range) =
-                    (find(value, &path)?.as_array_mut()?, at..at.checked_add(count)?);
+                let items = find(value, &path)?.as_array_mut()?;
+                let range = at..at.checked_add(count)?;
                 let removed = items.get(range.clone())?.iter().map(weight).sum();
                 let added = new.iter().map(weight).sum();
                 items.splice(range, new);

@@ -1,10 +1,12 @@
-//! The tables of transitions, one for the state's keys and one for signals that have no name. They
-//! are all there is: a key's value is its newest version.
+//! The tables of transitions: one for the state's keys, and one for signals that have no name.
+//!
+//! No table holds current values. A key's value is rebuilt from its last full value and the patches
+//! since, which together are its chain.
 
 use std::collections::BTreeMap;
 
 use super::ledger::Version;
-use crate::sqlite::{Connection, Insert, Scope, args, to_json};
+use crate::sqlite::{Connection, ExecutionNo, Insert, args, seq_of, to_json};
 use crate::{Result, Seq, TransitionRow};
 
 /// For each key, the id of a transition and what it left: nothing, if it was a deletion.
@@ -18,11 +20,11 @@ const INSERT: Insert = Insert {
 
 pub(crate) fn write(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     rows: Vec<TransitionRow>,
 ) -> Result<()> {
     connection.insert(&INSERT, rows, |values, TransitionRow { key, stamp, at, base, body }| {
-        values.bind(scope.slot(stamp.id)).bind(scope.0).bind(key).bind(scope.slot(base));
+        values.bind(number.slot(stamp.id)).bind(number.0).bind(key).bind(number.slot(base));
         values.bind(stamp.transaction).bind(stamp.trigger).bind(stamp.moved).bind(at).bind(body);
     })
 }
@@ -32,12 +34,12 @@ const INSERT_SIGNALS: Insert =
 
 pub(crate) fn write_signals(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     rows: Vec<TransitionRow>,
 ) -> Result<()> {
     connection.insert(&INSERT_SIGNALS, rows, |values, row| {
-        values.bind(scope.slot(row.stamp.id)).bind(scope.0).bind(row.key);
-        values.bind(scope.slot(row.base)).bind(row.body);
+        values.bind(number.slot(row.stamp.id)).bind(number.0).bind(row.key);
+        values.bind(number.slot(row.base)).bind(row.body);
     })
 }
 
@@ -78,7 +80,7 @@ pub(super) enum Table {
 /// The newest version of each key, up to its own cursor.
 pub(super) fn versions<'k>(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     table: Table,
     wanted: impl IntoIterator<Item = (&'k str, Seq)>,
 ) -> Result<Versions> {
@@ -88,18 +90,18 @@ pub(super) fn versions<'k>(
         };
     }
     let wanted: BTreeMap<&str, i64> =
-        wanted.into_iter().map(|(key, cursor)| (key, scope.slot(cursor))).collect();
+        wanted.into_iter().map(|(key, cursor)| (key, number.slot(cursor))).collect();
     let sql = match table {
         Table::State => query!("smithers_transitions"),
         Table::Signals => query!("smithers_signals"),
     };
-    rebuild(connection.rows(sql, args![scope.0, to_json(&wanted)])?)
+    rebuild(connection.rows(sql, args![number.0, to_json(&wanted)])?)
 }
 
 /// The newest version of every key, up to `cursor`.
 pub(super) fn all_versions(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     cursor: Seq,
 ) -> Result<Versions> {
     // Hopping from key to key through the index costs the same however long their history is.
@@ -112,7 +114,7 @@ pub(super) fn all_versions(
                      WHERE execution = ?1 AND key > wanted.key), ?2
              FROM wanted WHERE key IS NOT NULL)"
     );
-    rebuild(connection.rows(sql, args![scope.0, scope.slot(cursor)])?)
+    rebuild(connection.rows(sql, args![number.0, number.slot(cursor)])?)
 }
 
 fn rebuild(mut rows: Vec<(i64, String, i64, Option<String>)>) -> Result<Versions> {
@@ -120,8 +122,8 @@ fn rebuild(mut rows: Vec<(i64, String, i64, Option<String>)>) -> Result<Versions
     let mut versions = Versions::new();
     for (slot, key, base, body) in rows {
         let (id, version) = versions.entry(key).or_default();
-        *id = Scope::seq(slot);
-        *version = Version::after(version.take(), *id, Scope::seq(base), body.as_deref())?;
+        *id = seq_of(slot);
+        *version = Version::after(version.take(), *id, seq_of(base), body.as_deref())?;
     }
     Ok(versions)
 }
@@ -129,7 +131,7 @@ fn rebuild(mut rows: Vec<(i64, String, i64, Option<String>)>) -> Result<Versions
 /// The last transition of the transaction that `id` belongs to, if there is a transition `id`.
 pub(super) fn end_of_transaction(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     id: Seq,
 ) -> Result<Option<Seq>> {
     let slot = connection.scalar(
@@ -138,7 +140,7 @@ pub(super) fn end_of_transaction(
               WHERE slot BETWEEN ?1 AND ?2 AND txn != given.txn ORDER BY slot LIMIT 1),
              (SELECT max(slot) FROM smithers_transitions WHERE slot BETWEEN ?1 AND ?2))
          FROM smithers_transitions AS given WHERE slot = ?1",
-        args![scope.slot(id), scope.last()],
+        args![number.slot(id), number.last_slot()],
     )?;
-    Ok(slot.map(Scope::seq))
+    Ok(slot.map(seq_of))
 }

@@ -1,6 +1,5 @@
 //! Units of work: every attempt of a step, and whatever a workflow registers itself.
 
-mod started;
 pub(crate) mod table;
 pub(crate) mod transcript;
 mod usage;
@@ -14,10 +13,10 @@ use serde::{Deserialize, Serialize};
 pub use transcript::{Entry, TranscriptEntry};
 pub use usage::{Spend, Usage};
 
-use crate::sqlite::{Connection, Scope, args};
+use crate::backend::TaskHandle;
+use crate::sqlite::{Connection, ExecutionNo, args};
 use crate::time::timestamp;
 use crate::{Db, Error, Page, Result, Seq, TaskRow};
-use started::{FailOnDrop, Started};
 
 /// Names a task within its execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -131,18 +130,19 @@ impl Tasks {
         component_type: &str,
         name: impl Into<Option<&'a str>>,
     ) -> Result<TaskId> {
-        let (started, written) = Started::new(&self.db, component_type, name.into());
-        written.await.map(|()| started.id())
+        let (task, written) = TaskHandle::start(&self.db, component_type, name.into());
+        written.await?;
+        Ok(task.id())
     }
 
     /// Marks a running task as completed.
     pub async fn complete(&self, id: TaskId) -> Result<()> {
-        Started::earlier(&self.db, id).end(TaskStatus::Completed).await
+        TaskHandle::existing(&self.db, id).end(TaskStatus::Completed).await
     }
 
     /// Marks a running task as failed. This does not stop a workflow.
     pub async fn fail(&self, id: TaskId) -> Result<()> {
-        Started::earlier(&self.db, id).end(TaskStatus::Failed).await
+        TaskHandle::existing(&self.db, id).end(TaskStatus::Failed).await
     }
 
     /// Runs `work` as a task, which fails if `work` gives an error, panics or is dropped.
@@ -156,21 +156,23 @@ impl Tasks {
         Work: Future<Output = Result<T, E>>,
         E: From<Error>,
     {
-        let (started, written) = Started::new(&self.db, component_type, name.into());
-        let mut guard = FailOnDrop(Some(started));
+        let (task, written) = TaskHandle::start(&self.db, component_type, name.into());
+        let mut guard = FailOnDrop(Some(task));
         if let Err(error) = written.await {
+            // The task never started, so there is nothing to fail.
             guard.0 = None;
             return Err(error.into());
         }
         let outcome = work().await;
-        if let Some(started) = guard.0.take() {
-            match outcome {
-                Ok(_) => started.end(TaskStatus::Completed).await?,
-                // The caller's own error says more than a failure to record it.
-                Err(_) => drop(started.end(TaskStatus::Failed).await),
-            }
-        }
-        outcome
+        let status = if outcome.is_ok() { TaskStatus::Completed } else { TaskStatus::Failed };
+        let ended = match guard.0.take() {
+            Some(task) => task.end(status).await,
+            None => Ok(()),
+        };
+        // The caller's own error says more than a failure to record it.
+        let value = outcome?;
+        ended?;
+        Ok(value)
     }
 
     /// How many tasks of this iteration are running.
@@ -189,17 +191,12 @@ impl Tasks {
 
     /// The iteration that the workflow is in. Outside a run, that of its newest task or iteration.
     pub async fn get_current_iteration(&self) -> Result<u32> {
-        if let Some(live) = self.db.live() {
-            return Ok(live.iteration());
-        }
-        let sql = "SELECT iteration FROM smithers_executions WHERE number = ?";
-        let iteration = self.db.read(|connection, scope| connection.scalar(sql, args![scope.0]));
-        Ok(iteration.await?.unwrap_or_default())
+        self.db.backend().iteration().await
     }
 
     /// Every task, oldest first.
     pub async fn list(&self) -> Result<Vec<Task>> {
-        let rows = self.db.read(|connection, scope| table::load(connection, scope, 0, Seq::MAX));
+        let rows = self.db.read(|connection, number| table::load(connection, number, 0, Seq::MAX));
         Ok(rows.await?.iter().map(|row| Task::new(&self.db.execution, row)).collect())
     }
 
@@ -221,24 +218,36 @@ impl Tasks {
     /// What a task said and did, oldest first.
     pub async fn transcript(&self, id: TaskId, page: Page) -> Result<Vec<TranscriptEntry>> {
         let execution = Arc::clone(&self.db.execution);
-        let read = move |connection: &mut Connection, scope| {
-            started::find(connection, scope, &execution, id)?;
-            transcript::read(connection, scope, id, page)
+        let read = move |connection: &mut Connection, number| {
+            table::find(connection, number, &execution, id)?;
+            transcript::read(connection, number, id, page)
         };
         self.db.read(read).await
     }
 
-    async fn row(&self, id: TaskId) -> Result<TaskRow> {
+    pub(crate) async fn row(&self, id: TaskId) -> Result<TaskRow> {
         let execution = Arc::clone(&self.db.execution);
-        self.db
-            .read(move |connection, scope| started::find(connection, scope, &execution, id))
-            .await
+        let row =
+            self.db.read(move |connection, number| table::find(connection, number, &execution, id));
+        row.await
     }
 
     async fn count(&self, sql: &'static str, iteration: u32) -> Result<u64> {
-        let count = move |connection: &mut Connection, scope: Scope| {
-            connection.scalar(sql, args![scope.first(), scope.last(), iteration])
+        let count = move |connection: &mut Connection, number: ExecutionNo| {
+            connection.scalar(sql, args![number.first_slot(), number.last_slot(), iteration])
         };
         Ok(self.db.read(count).await?.unwrap_or_default())
+    }
+}
+
+/// Fails its task when dropped, unless the task was taken out.
+struct FailOnDrop(Option<TaskHandle>);
+
+impl Drop for FailOnDrop {
+    fn drop(&mut self) {
+        if let Some(task) = self.0.take() {
+            // The write is queued already, and there is no way to wait for it here.
+            drop(task.end(TaskStatus::Failed));
+        }
     }
 }

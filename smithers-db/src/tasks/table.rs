@@ -1,12 +1,14 @@
-//! The table of tasks. Its partial index fixes the code of `Running` as a literal 0.
+//! The table of tasks.
+//!
+//! Queries write `status = 0` for `Running`, as SQLite uses the partial index only for a literal.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::sqlite::{Coded, Connection, Insert, Scope, args, from_json, to_json};
-use crate::{Millis, Result, Seq, Spend, TaskRow, TaskStatus};
+use crate::sqlite::{Connection, ExecutionNo, Insert, SqlEnum, args, from_json, seq_of, to_json};
+use crate::{Error, Millis, Result, Seq, Spend, TaskId, TaskRow, TaskStatus};
 
-impl Coded for TaskStatus {
+impl SqlEnum for TaskStatus {
     const ALL: &[Self] = &[Self::Running, Self::Completed, Self::Failed];
 }
 
@@ -19,10 +21,14 @@ const UPSERT: Insert = Insert {
     tail: "",
 };
 
-pub(crate) fn write(connection: &mut Connection, scope: Scope, tasks: Vec<TaskRow>) -> Result<()> {
+pub(crate) fn write(
+    connection: &mut Connection,
+    number: ExecutionNo,
+    tasks: Vec<TaskRow>,
+) -> Result<()> {
     connection.insert(&UPSERT, tasks, |values, task| {
         let (end_seq, ended_at) = task.ended.unzip();
-        values.bind(scope.slot(task.id)).bind(task.node).bind(task.path).bind(task.iteration);
+        values.bind(number.slot(task.id)).bind(task.node).bind(task.path).bind(task.iteration);
         values.bind(task.component_type).bind(task.component_name).bind(task.status.code());
         values.bind(task.started_at).bind(end_seq).bind(ended_at);
         values.bind(task.usage.as_ref().map(to_json)).bind(task.error);
@@ -30,7 +36,7 @@ pub(crate) fn write(connection: &mut Connection, scope: Scope, tasks: Vec<TaskRo
 }
 
 /// Fails the tasks that nobody is running any more.
-pub(crate) fn fail_running(connection: &mut Connection, scope: Scope, seq: Seq, at: Millis) {
+pub(crate) fn fail_running(connection: &mut Connection, number: ExecutionNo, seq: Seq, at: Millis) {
     connection.defer(
         "UPDATE smithers_tasks INDEXED BY smithers_tasks_running
          SET status = ?, end_seq = ?, ended_at = max(started_at, coalesce(ended_at, ?)),
@@ -38,7 +44,7 @@ pub(crate) fn fail_running(connection: &mut Connection, scope: Scope, seq: Seq, 
          WHERE status = 0 AND slot BETWEEN ? AND ?",
         |values| {
             values.bind(TaskStatus::Failed.code()).bind(seq).bind(at).bind(INTERRUPTED);
-            values.bind(scope.first()).bind(scope.last())
+            values.bind(number.first_slot()).bind(number.last_slot())
         },
     );
 }
@@ -52,15 +58,25 @@ pub(crate) type Columns = (
 /// The tasks with ids from `first` to `last`, in order.
 pub(super) fn load(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     first: Seq,
     last: Seq,
 ) -> Result<Vec<TaskRow>> {
     let rows = connection.rows(
         "SELECT * FROM smithers_tasks WHERE slot BETWEEN ? AND ? ORDER BY slot",
-        args![scope.slot(first), scope.slot(last)],
+        args![number.slot(first), number.slot(last)],
     )?;
     rows.into_iter().map(decode).collect()
+}
+
+pub(crate) fn find(
+    connection: &mut Connection,
+    number: ExecutionNo,
+    execution: &str,
+    id: TaskId,
+) -> Result<TaskRow> {
+    let task = load(connection, number, id.seq(), id.seq())?.pop();
+    task.ok_or_else(|| Error::UnknownTask { execution: execution.into(), id })
 }
 
 pub(crate) fn decode(columns: Columns) -> Result<TaskRow> {
@@ -70,7 +86,7 @@ pub(crate) fn decode(columns: Columns) -> Result<TaskRow> {
         end_seq, ended_at, usage, error,
     ) = columns;
     Ok(TaskRow {
-        id: Scope::seq(slot),
+        id: seq_of(slot),
         node,
         path,
         iteration,
@@ -86,7 +102,7 @@ pub(crate) fn decode(columns: Columns) -> Result<TaskRow> {
 
 pub(crate) fn spend(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     prefix: &str,
     since: Seq,
 ) -> Result<Spend> {
@@ -95,18 +111,20 @@ pub(crate) fn spend(
         "SELECT usage FROM smithers_tasks INDEXED BY smithers_tasks_with_usage
          WHERE usage IS NOT NULL AND slot BETWEEN ?1 AND ?2
            AND (?3 IN ('', path) OR (path >= ?3 || '/' AND path < ?3 || '0'))",
-        args![scope.slot(since), scope.last(), prefix],
+        args![number.slot(since), number.last_slot(), prefix],
     )?;
     total(rows)
 }
 
 pub(crate) fn spend_below(
     connection: &mut Connection,
-    scope: Scope,
-    (node, path): (Seq, &str),
+    number: ExecutionNo,
+    node: Seq,
+    path: &str,
     earlier: Range<Seq>,
 ) -> Result<Spend> {
-    // `line` pairs each paying task with its ancestors, as far up as `node` could be.
+    // `line` pairs the usage of each task with each of its ancestors. A parent is older than its
+    // children, so the climb stops at anything as old as `node`.
     let rows = connection.rows(
         "WITH RECURSIVE line (usage, above) AS (
              SELECT usage, node + ?1 FROM smithers_tasks INDEXED BY smithers_tasks_with_usage
@@ -120,11 +138,11 @@ pub(crate) fn spend_below(
          WHERE usage IS NOT NULL AND slot >= ?4 AND slot < ?5
            AND path >= ?6 || '/' AND path < ?6 || '0'",
         args![
-            scope.first(),
-            scope.last(),
-            scope.slot(node),
-            scope.slot(earlier.start),
-            scope.slot(earlier.end),
+            number.first_slot(),
+            number.last_slot(),
+            number.slot(node),
+            number.slot(earlier.start),
+            number.slot(earlier.end),
             path
         ],
     )?;
@@ -139,12 +157,16 @@ fn total(usages: Vec<(String,)>) -> Result<Spend> {
     Ok(spend)
 }
 
-pub(crate) fn count_done(connection: &mut Connection, scope: Scope, since: Seq) -> Result<u64> {
+pub(crate) fn count_done(
+    connection: &mut Connection,
+    number: ExecutionNo,
+    since: Seq,
+) -> Result<u64> {
     let count = connection.scalar(
         "SELECT completed_tasks
                 - (SELECT count(*) FROM smithers_tasks WHERE slot >= ? AND slot < ? AND status = ?)
          FROM smithers_executions WHERE number = ?",
-        args![scope.first(), scope.slot(since), TaskStatus::Completed.code(), scope.0],
+        args![number.first_slot(), number.slot(since), TaskStatus::Completed.code(), number.0],
     )?;
     Ok(count.unwrap_or_default())
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::sqlite::{Connection, Insert, Scope, args, from_json, to_json};
+use crate::sqlite::{Connection, ExecutionNo, Insert, args, from_json, to_json};
 use crate::time::timestamp;
 use crate::{Millis, Page, Result, TaskId, TranscriptRow};
 
@@ -71,29 +71,29 @@ const INSERT: Insert = Insert {
 
 pub(crate) fn write(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     rows: Vec<TranscriptRow>,
 ) -> Result<()> {
     connection.insert(&INSERT, rows, |values, row| {
-        values.bind(scope.slot(row.task)).bind(row.index.cast_signed());
+        values.bind(number.slot(row.task)).bind(row.index.cast_signed());
         values.bind(row.at).bind(to_json(&row.entry));
     })
 }
 
 pub(super) fn read(
     connection: &mut Connection,
-    scope: Scope,
+    number: ExecutionNo,
     task: TaskId,
     page: Page,
 ) -> Result<Vec<TranscriptEntry>> {
     let rows: Vec<(i64, Millis, String)> = connection.rows(
         "SELECT position, at, entry FROM smithers_transcript WHERE task = ? AND position > ?
          ORDER BY position LIMIT ?",
-        args![scope.slot(task.seq()), page.after.unwrap_or(-1), page.limit],
+        args![number.slot(task.seq()), page.after.unwrap_or(-1), page.limit],
     )?;
-    rows.into_iter()
-        .map(|(index, at, entry)| {
-            Ok(TranscriptEntry { index, at: timestamp(at), entry: from_json(&entry)? })
-        })
-        .collect()
+    let mut entries = Vec::with_capacity(rows.len());
+    for (index, at, entry) in rows {
+        entries.push(TranscriptEntry { index, at: timestamp(at), entry: from_json(&entry)? });
+    }
+    Ok(entries)
 }

@@ -37,6 +37,27 @@ impl Usage {
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens).saturating_add(self.cache_write_tokens)
     }
+
+    /// By how much it exceeds `other` in each count and in cost. Estimates are left out.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn excess_over(self, other: Self) -> Self {
+        let other_cost = other.cost_usd.unwrap_or_default();
+        Self {
+            cost_usd: self.cost_usd.map(|cost| (cost - other_cost).max(0.0)),
+            ..self.combine_tokens(other, u64::saturating_sub)
+        }
+    }
+
+    fn combine_tokens(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input_tokens: combine(self.input_tokens, other.input_tokens),
+            output_tokens: combine(self.output_tokens, other.output_tokens),
+            cache_write_tokens: combine(self.cache_write_tokens, other.cache_write_tokens),
+            cache_read_tokens: combine(self.cache_read_tokens, other.cache_read_tokens),
+            ..Self::default()
+        }
+    }
 }
 
 /// Two parts of one call, together. An amount of dollars is unknown only if it is in both.
@@ -45,12 +66,9 @@ impl Add for Usage {
 
     fn add(self, other: Self) -> Self {
         Self {
-            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
-            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
-            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
             cost_usd: add_known(self.cost_usd, other.cost_usd),
             estimated_usd: add_known(self.estimated_usd, other.estimated_usd),
+            ..self.combine_tokens(other, u64::saturating_add)
         }
     }
 }
@@ -136,4 +154,8 @@ fn usages_add_count_by_count_and_keep_what_is_known_of_the_cost() {
     let expected = Usage { output_tokens: 2, cost_usd: Some(1.0), ..priced };
     assert_eq!(priced + unpriced + priced, expected);
     assert_eq!((unpriced + unpriced).cost_usd, None);
+    assert_eq!(
+        expected.excess_over(priced),
+        Usage { input_tokens: 0, cost_usd: Some(0.5), ..unpriced }
+    );
 }

@@ -37,7 +37,7 @@ async fn the_status_follows_the_owner() {
         assert_eq!(get().await.unwrap().status, Status::Interrupted);
 
         let journal = db.attach(None).await.unwrap().journal;
-        journal.finish(Status::Exhausted, Some("10 rounds")).await.unwrap();
+        journal.commit(finishing(Status::Exhausted, Some("10 rounds"))).await.unwrap();
         let ended = get().await.unwrap();
         assert_eq!(format!("{}: {}", ended.status, ended.reason.unwrap()), "exhausted: 10 rounds");
         assert_eq!((ended.launch, ended.started_at), (Some(launch("a")), running.started_at));
@@ -139,4 +139,20 @@ async fn a_fork_needs_a_known_source_and_a_new_id() {
     let taken = Error::ExecutionExists { execution: "default".into() };
     assert_eq!(executions.fork("default", 1, "default").await, Err(taken));
     assert_eq!(ids(executions.list(Page::ALL).await.unwrap()), ["default"]);
+}
+
+#[tokio::test]
+async fn an_id_means_its_own_execution_before_those_that_start_with_it() {
+    let db = memory().await;
+    for id in ["ab", "abc", "abd"] {
+        db.with_execution(id).attach(None).await.unwrap();
+    }
+    let matching = async |id| {
+        let found = db.executions().matching(id).await.unwrap();
+        found.into_iter().map(|execution| execution.id).collect::<Vec<_>>()
+    };
+    assert_eq!(matching("ab").await, ["ab"]);
+    assert_eq!(matching("a").await, ["abd", "abc", "ab"]);
+    assert!(matching("b").await.is_empty());
+    assert!(matching("").await.is_empty());
 }

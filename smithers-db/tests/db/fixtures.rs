@@ -99,6 +99,10 @@ pub fn of_transitions(transitions: Vec<TransitionRow>) -> Batch {
     Batch { transitions, ..Batch::default() }
 }
 
+pub fn finishing(status: Status, reason: Option<&str>) -> Batch {
+    Batch { finish: Some((status, reason.map(str::to_owned))), ..Batch::default() }
+}
+
 pub async fn statuses(db: &Db) -> Vec<TaskStatus> {
     db.tasks().list().await.unwrap().iter().map(|task| task.status).collect()
 }

@@ -63,7 +63,7 @@ async fn a_second_owner_is_refused() {
         assert_eq!(db.state().set("n", 1).await, Err(Error::Owned { execution, pid }));
         db.with_execution("other").attach(None).await.unwrap();
 
-        owner.journal.finish(Status::Failed, None).await.unwrap();
+        owner.journal.commit(finishing(Status::Failed, None)).await.unwrap();
         drop(owner);
         assert_eq!(db.attach(None).await.unwrap().previous, Some(Status::Failed));
     }
@@ -197,7 +197,7 @@ async fn nothing_follows_a_failed_commit() {
     let twice = Batch { tasks: vec![task(2, "a")], ..of_transitions(vec![row]) };
     let error = journal.commit(twice).await.unwrap_err();
     assert_eq!(journal.commit(of_tasks(vec![task(3, "b")])).await, Err(error.clone()));
-    assert_eq!(journal.finish(Status::Completed, None).await, Err(error));
+    assert_eq!(journal.commit(finishing(Status::Completed, None)).await, Err(error));
 
     drop(journal);
     let again = db.attach(None).await.unwrap();

@@ -192,7 +192,7 @@ async fn every_future_can_be_spawned() {
         db.vcs().add_report(NewReport::new("note", "title")).await?;
         let journal = db.attach(None).await?.journal;
         journal.past(&[1]).await?;
-        journal.finish(Status::Completed, Some("done")).await?;
+        journal.commit(finishing(Status::Completed, Some("done"))).await?;
         db.executions().list(Page::ALL).await?;
         db.close().await?;
         state.get::<u8>("a").await

@@ -5,29 +5,29 @@ use std::fmt::Display;
 use maud::{Markup, html};
 use serde_json::Value;
 use smithers_db::display::{landmarks, safe};
-use smithers_db::inspect::Standing;
+use smithers_db::inspect::DisplayStatus;
 
 use crate::tools;
 
 /// The most of one text that a page holds.
-const MOST_BYTES: usize = 20_000;
-const MOST_DIFF_LINES: usize = 400;
+const MAX_BYTES: usize = 20_000;
+const MAX_DIFF_LINES: usize = 400;
 
 pub fn badge(status: impl Display) -> Markup {
     html! { span class={ "badge " (status) } { (status) } }
 }
 
-pub fn mark(standing: Standing) -> Markup {
+pub fn mark(standing: DisplayStatus) -> Markup {
     html! { span class={ "mark " (standing) } role="img" aria-label=(standing) {} }
 }
 
 /// Stored text, without the middle if it is very long.
 pub fn text(text: &str) -> Markup {
-    if text.len() <= MOST_BYTES {
+    if text.len() <= MAX_BYTES {
         return html! { (safe(text.trim_end())) };
     }
-    let head = text.floor_char_boundary(MOST_BYTES / 2);
-    let tail = text.ceil_char_boundary(text.len() - MOST_BYTES / 2);
+    let head = text.floor_char_boundary(MAX_BYTES / 2);
+    let tail = text.ceil_char_boundary(text.len() - MAX_BYTES / 2);
     html! {
         (safe(&text[..head]))
         span.gap { (tail - head) " bytes are left out here; the command line prints them" }
@@ -50,11 +50,11 @@ pub fn diff(old: &str, new: &str) -> Markup {
     let lines = tools::diff(old, new);
     html! {
         div.diff {
-            @for (sign, line) in lines.iter().take(MOST_DIFF_LINES) {
+            @for (sign, line) in lines.iter().take(MAX_DIFF_LINES) {
                 div.added[*sign == '+'].removed[*sign == '-'] { b { (sign) } span { (text(line)) } }
             }
-            @if lines.len() > MOST_DIFF_LINES {
-                span.gap { (lines.len() - MOST_DIFF_LINES) " more lines" }
+            @if lines.len() > MAX_DIFF_LINES {
+                span.gap { (lines.len() - MAX_DIFF_LINES) " more lines" }
             }
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smithers_db::Seq;
 
 /// The most children of one node that a page shows.
-pub const MOST_CHILDREN: u32 = 2000;
+pub const MAX_CHILDREN: u32 = 2000;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,7 +58,7 @@ impl Place {
         let pairs = self.open.iter().flat_map(|open| open.split('.'));
         let parse = |pair: &str| {
             let (node, children) = pair.split_once('-')?;
-            Some((node.parse().ok()?, MOST_CHILDREN.min(children.parse().ok()?)))
+            Some((node.parse().ok()?, MAX_CHILDREN.min(children.parse().ok()?)))
         };
         pairs.filter_map(parse).collect()
     }

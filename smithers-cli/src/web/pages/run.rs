@@ -11,8 +11,8 @@ use super::{Place, charts, frame, state, tree};
 use crate::clock::{Clock, date_and_time};
 use crate::runs;
 
-const MOST_WAITS: usize = 10;
-const MOST_REPORTS: usize = 200;
+const MAX_WAITS: usize = 10;
+const MAX_REPORTS: usize = 200;
 
 pub async fn run(db: &Db, clock: Clock, place: &Place) -> Result<Markup> {
     let run = runs::inspect(db, Some(&place.id)).await?;
@@ -44,9 +44,9 @@ pub async fn run(db: &Db, clock: Clock, place: &Place) -> Result<Markup> {
                     }
                 }
             }
-            @for wait in waits.iter().take(MOST_WAITS) { (waiting(&run, wait, clock, place)) }
-            @if waits.len() > MOST_WAITS {
-                p.quiet { "and " (waits.len() - MOST_WAITS) " more waits" }
+            @for wait in waits.iter().take(MAX_WAITS) { (waiting(&run, wait, clock, place)) }
+            @if waits.len() > MAX_WAITS {
+                p.quiet { "and " (waits.len() - MAX_WAITS) " more waits" }
             }
         }
         nav.tabs aria-label="Views of this run" {
@@ -147,7 +147,7 @@ async fn reports(run: &Inspection) -> Result<Markup> {
     let reports = run.db.vcs().reports().await?;
     Ok(html! {
         @if reports.is_empty() { p.empty { "This run has left no reports." } }
-        @for report in reports.iter().rev().take(MOST_REPORTS) {
+        @for report in reports.iter().rev().take(MAX_REPORTS) {
             article.card.padded id={ "report-" (report.id) } {
                 h2 { (badge(report.severity)) " " (text(&report.title)) }
                 p.quiet { (text(&report.report_type)) " · " (date_and_time(report.created_at)) }
@@ -155,7 +155,7 @@ async fn reports(run: &Inspection) -> Result<Markup> {
                 @if let Some(data) = &report.data { pre.block { (text(&format!("{data:#}"))) } }
             }
         }
-        @if reports.len() > MOST_REPORTS {
+        @if reports.len() > MAX_REPORTS {
             p.quiet { code { "smithers reports" } " prints the older ones too." }
         }
     })

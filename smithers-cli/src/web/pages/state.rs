@@ -10,7 +10,7 @@ use super::Place;
 use super::parts::{diff, readable, text};
 use crate::clock::date_and_time;
 
-const MOST_KEYS: usize = 200;
+const MAX_KEYS: usize = 200;
 
 pub async fn history(run: &Inspection, place: &Place) -> Result<Markup> {
     let state = run.db.state();
@@ -47,12 +47,12 @@ pub async fn history(run: &Inspection, place: &Place) -> Result<Markup> {
             section.card.padded {
                 h2 { "The state after it" }
                 dl.keys {
-                    @for (key, value) in then.iter().take(MOST_KEYS) {
+                    @for (key, value) in then.iter().take(MAX_KEYS) {
                         dt.changed[*key == change.key] { code { (text(key)) } }
                         dd { pre.block { (text(&format!("{value:#}"))) } }
                     }
                 }
-                @if then.len() > MOST_KEYS { p.quiet { "and " (then.len() - MOST_KEYS) " more keys" } }
+                @if then.len() > MAX_KEYS { p.quiet { "and " (then.len() - MAX_KEYS) " more keys" } }
             }
         }
     })

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use maud::{Markup, html};
-use smithers_db::inspect::{Branch, Extent, Inspection, Standing};
+use smithers_db::inspect::{DisplayStatus, Inspection, OutlineLimits, OutlineNode};
 use smithers_db::{Seq, display};
 
 use super::parts::mark;
-use super::place::MOST_CHILDREN;
+use super::place::MAX_CHILDREN;
 use super::{Place, transcript};
 use crate::clock::Clock;
 use crate::labels;
@@ -14,7 +14,7 @@ use crate::labels;
 const CHILDREN: u32 = 30;
 
 pub async fn steps(run: &Inspection, clock: Clock, place: &Place) -> Result<Markup> {
-    let extent = Extent { nodes: 300, children: CHILDREN, opened: place.opened() };
+    let extent = OutlineLimits { nodes: 300, children: CHILDREN, opened: place.opened() };
     let Some(root) = run.outline(extent).await?.filter(|root| !root.children.is_empty()) else {
         return Ok(html! { p.empty { "No step has started." } });
     };
@@ -32,12 +32,12 @@ pub async fn steps(run: &Inspection, clock: Clock, place: &Place) -> Result<Mark
 }
 
 /// The step that a person would look at first.
-fn most_pressing(branch: &Branch) -> &Branch {
-    let urgency = |child: &&Branch| match child.standing {
-        Standing::Failed if branch.standing != Standing::Completed => 3,
-        Standing::Running | Standing::Interrupted => 2,
-        Standing::Waiting => 1,
-        Standing::Completed | Standing::Failed => 0,
+fn most_pressing(branch: &OutlineNode) -> &OutlineNode {
+    let urgency = |child: &&OutlineNode| match child.standing {
+        DisplayStatus::Failed if branch.standing != DisplayStatus::Completed => 3,
+        DisplayStatus::Running | DisplayStatus::Interrupted => 2,
+        DisplayStatus::Waiting => 1,
+        DisplayStatus::Completed | DisplayStatus::Failed => 0,
     };
     branch.children.iter().max_by_key(urgency).map_or(branch, most_pressing)
 }
@@ -49,11 +49,11 @@ struct Tree<'p> {
 }
 
 impl Tree<'_> {
-    fn below(&self, parent: &Branch) -> Markup {
+    fn below(&self, parent: &OutlineNode) -> Markup {
         let shown = parent.children.len() as u32;
         html! {
             ul {
-                @if parent.hidden > 0 && shown < MOST_CHILDREN {
+                @if parent.hidden > 0 && shown < MAX_CHILDREN {
                     li { a.row.more href=(self.place.opening(parent.id, CHILDREN.max(shown * 4))) {
                         "Show " (parent.hidden) " more"
                     } }
@@ -65,7 +65,7 @@ impl Tree<'_> {
         }
     }
 
-    fn branch(&self, branch: &Branch) -> Markup {
+    fn branch(&self, branch: &OutlineNode) -> Markup {
         let (label, inner) = labels::chain(branch);
         let label = display::line(&label, 200);
         let row = html! {
@@ -76,7 +76,7 @@ impl Tree<'_> {
             }
             span.figure.time { (self.clock.lasted(branch.started_at, branch.ended_at)) }
         };
-        let is_open = branch.standing != Standing::Completed
+        let is_open = branch.standing != DisplayStatus::Completed
             || self.place.opened().contains_key(&inner.id)
             || holds(branch, self.chosen);
         html! {
@@ -92,12 +92,12 @@ impl Tree<'_> {
     }
 }
 
-fn holds(branch: &Branch, node: Seq) -> bool {
+fn holds(branch: &OutlineNode, node: Seq) -> bool {
     branch.id == node || branch.children.iter().any(|child| holds(child, node))
 }
 
 /// What `branch` and all below it have cost, if all of that was read.
-fn known_cost(branch: &Branch) -> Option<f64> {
+fn known_cost(branch: &OutlineNode) -> Option<f64> {
     let below = branch.children.iter().map(known_cost).sum::<Option<f64>>()?;
     (branch.hidden == 0).then_some(branch.spend.cost_usd + below)
 }

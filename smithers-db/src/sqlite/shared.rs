@@ -5,51 +5,56 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
-use super::file::Pinned;
+use super::file::FileIdentity;
 use super::migrate::migrate;
-use super::worker::{Link, Worker};
-use super::{Connection, Mode};
+use super::worker::{LazyConnection, Worker};
+use super::{Connection, OpenMode};
 use crate::Result;
-use crate::journal::{Commit, Owners};
+use crate::journal::{Commit, OwnedExecutions};
 use crate::lock::Locks;
 
-/// The files that are open. Sharing them gives each one writer, and one list of owners.
-static OPEN: Mutex<Vec<(Pinned, Weak<Store>)>> = Mutex::new(Vec::new());
+/// The files that are open. Sharing them gives each one writer, and one list of owned
+/// executions.
+static OPEN: Mutex<Vec<(FileIdentity, Weak<SharedDb>)>> = Mutex::new(Vec::new());
 
-pub(crate) struct Store {
-    file: Option<Pinned>,
+pub(crate) struct SharedDb {
+    file: Option<FileIdentity>,
     writer: Worker,
     /// Started by the first read. A database in memory has only the writer's connection.
     reader: OnceLock<Worker>,
-    pub owners: Owners,
+    pub owned: OwnedExecutions,
     /// Makes this process's `update`s take turns, so that only other processes cause retries.
-    pub updating: tokio::sync::Mutex<()>,
+    pub update_lock: tokio::sync::Mutex<()>,
 }
 
-impl Store {
+impl SharedDb {
     pub fn memory() -> Arc<Self> {
         Self::new(None)
     }
 
-    pub fn file(path: &Path, mode: Mode) -> Result<Arc<Self>> {
+    pub fn file(path: &Path, mode: OpenMode) -> Result<Arc<Self>> {
         let mut open = OPEN.lock();
-        let file = Pinned::database(path, mode)?;
-        open.retain(|(_, store)| store.strong_count() > 0);
-        let shared = open.iter().filter(|(other, _)| *other == file).find_map(|(_, s)| s.upgrade());
-        Ok(shared.unwrap_or_else(|| {
-            let store = Self::new(Some(file.clone()));
-            open.push((file, Arc::downgrade(&store)));
-            store
-        }))
+        let file = FileIdentity::database(path, mode)?;
+        open.retain(|(_, shared)| shared.strong_count() > 0);
+        for (other, shared) in open.iter() {
+            if *other == file
+                && let Some(shared) = shared.upgrade()
+            {
+                return Ok(shared);
+            }
+        }
+        let shared = Self::new(Some(file.clone()));
+        open.push((file, Arc::downgrade(&shared)));
+        Ok(shared)
     }
 
-    fn new(file: Option<Pinned>) -> Arc<Self> {
+    fn new(file: Option<FileIdentity>) -> Arc<Self> {
         Arc::new(Self {
             writer: Worker::start("smithers-writer", file.clone()),
             file,
             reader: OnceLock::new(),
-            owners: Owners::default(),
-            updating: tokio::sync::Mutex::new(()),
+            owned: OwnedExecutions::default(),
+            update_lock: tokio::sync::Mutex::new(()),
         })
     }
 
@@ -59,15 +64,18 @@ impl Store {
 
     /// The process that owns `execution`, if any does.
     pub fn owner(&self, execution: &str) -> Result<Option<u32>> {
-        if self.owners.contains(execution) {
+        if self.owned.contains(execution) {
             return Ok(Some(std::process::id()));
         }
-        self.path().map_or(Ok(None), |path| Locks::new(path, execution).owner())
+        match self.path() {
+            Some(path) => Locks::new(path, execution).owner(),
+            None => Ok(None),
+        }
     }
 
     /// Connects, and brings the format up to date.
-    pub async fn prepare(&self, mode: Mode) -> Result<()> {
-        self.writer.call(move |link| migrate(link.connection()?, mode)).await
+    pub async fn prepare(&self, mode: OpenMode) -> Result<()> {
+        self.writer.call(move |lazy| migrate(lazy.connection()?, mode)).await
     }
 
     /// Queues `work` at once, as a transaction of its own.
@@ -76,7 +84,7 @@ impl Store {
         T: Send + 'static,
         F: FnOnce(&mut Connection) -> Result<T> + Send + 'static,
     {
-        self.writer.call(move |link| link.connection()?.transaction(work))
+        self.writer.call(move |lazy| lazy.connection()?.transaction(work))
     }
 
     /// Queues a journal's commit at once.
@@ -95,14 +103,14 @@ impl Store {
         } else {
             &self.writer
         };
-        worker.call(move |link| query(link.connection()?)).await
+        worker.call(move |lazy| query(lazy.connection()?)).await
     }
 
     /// Rewrites the file without its free pages, by way of a copy on disk.
     pub async fn vacuum(&self) -> Result<()> {
         let sql = "PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY;
                    PRAGMA wal_checkpoint(TRUNCATE)";
-        self.writer.call(move |link| link.connection()?.run_once(sql)).await
+        self.writer.call(move |lazy| lazy.connection()?.run_once(sql)).await
     }
 
     /// Waits for the writes that are queued now.
@@ -111,14 +119,15 @@ impl Store {
     }
 
     pub async fn close(&self) -> Result<()> {
-        // An open file keeps its inode number to itself, which is how an owner knows it again.
-        if self.file.is_none() || !self.owners.is_empty() {
+        // A running execution recognises its file by the inode number. Once the file is closed, it
+        // could be deleted and another could get that number, so it stays open.
+        if self.file.is_none() || !self.owned.is_empty() {
             return self.settle().await;
         }
         if let Some(reader) = self.reader.get() {
-            reader.call(Link::close).await?;
+            reader.call(LazyConnection::close).await?;
         }
-        self.writer.call(Link::close).await
+        self.writer.call(LazyConnection::close).await
     }
 }
 
@@ -130,7 +139,7 @@ mod tests {
 
     /// SQLite reports its page limit just as it does a full disk.
     async fn limit_pages(db: &Db, pragma: &'static str) {
-        db.store.writer.call(|link| link.connection()?.run_once(pragma)).await.unwrap();
+        db.shared.writer.call(|lazy| lazy.connection()?.run_once(pragma)).await.unwrap();
     }
 
     #[tokio::test]
@@ -160,7 +169,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let db = Db::open(folder.path().join("test.db")).await.unwrap();
         let sql = "SELECT * FROM pragma_journal_mode, pragma_synchronous";
-        let settings = db.store.write(|connection: &mut Connection| connection.row(sql, args![]));
+        let settings = db.shared.write(|connection: &mut Connection| connection.row(sql, args![]));
         assert_eq!(settings.await, Ok(Some(("wal".to_owned(), 2))));
     }
 }
