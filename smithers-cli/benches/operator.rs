@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use smithers_db::*;
+use smithers_report::text;
 
 const RUNS: usize = 1000;
 const STEPS: u32 = 100_000;
@@ -90,7 +91,7 @@ fn measure(what: &str, rounds: usize, work: impl Fn() -> String, check: impl Fn(
     let time = |_| {
         let start = Instant::now();
         let (result, time) = (work(), start.elapsed());
-        assert!(check(&result), "{what} gave: {}", display::cut(&result, 2000));
+        assert!(check(&result), "{what} gave: {}", text::cut(&result, 2000));
         time
     };
     let mut times: Vec<Duration> = (0..rounds).map(time).collect();

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use smithers_db::{Millis, display};
+use smithers_db::Millis;
+use smithers_report::figures;
 
 /// The wall clock, or one that stands still.
 #[derive(Clone, Copy)]
@@ -19,13 +20,13 @@ impl Clock {
     }
 
     pub fn lasted(self, start: Timestamp, end: Option<Timestamp>) -> String {
-        display::duration(self.span(start, end))
+        figures::duration(self.span(start, end))
     }
 
     pub fn ago(self, then: Timestamp) -> String {
         match self.span(then, None) {
             ..10_000 => "just now".into(),
-            span => format!("{} ago", display::duration(span)),
+            span => format!("{} ago", figures::duration(span)),
         }
     }
 }

@@ -2,18 +2,17 @@
 
 mod clock;
 mod commands;
-mod labels;
+mod diff;
 mod runs;
 mod steer;
 mod terminal;
-mod tools;
 mod web;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
-use smithers_db::display::safe;
+use smithers_report::text::safe;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use smithers_db::inspect::{Inspection, OpenWait};
-use smithers_db::{Db, Execution, Page, Question, Status, display};
+use smithers_db::{Db, Execution, Page, Question, Status};
+use smithers_report::{figures, labels, shell};
 
 use crate::clock::Clock;
-use crate::labels;
 
 /// The run whose id is or starts with `id`, or else the latest.
 pub async fn find(db: &Db, id: Option<&str>) -> Result<Execution> {
@@ -45,15 +45,13 @@ pub fn target(db: &Db) -> String {
     static FOUND_HERE: LazyLock<Option<PathBuf>> =
         LazyLock::new(|| smithers_db::locate(&std::env::current_dir().ok()?).canonicalize().ok());
     let path = db.path().and_then(|path| path.canonicalize().ok());
-    display::target(db.execution_id(), path.as_deref().filter(|_| path != *FOUND_HERE))
+    shell::target(db.execution_id(), path.as_deref().filter(|_| path != *FOUND_HERE))
 }
 
 /// The name of the workflow's function, or of its crate if that is `main`.
 pub fn workflow(run: &Execution) -> &str {
-    let name = run
-        .launch
-        .as_ref()
-        .and_then(|launch| launch.workflow.rsplit("::").find(|part| *part != "main"));
+    let path = run.launch.as_ref().map(|launch| launch.workflow.as_str());
+    let name = path.and_then(|path| path.rsplit("::").find(|part| *part != "main"));
     name.unwrap_or("workflow")
 }
 
@@ -81,7 +79,7 @@ pub fn questions(run: &Inspection) -> impl Iterator<Item = (&OpenWait, &Question
 
 /// Such as `2 failures caught`, if any were.
 pub fn caught(run: &Inspection) -> Option<String> {
-    (run.caught > 0).then(|| format!("{} caught", count(run.caught, "failure")))
+    (run.caught > 0).then(|| format!("{} caught", figures::count(run.caught, "failure")))
 }
 
 /// What matters most about a run besides its status.
@@ -93,10 +91,14 @@ pub fn headline(run: &Inspection, clock: Clock) -> String {
 
 /// A question, why the run ended, or another wait.
 fn situation(run: &Inspection, clock: Clock) -> Option<String> {
-    let describe = |wait: &OpenWait| display::waiting(&wait.waiting, clock.now().as_millisecond());
-    let asked = questions(run).map(|(wait, _)| wait).find(|wait| wait.queued_answer.is_none());
-    (asked.map(describe).or_else(|| run.execution.reason.as_deref().map(labels::brief_reason)))
-        .or_else(|| run.waits.first().filter(|_| run.is_live()).map(describe))
+    let describe = |wait: &OpenWait| labels::waiting(&wait.waiting, clock.now().as_millisecond());
+    if let Some((wait, _)) = questions(run).find(|(wait, _)| wait.queued_answer.is_none()) {
+        return Some(describe(wait));
+    }
+    if let Some(reason) = &run.execution.reason {
+        return Some(labels::brief_reason(reason));
+    }
+    if run.is_live() { run.waits.first().map(describe) } else { None }
 }
 
 pub fn to_json(run: &Inspection) -> Value {
@@ -118,9 +120,4 @@ pub fn to_json(run: &Inspection) -> Value {
         "spend": run.spend,
         "waits": run.waits,
     })
-}
-
-/// `1 step` or `2 steps`.
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -6,16 +6,17 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use smithers_db::inspect::{Inspection, OpenWait};
-use smithers_db::{Db, Error, Message, Question, Receipt, Seq, Status, display};
+use smithers_db::{Db, Error, Execution, Message, Question, Receipt, Seq, Status};
+use smithers_report::{input, text};
 use tokio::time::{Instant, sleep};
 
 use crate::runs;
 
 const POLL: Duration = Duration::from_millis(10);
 /// How long a live run gets to read a message.
-const PATIENCE: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a cancelled run gets to end its agents.
-const WINDING_DOWN: Duration = Duration::from_secs(30);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a person says to a question.
 pub enum Reply {
@@ -24,19 +25,20 @@ pub enum Reply {
 }
 
 /// How a change reached its run.
-enum Route<T> {
+enum Delivery<T> {
     Live,
     Stored(T),
 }
 
 pub async fn cancel(db: &Db) -> Result<String> {
-    let (id, executions) = (db.execution_id(), db.executions());
+    let id = db.execution_id();
+    let executions = db.executions();
     let store = || executions.cancel(id, "cancelled by an operator");
     match deliver(db, Message::Cancel, store).await? {
-        Route::Stored(true) => Ok(format!("Cancelled {id}, which was not running.")),
-        Route::Stored(false) => bail!("run {id} has already ended: it is {}", status(db).await?),
-        Route::Live => {
-            let deadline = Instant::now() + WINDING_DOWN;
+        Delivery::Stored(true) => Ok(format!("Cancelled {id}, which was not running.")),
+        Delivery::Stored(false) => bail!("run {id} has already ended: it is {}", status(db).await?),
+        Delivery::Live => {
+            let deadline = Instant::now() + CANCEL_TIMEOUT;
             while status(db).await? == Status::Running && Instant::now() < deadline {
                 sleep(POLL).await;
             }
@@ -52,19 +54,21 @@ pub async fn cancel(db: &Db) -> Result<String> {
 pub async fn set_state(db: &Db, key: &str, value: Value) -> Result<String> {
     let state = db.state();
     let old = state.get::<Value>(key).await?;
-    let brief = |value: &Value| display::line(&value.to_string(), 60);
+    let brief = |value: &Value| text::line(&value.to_string(), 60);
     let was = old.as_ref().map_or("a new key".into(), |old| format!("was {}", brief(old)));
     let change = format!("Set {key} to {} ({was})", brief(&value));
     let message = Message::SetState { key: key.into(), value: value.clone() };
     let store = || state.set_with_trigger(key, &value, "operator");
     Ok(match deliver(db, message, store).await? {
-        Route::Live => format!("{change}; the run has it."),
-        Route::Stored(()) if status(db).await?.is_final() => format!("{change}; the run is over."),
-        Route::Stored(()) if old.is_some_and(|old| differ_in_kind(&old, &value)) => format!(
+        Delivery::Live => format!("{change}; the run has it."),
+        Delivery::Stored(()) if status(db).await?.is_final() => {
+            format!("{change}; the run is over.")
+        }
+        Delivery::Stored(()) if old.is_some_and(|old| differ_in_kind(&old, &value)) => format!(
             "{change}. That is another kind of value: unless the workflow's type allows it, a \
              resume will fail until it is set again."
         ),
-        Route::Stored(()) => format!("{change}; steps that start after a resume will see it."),
+        Delivery::Stored(()) => format!("{change}; steps that start after a resume will see it."),
     })
 }
 
@@ -80,17 +84,19 @@ pub async fn reply(run: &Inspection, request: Option<Seq>, reply: Reply) -> Resu
             json!({"approved": approved, "note": note}),
         ),
         (Reply::Answer(text), Question::Answer { schema, .. }) => {
-            ("Answered", display::parse_answer(&text, schema)?)
+            ("Answered", input::parse_answer(&text, schema)?)
         }
         (Reply::Answer(text), _) => ("Answered", text.into()),
     };
-    let (request, inbox, path) = (wait.request, run.db.inbox(), &wait.path);
+    let OpenWait { request, ref path, .. } = *wait;
+    let inbox = run.db.inbox();
     let message = Message::Answer { request, value: value.clone() };
     let store = || inbox.leave_answer(request, value.clone());
     Ok(match deliver(&run.db, message, store).await? {
-        Route::Live => format!("{done} {path}."),
-        Route::Stored(()) => format!(
-            "{done} {path}{}. The run is not running, and will read this after `smithers resume {}`.",
+        Delivery::Live => format!("{done} {path}."),
+        Delivery::Stored(()) => format!(
+            "{done} {path}{}. The run is not running, and will read this after \
+             `smithers resume {}`.",
             if wait.queued_answer.is_some() { ", in place of the earlier answer" } else { "" },
             runs::target(&run.db),
         ),
@@ -107,7 +113,7 @@ fn choose<'r>(
     let (fitting, others): (Vec<_>, Vec<_>) = runs::questions(run)
         .filter(|(wait, _)| request.is_none_or(|request| request == wait.request))
         .partition(|(_, question)| matches!(question, Question::Approval { .. }) == is_decision);
-    let (id, status) = (&run.execution.id, run.execution.status);
+    let Execution { id, status, .. } = &run.execution;
     match (&fitting[..], others.is_empty(), request) {
         ([only], ..) => Ok(*only),
         ([], true, Some(request)) => {
@@ -118,7 +124,7 @@ fn choose<'r>(
         ([], false, _) => bail!("run {id} wants approval; use `smithers approve` or `deny`"),
         (several, ..) => {
             let lines = several.iter().map(|(wait, question)| {
-                let prompt = display::line(question.prompt(), 60);
+                let prompt = text::line(question.prompt(), 60);
                 format!("\n  --request {}  {}: {prompt}", wait.request, wait.path)
             });
             bail!("run {id} asks several things; choose one:{}", lines.collect::<String>())
@@ -131,23 +137,24 @@ async fn deliver<T, F: Future<Output = smithers_db::Result<T>>>(
     db: &Db,
     message: Message,
     store: impl Fn() -> F,
-) -> Result<Route<T>> {
-    let deadline = Instant::now() + PATIENCE;
+) -> Result<Delivery<T>> {
+    let deadline = Instant::now() + READ_TIMEOUT;
     loop {
         let pid = match store().await {
             Err(Error::Owned { pid, .. }) => pid,
-            stored => return Ok(Route::Stored(stored?)),
+            stored => return Ok(Delivery::Stored(stored?)),
         };
-        let (inbox, id) = (db.inbox(), db.execution_id());
+        let id = db.execution_id();
+        let inbox = db.inbox();
         let sent = inbox.send(message.clone()).await?;
         loop {
             match inbox.outcome(sent).await? {
-                Receipt::Handled => return Ok(Route::Live),
+                Receipt::Handled => return Ok(Delivery::Live),
                 Receipt::Refused(why) => bail!("run {id} refused: {why}"),
                 Receipt::Pending if Instant::now() >= deadline => bail!(
                     "run {id} (process {pid}) has not read its inbox for {} s, so it may be \
                      suspended; the message stays there, and takes effect if the run goes on",
-                    PATIENCE.as_secs()
+                    READ_TIMEOUT.as_secs()
                 ),
                 Receipt::Pending => sleep(POLL).await,
             }

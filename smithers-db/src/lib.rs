@@ -19,7 +19,6 @@
 
 mod backend;
 mod db;
-pub mod display;
 mod error;
 mod executions;
 mod hash;

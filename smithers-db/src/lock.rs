@@ -15,7 +15,7 @@ use crate::{Error, Result, stable_hash};
 
 const POLL: Duration = Duration::from_millis(5);
 const PID_WAIT: Duration = Duration::from_millis(10);
-const CHILDREN_PATIENCE: Duration = Duration::from_secs(30);
+const CHILDREN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The lock files of one execution.
 pub(crate) struct Locks<'a> {
@@ -74,9 +74,9 @@ impl<'a> Locks<'a> {
         let path = self.owner.with_extension("children");
         let failed = |error| Error::io(&path, &error);
         let file = create(&path).map_err(failed)?;
-        if !lock_within(&file, CHILDREN_PATIENCE).await.map_err(failed)? {
+        if !lock_within(&file, CHILDREN_TIMEOUT).await.map_err(failed)? {
             let execution = self.execution.into();
-            let seconds = CHILDREN_PATIENCE.as_secs();
+            let seconds = CHILDREN_TIMEOUT.as_secs();
             return Err(Error::ChildrenAlive { execution, lock: path, seconds });
         }
         Ok(file)

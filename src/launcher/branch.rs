@@ -14,8 +14,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use smithers_agents::process::internal_script;
 use smithers_db::{
-    Db, Ending, NodeKind, NodeRow, Seq, branch_record, display, git_dir_of, lock_within,
+    Db, Ending, LabelKind, NodeKind, NodeRow, Seq, StepPath, branch_record, git_dir_of, lock_within,
 };
+use smithers_report::shell;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
@@ -30,7 +31,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// A recorder ends as soon as its run has, unless someone has suspended it.
 const RECORDER_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What is checked out, as a line of the recorder's.
+/// What is checked out, as the recorder prints it: a ref, or `detached`.
 #[derive(PartialEq)]
 struct Head(String);
 
@@ -73,18 +74,22 @@ pub async fn check(db: &Db, execution: &str, invocation: &Invocation) -> Result<
     if only_worktrees_are_open(&db.executions().steps(execution).await?) {
         return Ok(Some(format!("{change}; all its open work is in worktrees")));
     }
-    let go_back = match then.branch() {
-        Some(branch) => format!("Go back with `git switch {}`", display::quote(branch)),
-        None => "Check that commit out again".to_owned(),
+    let other_ways = match then.branch() {
+        Some(_) if is_gone(&git_dir, &then).await => {
+            "The run's branch was renamed or deleted. Start".to_owned()
+        }
+        Some(branch) => format!("Go back with `git switch {}`, start", shell::quote(branch)),
+        None => "Check that commit out again, start".to_owned(),
     };
-    let mut decisions = flags.one_offs();
+    let mut decisions: Vec<_> = flags.one_offs().iter().map(|flag| flag.name).collect();
     decisions.retain(|flag| !["--resume", "--same-branch", "--fresh"].contains(flag));
-    let go_on = match decisions.is_empty() {
-        true => "go on here with".to_owned(),
-        false => format!("go on here by adding your `{}` to", decisions.join("`, `")),
+    let go_on = if decisions.is_empty() {
+        "go on here with".to_owned()
+    } else {
+        format!("go on here by adding your `{}` to", decisions.join("`, `"))
     };
     bail!(
-        "{change}, which may lack what its finished steps did. {go_back}, start again with \
+        "{change}, which may lack what its finished steps did. {other_ways} again with \
          `--fresh`, or {go_on}:\n  {}",
         invocation.resume_command(execution, &[])
     )
@@ -103,13 +108,22 @@ async fn recorded(path: &Path) -> Result<Option<Head>> {
 }
 
 async fn checked_out(git_dir: &Path) -> Result<Option<Head>> {
-    let output = script(git_dir).stdin(Stdio::null()).output().await;
+    let output = shell_in(git_dir, SCRIPT).stdin(Stdio::null()).output().await;
     let output = output.context("cannot start `/bin/sh` to find the branch")?;
     Ok(Head::last_in(&String::from_utf8_lossy(&output.stdout)))
 }
 
-fn script(git_dir: &Path) -> Command {
-    let mut command = internal_script("smithers-branch", SCRIPT);
+/// Whether git says that the branch does not exist.
+async fn is_gone(git_dir: &Path, branch: &Head) -> bool {
+    let mut git = shell_in(git_dir, r#"git --git-dir="$1" show-ref --verify --quiet "$2""#);
+    git.arg(&branch.0);
+    let status = git.stdin(Stdio::null()).status().await;
+    status.is_ok_and(|status| status.code() == Some(1))
+}
+
+/// A shell that runs `script` with `git_dir` as its first argument.
+fn shell_in(git_dir: &Path, script: &'static str) -> Command {
+    let mut command = internal_script("smithers-branch", script);
     command.arg(git_dir);
     // Git needs its configuration to trust a repository that someone else owns.
     for name in ["PATH", "HOME", "XDG_CONFIG_HOME"] {
@@ -123,7 +137,8 @@ fn script(git_dir: &Path) -> Command {
 /// Whether there is unfinished work, and all of it lies in `<Worktree>`s.
 fn only_worktrees_are_open(steps: &[(Seq, String, NodeRow)]) -> bool {
     let newest_root = steps.iter().rposition(|(_, _, node)| node.kind == NodeKind::Root);
-    // Each unfinished node below unfinished ones, and whether it is in a worktree. Parents come first.
+    // Each unfinished node whose ancestors are unfinished too, and whether it is in a worktree.
+    // The steps are in order of id, so a parent is seen before its children.
     let mut open = HashMap::new();
     let mut parents = HashSet::new();
     for (id, _, node) in &steps[newest_root.unwrap_or(0)..] {
@@ -140,10 +155,11 @@ fn only_worktrees_are_open(steps: &[(Seq, String, NodeRow)]) -> bool {
     !open.is_empty() && open.iter().all(|(id, in_worktree)| *in_worktree || parents.contains(id))
 }
 
-/// A label begins with the phases around the node, and may end in a name or a count.
 fn is_worktree(node: &NodeRow) -> bool {
-    let own_label = node.label.rsplit('/').next().unwrap_or_default();
-    node.kind == NodeKind::Element && own_label.split(['(', '~']).next() == Some("Worktree")
+    // A row's label begins with those of the phases around it.
+    let own = StepPath::new(&node.label).segments().last().map(|segment| segment.label().kind);
+    node.kind == NodeKind::Element
+        && matches!(own, Some(LabelKind::Element { tag: "Worktree", .. }))
 }
 
 /// Records the branch of a run's directory, until it is stopped or this process ends.
@@ -161,9 +177,9 @@ impl Recorder {
         let file = File::options().create(true).append(true).open(&path).with_context(failed)?;
         // Only a suspended recorder could still hold it, and the run need not wait for that.
         _ = file.try_lock();
-        let shell = script(&git_dir).stdin(Stdio::piped()).stdout(file).spawn();
+        let shell = shell_in(&git_dir, SCRIPT).stdin(Stdio::piped()).stdout(file).spawn();
         let (stop, asked_to_stop) = oneshot::channel();
-        let stopped = tokio::spawn(prompt(shell.with_context(failed)?, asked_to_stop));
+        let stopped = tokio::spawn(poll_recorder(shell.with_context(failed)?, asked_to_stop));
         Ok(Some(Self { stop, stopped }))
     }
 
@@ -175,7 +191,7 @@ impl Recorder {
 }
 
 /// Has the recorder look again at each interval.
-async fn prompt(mut shell: Child, mut asked_to_stop: oneshot::Receiver<()>) {
+async fn poll_recorder(mut shell: Child, mut asked_to_stop: oneshot::Receiver<()>) {
     if let Some(mut input) = shell.stdin.take() {
         while tokio::time::timeout(INTERVAL, &mut asked_to_stop).await.is_err() {
             if input.write_all(b"\n").await.is_err() {

@@ -1,11 +1,13 @@
 //! The budget flags, which an execution keeps until it is given others.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
 use anyhow::Result;
 use smithers_core::{Event, Runner, StopCondition};
 use smithers_db::Launch;
+use smithers_report::arguments::Flag;
+use smithers_report::input::parse_duration;
 
 use super::choose::Choice;
 
@@ -60,8 +62,7 @@ fn count(text: &str) -> Option<u64> {
 }
 
 fn duration(text: &str) -> Option<Duration> {
-    let span = text.parse::<jiff::Span>().ok()?;
-    let length = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+    let length = parse_duration(text).ok()?;
     Duration::try_from(length).ok().filter(|length| !length.is_zero())
 }
 
@@ -74,11 +75,13 @@ impl Budget {
     }
 }
 
-/// Gives `runner` the budgets of the chosen execution's last start that `launch` does not replace,
-/// and a launch that has them, so that they are stored again.
+/// Gives `runner` its `launch`, and each budget that the execution had and that was not given anew.
+///
+/// Those budgets are added to the launch's arguments, so the next resume finds them too.
 pub async fn keep(mut runner: Runner, mut launch: Launch, choice: &mut Choice) -> Result<Runner> {
     let execution = choice.db.executions().get(choice.db.execution_id()).await?;
-    let stored = execution.and_then(|it| it.launch).map(|it| it.args).unwrap_or_default();
+    let last_launch = execution.and_then(|execution| execution.launch);
+    let stored = last_launch.unwrap_or_default().args;
     for (argument, budget) in kept(&stored, &launch.args) {
         runner = budget.apply(runner);
         if !argument.ends_with(LIFTED) {
@@ -93,29 +96,16 @@ pub async fn keep(mut runner: Runner, mut launch: Launch, choice: &mut Choice) -
 /// The budget flags among the `stored` arguments that the `given` ones lack, each as one word.
 fn kept(stored: &[OsString], given: &[OsString]) -> Vec<(String, Budget)> {
     let mut kept = Vec::new();
-    for (flag, parser) in FLAGS {
-        if value_of(flag, given).is_none()
-            && let Some(value) = value_of(flag, stored)
+    for (name, parser) in FLAGS {
+        let flag = Flag::with_value(name);
+        if flag.value_in(given).is_none()
+            && let Some(value) = flag.value_in(stored).and_then(OsStr::to_str)
             && let Ok(budget) = parser(value)
         {
-            kept.push((format!("{flag}={value}"), budget));
+            kept.push((format!("{name}={value}"), budget));
         }
     }
     kept
-}
-
-fn value_of<'a>(flag: &str, arguments: &'a [OsString]) -> Option<&'a str> {
-    let mut words = arguments.iter().take_while(|word| *word != "--").map(|word| word.to_str());
-    while let Some(word) = words.next() {
-        let Some(rest) = word.and_then(|word| word.strip_prefix(flag)) else { continue };
-        if rest.is_empty() {
-            return words.next()?;
-        }
-        if let Some(value) = rest.strip_prefix('=') {
-            return Some(value);
-        }
-    }
-    None
 }
 
 #[cfg(test)]

@@ -7,33 +7,33 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use smithers_core::Event;
-use smithers_core::engine::names_step;
-use smithers_db::{Db, Error, Execution, Launch, Status, lock_within, new_execution_id};
+use smithers_db::{Db, Error, Execution, Launch, Status, StepPath, lock_within, new_execution_id};
 
 use super::invocation::{Invocation, is_scripted};
 use super::{branch, fork};
 
 /// Longer than a launcher waits for the processes that a killed run left behind.
-const TURN_PATIENCE: Duration = Duration::from_secs(60);
+const LAUNCH_LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The execution to run.
 pub struct Choice {
     pub db: Db,
     /// Keeps other launchers from choosing until this one owns its execution.
-    pub turn: File,
+    pub launch_lock: File,
     /// What the user should know about the choice.
     pub notices: Vec<Event>,
 }
 
 pub async fn choose(invocation: &Invocation) -> Result<Choice> {
     let Invocation { flags, launch, database, .. } = invocation;
-    let needs_earlier_run = flags.one_offs().into_iter().find(|flag| *flag != "--fresh");
+    let needs_earlier_run =
+        flags.one_offs().into_iter().map(|flag| flag.name).find(|name| *name != "--fresh");
     let db = match needs_earlier_run {
         Some(flag) => (Db::open_existing(database).await)
             .with_context(|| format!("`{flag}` needs an earlier run"))?,
         None => Db::open(database).await?,
     };
-    let turn = take_turn(db.path().unwrap_or(database)).await?;
+    let launch_lock = lock_launches(db.path().unwrap_or(database)).await?;
 
     let mut notices = Vec::new();
     let mut notify =
@@ -44,14 +44,17 @@ pub async fn choose(invocation: &Invocation) -> Result<Choice> {
         None => None,
     };
     if let Some(before) = named.as_ref().and_then(|named| named.launch.as_ref()) {
-        changes(before, launch).for_each(|change| notify(change, false));
+        for change in changes(before, launch) {
+            notify(change, false);
+        }
     }
 
     // `--fresh` with `--from` still takes over the results of the execution that it forks.
-    let taken_up =
-        named.as_ref().or(latest.as_ref().filter(|_| !flags.fresh || flags.from.is_some()));
+    let ignores_latest = flags.fresh && flags.from.is_none();
+    let taken_up = if ignores_latest { named.as_ref() } else { named.as_ref().or(latest.as_ref()) };
     if let Some(execution) = taken_up.filter(|execution| !execution.status.is_final())
-        && let Some(change) = branch::check(&db, &idle(execution.clone())?.id, invocation).await?
+        && let Some(change) =
+            branch::check(&db, &not_running(execution.clone())?.id, invocation).await?
     {
         notify(change, false);
     }
@@ -70,10 +73,10 @@ pub async fn choose(invocation: &Invocation) -> Result<Choice> {
                 named.id,
                 named.status
             );
-            idle(named)?.id
+            not_running(named)?.id
         }
         (None, None) => match latest.filter(|latest| !flags.fresh && !latest.status.is_final()) {
-            Some(unfinished) => idle(unfinished)?.id,
+            Some(unfinished) => not_running(unfinished)?.id,
             None => match needs_earlier_run {
                 Some(flag) => bail!(
                     "`{flag}` applies to a resume, but this command has no unfinished execution \
@@ -84,18 +87,18 @@ pub async fn choose(invocation: &Invocation) -> Result<Choice> {
         },
     };
     refuse_unknown_steps(&db, &id, flags.retry.iter().chain(&flags.skip).collect()).await?;
-    Ok(Choice { db: db.with_execution(id), turn, notices })
+    Ok(Choice { db: db.with_execution(id), launch_lock, notices })
 }
 
 /// Without this, two processes could both find nothing to resume, and both start the work.
-async fn take_turn(database: &Path) -> Result<File> {
+async fn lock_launches(database: &Path) -> Result<File> {
     let folder = database.with_added_extension("locks");
     let path = folder.join("launch");
     let failed = || format!("cannot lock {}", path.display());
     DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(failed)?;
     let file = File::create(&path).with_context(failed)?;
     ensure!(
-        lock_within(&file, TURN_PATIENCE).await.with_context(failed)?,
+        lock_within(&file, LAUNCH_LOCK_TIMEOUT).await.with_context(failed)?,
         "another workflow that is starting has held {} for a minute; if it is suspended, \
          continue it or end it",
         path.display()
@@ -104,7 +107,7 @@ async fn take_turn(database: &Path) -> Result<File> {
 }
 
 /// `execution`, unless a process is running it.
-pub fn idle(execution: Execution) -> Result<Execution, Error> {
+pub fn not_running(execution: Execution) -> Result<Execution, Error> {
     match (execution.status, execution.pid) {
         (Status::Running, Some(pid)) => Err(Error::Busy { execution: execution.id, pid }),
         _ => Ok(execution),
@@ -142,15 +145,25 @@ async fn find(db: &Db, id: &str, launch: &Launch) -> Result<Execution> {
     }
 }
 
-fn changes(before: &Launch, now: &Launch) -> impl Iterator<Item = String> {
+/// What differs between two launches, in words.
+fn changes(before: &Launch, now: &Launch) -> Vec<String> {
     let shown = |params: &str| if params.is_empty() { "the defaults" } else { params }.to_owned();
-    let params = (before.params != now.params).then(|| {
-        format!("the parameters were {} and are now {}", shown(&before.params), shown(&now.params))
-    });
-    let dir = (before.dir != now.dir).then(|| {
-        format!("the directory was {} and is now {}", before.dir.display(), now.dir.display())
-    });
-    params.into_iter().chain(dir)
+    let mut changes = Vec::new();
+    if before.params != now.params {
+        changes.push(format!(
+            "the parameters were {} and are now {}",
+            shown(&before.params),
+            shown(&now.params)
+        ));
+    }
+    if before.dir != now.dir {
+        changes.push(format!(
+            "the directory was {} and is now {}",
+            before.dir.display(),
+            now.dir.display()
+        ));
+    }
+    changes
 }
 
 /// A misspelt `--skip` must not be ignored.
@@ -161,7 +174,7 @@ async fn refuse_unknown_steps(db: &Db, execution: &str, names: Vec<&String>) -> 
     let steps = db.executions().steps(execution).await?;
     for name in names {
         ensure!(
-            steps.iter().any(|(_, path, _)| names_step(name, path)),
+            steps.iter().any(|(_, path, _)| StepPath::new(path).matches(name)),
             "{}",
             fork::no_such_step(execution, name, &steps)
         );
@@ -171,8 +184,12 @@ async fn refuse_unknown_steps(db: &Db, execution: &str, names: Vec<&String>) -> 
 
 /// The first few of `names`, each on a line of its own.
 pub fn listed<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
-    let mut list: String = names.by_ref().take(20).flat_map(|name| ["\n  ", name]).collect();
-    if let more @ 1.. = names.count() {
+    let mut list = String::new();
+    for name in names.by_ref().take(20) {
+        list.push_str(&format!("\n  {name}"));
+    }
+    let more = names.count();
+    if more > 0 {
         list.push_str(&format!("\n  … and {more} more"));
     }
     list

@@ -7,6 +7,7 @@ use clap::value_parser;
 use smithers_agents::limits::MAX_AGENTS;
 use smithers_agents::{Agents, ScriptedAgent};
 use smithers_core::Runner;
+use smithers_report::arguments::Flag;
 
 use super::budgets::{self, Budget};
 
@@ -38,7 +39,8 @@ pub struct Flags {
     #[arg(value_parser = budgets::tokens)]
     pub max_tokens: Option<Budget>,
 
-    /// Stop after this many agent calls, or `none` [default: 1000, without a budget of cost or tokens]
+    /// Stop after this many agent calls, or `none`
+    /// [default: 1000, without a budget of cost or tokens]
     #[arg(id = ":max-calls", long = "max-calls", value_name = "N", value_parser = budgets::calls)]
     pub max_calls: Option<Budget>,
 
@@ -97,31 +99,39 @@ pub struct Flags {
 
 impl Flags {
     /// The flags that were given and that apply to this start alone.
-    pub fn one_offs(&self) -> Vec<&'static str> {
+    pub fn one_offs(&self) -> Vec<Flag<'static>> {
         let flags = [
-            ("--more-iterations", self.more_iterations.is_some()),
-            ("--retry", !self.retry.is_empty()),
-            ("--skip", !self.skip.is_empty()),
-            ("--restart", self.restart),
-            ("--accept-changes", self.accept_changes),
-            ("--fresh", self.fresh),
-            ("--resume", self.resume.is_some()),
-            ("--same-branch", self.same_branch),
-            ("--from", self.from.is_some()),
+            (Flag::with_value("--more-iterations"), self.more_iterations.is_some()),
+            (Flag::with_value("--retry"), !self.retry.is_empty()),
+            (Flag::with_value("--skip"), !self.skip.is_empty()),
+            (Flag::switch("--restart"), self.restart),
+            (Flag::switch("--accept-changes"), self.accept_changes),
+            (Flag::switch("--fresh"), self.fresh),
+            (Flag::with_value("--resume"), self.resume.is_some()),
+            (Flag::switch("--same-branch"), self.same_branch),
+            (Flag::with_value("--from"), self.from.is_some()),
         ];
         flags.into_iter().filter_map(|(flag, given)| given.then_some(flag)).collect()
     }
 
     /// A runner with these agents, budgets and decisions.
     pub fn runner(&self) -> anyhow::Result<Runner> {
-        let script = self.agent_script.as_ref().map(ScriptedAgent::from_file).transpose()?;
-        let agents = Agents::new().max_agents(self.max_agents);
-        let runner = script.into_iter().fold(agents, Agents::scripted).runner();
+        let mut agents = Agents::new().max_agents(self.max_agents);
+        if let Some(script) = &self.agent_script {
+            agents = agents.scripted(ScriptedAgent::from_file(script)?);
+        }
+        let mut runner = agents.runner();
         let budgets = [&self.max_cost, &self.max_tokens, &self.max_calls, &self.timeout];
-        let runner = budgets.into_iter().flatten().fold(runner, |runner, it| it.apply(runner));
+        for budget in budgets.into_iter().flatten() {
+            runner = budget.apply(runner);
+        }
+        for step in &self.retry {
+            runner = runner.retry(step);
+        }
+        for step in &self.skip {
+            runner = runner.skip(step);
+        }
         let runner = runner.restart(self.restart).accept_changes(self.accept_changes);
-        let runner = self.retry.iter().fold(runner, Runner::retry);
-        let runner = self.skip.iter().fold(runner, Runner::skip);
         Ok(runner.more_iterations(self.more_iterations.unwrap_or(0)))
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail};
-use smithers_core::engine::names_step;
-use smithers_db::{Db, Execution, NodeKind, NodeRow, Seq, new_execution_id};
+use smithers_db::{Db, Execution, NodeKind, NodeRow, Seq, StepPath, new_execution_id};
 
-use super::choose::{idle, listed};
+use super::choose::{listed, not_running};
 
+/// A node with its id and its path.
 type Step = (Seq, String, NodeRow);
 
 /// The id of a fork from just before `step`, and what to tell the user.
@@ -27,20 +27,24 @@ pub async fn at(
         && was_forked_at(db, &fork.id, source, step).await?
     {
         let notice = format!(
-            "going on with the unfinished fork of {source} from `{step}`; `--fresh` would fork again"
+            "going on with the unfinished fork of {source} from `{step}`; `--fresh` would fork \
+             again"
         );
-        return Ok((idle(fork.clone())?.id, notice));
+        return Ok((not_running(fork.clone())?.id, notice));
     }
 
     let source = named.or(latest).context(
-        "`--from` needs an earlier run, and this command has none here; name one with `--resume ID`",
+        "`--from` needs an earlier run, and this command has none here; name one with \
+         `--resume ID`",
     )?;
-    let (source, id) = (idle(source)?.id, new_execution_id());
+    let source = not_running(source)?.id;
+    let id = new_execution_id();
     let steps = db.executions().steps(&source).await?;
     let (before, path) = find(&source, step, &steps)?;
     db.executions().fork(&source, before, &id).await?;
     let notice = format!(
-        "forked from {source} just before {path}; state is as it was then, but files are not restored"
+        "forked from {source} just before {path}; state is as it was then, but files are not \
+         restored"
     );
     Ok((id, notice))
 }
@@ -51,35 +55,32 @@ async fn was_forked_at(db: &Db, fork: &str, source: &str, step: &str) -> Result<
     if executions.get(source).await?.is_none() {
         return Ok(false);
     }
-    let (originals, copies) = (executions.steps(source).await?, executions.steps(fork).await?);
-    let is_copy =
-        |((_, _, a), (_, _, b)): &(&Step, &Step)| (a.id, a.started_at) == (b.id, b.started_at);
-    let first_lost = originals.get(originals.iter().zip(&copies).take_while(is_copy).count());
-    Ok(find(source, step, &originals).is_ok_and(|step| Some(step.0) == first_lost.map(|s| s.0)))
+    let originals = executions.steps(source).await?;
+    let copies = executions.steps(fork).await?;
+    let Ok((named, _)) = find(source, step, &originals) else { return Ok(false) };
+    for (index, (id, _, original)) in originals.iter().enumerate() {
+        let was_copied = copies.get(index).is_some_and(|(_, _, copy)| {
+            copy.id == original.id && copy.started_at == original.started_at
+        });
+        if !was_copied {
+            return Ok(*id == named);
+        }
+    }
+    Ok(false)
 }
 
-/// The first node of what `name` names, and its path.
+/// The id of the first node of what `name` names, and its path.
+///
+/// `name` is looked for among the paths of nodes, then of phases, then among `let` variables.
 fn find<'s>(execution: &str, name: &str, steps: &'s [Step]) -> Result<(Seq, &'s str)> {
-    // A run that had to start from the top has each path again, and its last use counts.
-    let mut seen = HashSet::new();
-    let mut found: Vec<_> = (steps.iter().rev())
-        .filter(|(_, path, node)| node.kind != NodeKind::Root && names_step(name, path))
-        .filter(|(_, path, _)| seen.insert(path))
-        .map(|(id, path, _)| (*id, &**path))
-        .collect();
-    found.reverse();
+    let mut found = newest_where(steps, |path, node| {
+        node.kind != NodeKind::Root && StepPath::new(path).matches(name)
+    });
     if found.is_empty() {
-        let last_pass = steps.rsplit(|(_, _, node)| node.kind == NodeKind::Root).next();
-        let mut seen = HashSet::new();
-        found.extend(last_pass.into_iter().flatten().flat_map(phases));
-        found.retain(|(_, path)| names_step(name, path) && seen.insert(*path));
+        found = phases_named(name, steps);
     }
     if found.is_empty() {
-        let mut seen = HashSet::new();
-        let bound =
-            steps.iter().rev().filter(|(_, path, node)| binds(node, name) && seen.insert(path));
-        found.extend(bound.map(|(id, path, _)| (*id, &**path)));
-        found.reverse();
+        found = newest_where(steps, |_, node| binds(node, name));
     }
     match (found.iter().find(|(_, path)| *path == name), &found[..]) {
         (Some(step), _) | (None, [step]) => Ok(*step),
@@ -91,15 +92,44 @@ fn find<'s>(execution: &str, name: &str, steps: &'s [Step]) -> Result<(Seq, &'s 
     }
 }
 
+/// The nodes that `is_wanted`, oldest first. An execution that started from the top again has a
+/// path more than once, and then only its newest node counts.
+fn newest_where(steps: &[Step], is_wanted: impl Fn(&str, &NodeRow) -> bool) -> Vec<(Seq, &str)> {
+    let mut seen = HashSet::new();
+    let mut found = Vec::new();
+    for (id, path, node) in steps.iter().rev() {
+        if is_wanted(path, node) && seen.insert(path) {
+            found.push((*id, path.as_str()));
+        }
+    }
+    found.reverse();
+    found
+}
+
 /// Whether a `let` binds the node's value to `variable`.
 fn binds(node: &NodeRow, variable: &str) -> bool {
     node.variables.as_ref().is_some_and(|all| all.split(' ').any(|bound| bound == variable))
 }
 
-/// The paths of the phases around a node. They have no rows, and begin its label instead.
-fn phases((id, path, node): &Step) -> impl Iterator<Item = (Seq, &str)> {
-    let start = path.len() - node.label.len();
-    node.label.match_indices('/').map(move |(end, _)| (*id, &path[..start + end]))
+/// The phases below the newest root that `name` names, each with the id of its first child.
+///
+/// A phase has no row. The labels of its children begin with its own instead.
+fn phases_named<'s>(name: &str, steps: &'s [Step]) -> Vec<(Seq, &'s str)> {
+    let newest_root = steps.iter().rposition(|(_, _, node)| node.kind == NodeKind::Root);
+    let mut seen = HashSet::new();
+    let mut found = Vec::new();
+    for (id, path, node) in &steps[newest_root.unwrap_or(0)..] {
+        let label_start = path.len().saturating_sub(node.label.len());
+        let mut phases: Vec<_> = StepPath::new(&node.label).segments().collect();
+        phases.pop();
+        for phase in phases {
+            let phase_path = &path[..label_start + phase.path.as_str().len()];
+            if StepPath::new(phase_path).matches(name) && seen.insert(phase_path) {
+                found.push((*id, phase_path));
+            }
+        }
+    }
+    found
 }
 
 pub fn no_such_step(execution: &str, name: &str, steps: &[Step]) -> String {

@@ -1,22 +1,19 @@
 //! The command line, and what makes two of them the same command.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
-use smithers_db::display::quote;
 use smithers_db::{Launch, locate};
+use smithers_report::shell::quote;
 
 use super::flags::Flags;
 
 /// Begins the parameters of a scripted run, so that a real run never takes its results for its own.
 const SCRIPTED: &str = "(scripted)";
-
-/// The flags for one start alone that take no value.
-const SWITCHES: &[&str] = &["--fresh", "--same-branch", "--restart", "--accept-changes"];
 
 /// How this process was started.
 pub struct Invocation {
@@ -39,19 +36,26 @@ impl Invocation {
         let matches = command.try_get_matches_from_mut(&words)?;
         let flags = Flags::from_arg_matches(&matches)?;
 
-        let mut params = Vec::from_iter(flags.agent_script.as_ref().map(|_| SCRIPTED.to_owned()));
-        params.extend(chosen(&command, &matches));
+        let mut params = Vec::new();
+        if flags.agent_script.is_some() {
+            params.push(SCRIPTED.to_owned());
+        }
+        params.extend(changed_parameters(&command, &matches));
         let unknown = |what: &str, cause: io::Error| {
             clap::Error::raw(ErrorKind::Io, format!("cannot find {what}: {cause}\n"))
         };
         let mut words = words.into_iter();
         let program = words.next().unwrap_or_default();
+        let mut args = words.collect();
+        for flag in flags.one_offs() {
+            flag.remove_from(&mut args);
+        }
         let launch = Launch {
             workflow: workflow.into(),
             dir: std::env::current_dir().map_err(|e| unknown("the current directory", e))?,
             params: params.join(" "),
             exe: std::env::current_exe().map_err(|e| unknown("this program's file", e))?,
-            args: without(&flags.one_offs(), words),
+            args,
         };
         let database = flags.db.clone().unwrap_or_else(|| locate(&launch.dir));
         Ok((Self { flags, launch, database, program }, matches))
@@ -60,9 +64,9 @@ impl Invocation {
     /// The shell line that takes `execution` up again, with `extra` flags.
     pub fn resume_command(&self, execution: &str, extra: &[&str]) -> String {
         // The flags come first, as the arguments may end in `--` or a subcommand.
-        let flags = ["--resume", execution].into_iter().chain(extra.iter().copied());
-        let arguments = flags.map(OsStr::new).chain(self.launch.args.iter().map(AsRef::as_ref));
-        let words: Vec<_> = [&*self.program].into_iter().chain(arguments).map(quote).collect();
+        let mut words = vec![quote(&self.program), "--resume".to_owned(), quote(execution)];
+        words.extend(extra.iter().map(quote));
+        words.extend(self.launch.args.iter().map(quote));
         words.join(" ")
     }
 }
@@ -96,38 +100,28 @@ fn refuse_collisions(parameters: &Command) -> Result<(), clap::Error> {
 /// The parameters that differ from their defaults, in order of name.
 ///
 /// Leaving the rest out makes a new parameter or a changed default an edit of the same execution.
-fn chosen(command: &Command, matches: &ArgMatches) -> Vec<String> {
-    let describe = |parameter: &Arg| {
+fn changed_parameters(command: &Command, matches: &ArgMatches) -> Vec<String> {
+    let mut words = Vec::new();
+    for parameter in command.get_arguments() {
         let name = parameter.get_id().as_str();
-        let values: Vec<_> = matches.try_get_raw(name).ok()??.collect();
+        let Ok(Some(values)) = matches.try_get_raw(name) else { continue };
+        let values: Vec<_> = values.collect();
         let is_default = matches.value_source(name) == Some(ValueSource::DefaultValue)
             || values == parameter.get_default_values();
-        let values: Vec<_> = values.iter().map(|value| format!("{value:?}")).collect();
-        (!is_default && !name.starts_with(':')).then(|| format!("{name}={}", values.join(",")))
-    };
-    let mut words: Vec<_> = command.get_arguments().filter_map(describe).collect();
+        let is_our_flag = name.starts_with(':');
+        if !is_default && !is_our_flag {
+            let values: Vec<_> = values.iter().map(|value| format!("{value:?}")).collect();
+            words.push(format!("{name}={}", values.join(",")));
+        }
+    }
     words.sort();
     if let Some((name, matches)) = matches.subcommand() {
         words.push(name.into());
-        words.extend(command.find_subcommand(name).into_iter().flat_map(|c| chosen(c, matches)));
-    }
-    words
-}
-
-/// `words` without `flags` and their values.
-fn without(flags: &[&str], mut words: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let mut kept = Vec::new();
-    while let Some(word) = words.next() {
-        let text = word.to_string_lossy();
-        match text.split_once('=') {
-            Some((flag, _)) if flags.contains(&flag) => {}
-            None if SWITCHES.contains(&&*text) && flags.contains(&&*text) => {}
-            None if flags.contains(&&*text) => _ = words.next(),
-            None if text == "--" => kept.extend([word].into_iter().chain(words.by_ref())),
-            _ => kept.push(word),
+        if let Some(subcommand) = command.find_subcommand(name) {
+            words.extend(changed_parameters(subcommand, matches));
         }
     }
-    kept
+    words
 }
 
 #[cfg(test)]

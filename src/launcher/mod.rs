@@ -91,24 +91,27 @@ async fn execute(
     workers: &Runtime,
     output: &Output,
 ) -> Result<Outcome> {
-    let Choice { db, turn, notices } = choice;
+    let Choice { db, launch_lock, notices } = choice;
     let mut signals = Signals::listen()?;
     let observe = output.observer(db.clone(), workers.handle().clone());
-    let until_started = Mutex::new(Some((turn, notices)));
+    let until_started = Mutex::new(Some((launch_lock, notices)));
     let runner = runner.db(db).observe(move |event| {
         observe(event);
         // The execution now has its own lock, and other launchers can find it.
         if let Event::Started { .. } = event
-            && let Some((_turn, notices)) = until_started.lock().take()
+            && let Some((_launch_lock, notices)) = until_started.lock().take()
         {
-            notices.iter().for_each(&observe);
+            for notice in &notices {
+                observe(notice);
+            }
         }
     });
 
     let interrupter = runner.interrupter();
     let workflow = component(About { name: None, scopes_keys: true }, body);
     // A thread of its own is woken more directly after each commit than a runtime's task is.
-    let (runtime, run) = (workers.handle().clone(), runner.run(workflow));
+    let runtime = workers.handle().clone();
+    let run = runner.run(workflow);
     let mut run = workers.spawn_blocking(move || runtime.block_on(run));
     let ended = tokio::select! {
         ended = &mut run => ended,

@@ -16,7 +16,7 @@ impl Signals {
         Ok(Self {
             interrupt: listen(Number::INT)?,
             terminate: listen(Number::TERM)?,
-            hangup: minds_hangups().then(|| listen(Number::HUP)).transpose()?,
+            hangup: should_handle_hangups().then(|| listen(Number::HUP)).transpose()?,
         })
     }
 
@@ -31,7 +31,8 @@ impl Signals {
         number.as_raw() as u8
     }
 
-    /// Waits for Ctrl-C alone: shells and supervisors send the other two twice without meaning more.
+    /// Waits for Ctrl-C alone. Shells and supervisors often send the other two signals twice, which
+    /// must not cut the clean-up short.
     pub async fn interrupt(&mut self) -> u8 {
         self.interrupt.recv().await;
         Number::INT.as_raw() as u8
@@ -48,7 +49,7 @@ fn listen(number: Number) -> io::Result<Signal> {
 }
 
 /// False under `nohup`, which a handler would undo.
-fn minds_hangups() -> bool {
+fn should_handle_hangups() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     match ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()) {

@@ -69,6 +69,16 @@ fn the_summarys_command_keeps_the_guard_and_the_refusals_command_accepts_the_bra
 }
 
 #[test]
+fn the_refusal_does_not_advise_going_back_to_a_branch_that_is_gone() {
+    let (sandbox, repository) = repository("test -e go");
+    run(&mut case(&sandbox, &["steps"])).expect(1);
+    repository.sh("touch go; git branch -m renamed");
+    let refused = run(&mut case(&sandbox, &["steps"])).expect(2).says("was renamed or deleted");
+    assert!(!refused.stderr.contains("git switch"), "{}", refused.stderr);
+    follow_advice(&sandbox, &refused).expect(0);
+}
+
+#[test]
 fn a_new_execution_starts_on_any_branch() {
     let (sandbox, repository) = repository("test -e go");
     run(&mut case(&sandbox, &["steps"])).expect(1);

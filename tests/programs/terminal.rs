@@ -12,7 +12,8 @@ use rustix::process::Signal;
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 use serde_json::json;
-use smithers::db::{Message, NodeKind, display};
+use smithers::db::{Message, NodeKind};
+use smithers_report::text;
 use smithers_testkit::Sandbox;
 
 use crate::program::*;
@@ -132,7 +133,7 @@ fn five_hundred_items_fit_a_small_terminal_without_colour() {
     assert!(!frames.is_empty() && !text.contains("\x1b[0m"));
     for frame in frames {
         assert!(frame.split('\n').count() < 24, "{frame}");
-        assert!(frame.lines().all(|row| display::width(row) <= COLUMNS.into()), "{frame}");
+        assert!(frame.lines().all(|row| text::width(row) <= COLUMNS.into()), "{frame}");
     }
 }
 

@@ -3,12 +3,14 @@
 use anyhow::Result;
 use clap::Args;
 use smithers_db::inspect::{Attempt, AttemptFilter, Inspection};
-use smithers_db::{Page, Severity, display};
+use smithers_db::{Page, Severity};
+use smithers_report::style::{ALERT, BAD, BOLD, DIM, PLAIN};
+use smithers_report::{figures, labels, text};
 
-use super::{Console, Which};
+use super::{Console, RunArg};
 use crate::clock::{date_and_time, time_of_day};
 use crate::runs;
-use crate::terminal::{self, ALERT, BAD, BOLD, DIM, PLAIN};
+use crate::terminal;
 
 /// How much of a list to print, and in which form.
 #[derive(Args)]
@@ -69,7 +71,7 @@ impl Ls {
                 (PLAIN, clock.ago(run.execution.started_at)),
                 (PLAIN, runs::elapsed(run, clock)),
                 (PLAIN, run.steps.to_string()),
-                (PLAIN, display::cost(&run.spend)),
+                (PLAIN, figures::cost(&run.spend)),
                 (if run.waits.is_empty() { DIM } else { ALERT }, runs::headline(run, clock)),
             ]
         };
@@ -81,7 +83,7 @@ impl Ls {
 #[derive(Args)]
 pub struct Tasks {
     #[command(flatten)]
-    which: Which,
+    run: RunArg,
     /// Only the steps whose path contains this
     #[arg(long, value_name = "TEXT")]
     step: Option<String>,
@@ -92,27 +94,27 @@ pub struct Tasks {
 impl Tasks {
     pub(super) async fn run(self, console: &mut Console) -> Result<()> {
         let filter = AttemptFilter { node: None, path: self.step.unwrap_or_default() };
-        let run = console.inspect(&self.which).await?;
+        let run = console.inspect(&self.run).await?;
         let mut attempts = run.attempts(filter, self.listing.page()).await?;
         self.listing.trim(&mut attempts);
         attempts.reverse();
         if self.listing.json {
             return Ok(console.out.json(&attempts)?);
         }
-        let (clock, room) = (console.clock, console.out.columns / 3);
-        let is_tight = attempts.iter().any(|attempt| display::width(&attempt.task.path) > room);
+        let clock = console.clock;
+        let room = console.out.columns / 3;
+        let is_tight = attempts.iter().any(|attempt| text::width(&attempt.task.path) > room);
         let row = |Attempt { task, standing, usage, error, .. }: Attempt| {
             let step = if task.path.is_empty() { task.component_type } else { task.path };
-            let (above, own) = display::landmarks(&step);
-            let step = if is_tight { above + own } else { step };
+            let step = if is_tight { labels::abbreviated(&step) } else { step };
             [
                 (BOLD, task.id.to_string()),
-                (PLAIN, display::cut_start(&step, room).into()),
+                (PLAIN, text::cut_start(&step, room).into()),
                 (terminal::mark(standing).0, standing.to_string()),
                 (PLAIN, time_of_day(task.started_at)),
                 (PLAIN, clock.lasted(task.started_at, task.completed_at)),
-                (PLAIN, usage.map(|usage| display::tokens(usage.tokens())).unwrap_or_default()),
-                (PLAIN, usage.as_ref().map(display::call_cost).unwrap_or_default()),
+                (PLAIN, usage.map(|usage| figures::tokens(usage.tokens())).unwrap_or_default()),
+                (PLAIN, usage.as_ref().map(figures::call_cost).unwrap_or_default()),
                 (DIM, error.filter(|error| *error != standing.to_string()).unwrap_or_default()),
             ]
         };
@@ -124,7 +126,7 @@ impl Tasks {
 #[derive(Args)]
 pub struct Reports {
     #[command(flatten)]
-    which: Which,
+    run: RunArg,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -132,7 +134,7 @@ pub struct Reports {
 
 impl Reports {
     pub(super) async fn run(self, console: &mut Console) -> Result<()> {
-        let reports = console.handle(self.which.run.as_deref()).await?.vcs().reports().await?;
+        let reports = console.handle(self.run.id.as_deref()).await?.vcs().reports().await?;
         let out = &mut console.out;
         if self.json {
             return Ok(out.json(&reports)?);
@@ -148,9 +150,11 @@ impl Reports {
             };
             let about = format!("  {}, {}", report.report_type, date_and_time(report.created_at));
             out.put(style, &format!("{}: ", report.severity))?;
-            out.put(BOLD, &display::line(&report.title, usize::MAX))?.line(DIM, &about)?;
+            out.put(BOLD, &text::line(&report.title, usize::MAX))?.line(DIM, &about)?;
             out.block("  ", PLAIN, &report.content)?;
-            report.data.map_or(Ok(()), |data| out.block("  ", DIM, &data.to_string()))?;
+            if let Some(data) = report.data {
+                out.block("  ", DIM, &data.to_string())?;
+            }
         }
         Ok(())
     }

@@ -6,19 +6,21 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 use smithers_db::inspect::{AttemptFilter, LogEntry};
-use smithers_db::{Entry, Error, Page, Seq, Status, TaskId, display};
+use smithers_db::{Entry, Error, Page, Seq, Status, TaskId};
+use smithers_report::style::{ALERT, BAD, BOLD, BUSY, DIM, GOOD, PLAIN};
+use smithers_report::{text, tools};
 
-use super::{Console, Which};
+use super::{Console, RunArg};
 use crate::clock::time_of_day;
-use crate::terminal::{ALERT, BAD, BOLD, BUSY, DIM, GOOD, Out, PLAIN};
-use crate::{runs, tools};
+use crate::terminal::Out;
+use crate::{diff, runs};
 
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub struct Logs {
     #[command(flatten)]
-    which: Which,
+    run: RunArg,
     /// Keep printing until the run ends
     #[arg(short, long)]
     follow: bool,
@@ -35,8 +37,9 @@ pub struct Logs {
 
 impl Logs {
     pub(super) async fn run(self, console: &mut Console) -> Result<()> {
-        let run = console.inspect(&self.which).await?;
-        let (path, task) = (self.step.unwrap_or_default(), self.task.map(TaskId::new));
+        let run = console.inspect(&self.run).await?;
+        let path = self.step.unwrap_or_default();
+        let task = self.task.map(TaskId::new);
         let mut follows = self.follow && run.is_live();
         if let Some(task) = task {
             let found = run.db.tasks().get(task).await;
@@ -48,7 +51,8 @@ impl Logs {
             let found = !run.attempts(filter, Page::first(1)).await?.is_empty();
             ensure!(found, "no step's path contains {path:?}; `smithers tasks` lists them");
         }
-        let (mut log, out) = (run.log(&path, task).await?, &mut console.out);
+        let mut log = run.log(&path, task).await?;
+        let out = &mut console.out;
         let mut heading = None;
         loop {
             let entries = log.more().await?;
@@ -78,7 +82,7 @@ impl Logs {
 }
 
 fn print_heading(out: &mut Out, LogEntry { task, path, at, .. }: &LogEntry) -> io::Result<()> {
-    out.put(DIM, "── ")?.put(BOLD, &display::line(path, usize::MAX))?;
+    out.put(DIM, "── ")?.put(BOLD, &text::line(path, usize::MAX))?;
     out.line(DIM, &format!("  task {task}, {}", time_of_day(*at)))
 }
 
@@ -90,16 +94,17 @@ fn print(out: &mut Out, entry: &Entry) -> io::Result<()> {
         Entry::ToolResult { text, is_error: true, .. } => out.block("  ✗ ", BAD, text),
         Entry::ToolResult { text, .. } => out.block("  │ ", DIM, text),
         Entry::ToolCall { name, input, .. } => {
-            out.block("→ ", BUSY, &format!("{name} {}", display::subject(input)))?;
+            out.block("→ ", BUSY, &format!("{name} {}", tools::subject(input)))?;
             let (old, new) = tools::edit(input).unwrap_or_default();
-            tools::diff(old, new).into_iter().try_for_each(|(sign, line)| {
+            for (sign, line) in diff::lines(old, new) {
                 let style = match sign {
                     '+' => GOOD,
                     '-' => BAD,
                     _ => DIM,
                 };
-                out.block("  ", style, &format!("{sign} {line}"))
-            })
+                out.block("  ", style, &format!("{sign} {line}"))?;
+            }
+            Ok(())
         }
     }
 }

@@ -16,9 +16,10 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use jiff::Timestamp;
 use smithers_db::Db;
 use smithers_db::inspect::Inspection;
+use smithers_report::style::PLAIN;
 
 use crate::clock::Clock;
-use crate::terminal::{Out, PLAIN};
+use crate::terminal::Out;
 use crate::{runs, steer, web};
 
 /// See and steer the runs of Smithers workflows.
@@ -58,7 +59,7 @@ enum Command {
     /// Answer a run's question
     Answer(reply::Answer),
     /// End a run for good, whether it is running or not
-    Cancel(Which),
+    Cancel(RunArg),
     /// Start an unfinished run's program again, where it left off
     Resume(resume::Resume),
     /// Delete finished runs, and give their disk space back
@@ -74,9 +75,10 @@ enum Command {
 }
 
 #[derive(Args)]
-struct Which {
+struct RunArg {
     /// A run's id, or the start of it [default: the latest run]
-    run: Option<String>,
+    #[arg(id = "run", value_name = "RUN")]
+    id: Option<String>,
 }
 
 /// What a command works with.
@@ -107,8 +109,8 @@ impl Command {
             Self::Approve(decision) => decision.run(console, true).await,
             Self::Deny(decision) => decision.run(console, false).await,
             Self::Answer(answer) => answer.run(console).await,
-            Self::Cancel(which) => {
-                let done = steer::cancel(&console.handle(which.run.as_deref()).await?).await?;
+            Self::Cancel(run) => {
+                let done = steer::cancel(&console.handle(run.id.as_deref()).await?).await?;
                 console.say(&done)
             }
             Self::Resume(resume) => resume.run(console).await,
@@ -144,8 +146,8 @@ impl Console {
         Ok(db.with_execution(runs::find(&db, id).await?.id))
     }
 
-    async fn inspect(&self, which: &Which) -> Result<Inspection> {
-        runs::inspect(&self.open().await?, which.run.as_deref()).await
+    async fn inspect(&self, run: &RunArg) -> Result<Inspection> {
+        runs::inspect(&self.open().await?, run.id.as_deref()).await
     }
 
     fn say(&mut self, text: &str) -> Result<()> {

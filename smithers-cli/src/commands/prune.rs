@@ -6,12 +6,15 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use jiff::{Span, SpanRelativeTo, Timestamp};
-use smithers_db::{Db, Execution, Page, display};
+use jiff::Timestamp;
+use smithers_db::{Db, Execution, Page};
+use smithers_report::figures::count;
+use smithers_report::style::{BOLD, PLAIN};
+use smithers_report::{input, text};
 
 use super::Console;
-use crate::runs::{self, count};
-use crate::terminal::{self, BOLD, PLAIN};
+use crate::runs;
+use crate::terminal;
 
 #[derive(Args)]
 pub struct Prune {
@@ -31,28 +34,30 @@ pub struct Prune {
 
 /// In milliseconds.
 fn parse_age(text: &str) -> Result<i128> {
-    let age = text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?;
+    let age = input::parse_duration(text)?;
     ensure!(!age.is_negative(), "an age cannot be negative");
     Ok(age.as_millis())
 }
 
 impl Prune {
     pub(super) async fn run(self, console: &mut Console) -> Result<()> {
-        let (db, clock) = (console.open().await?, console.clock);
+        let db = console.open().await?;
+        let clock = console.clock;
         let all = db.executions().list(Page::ALL).await?;
-        let mut doomed = Vec::new();
+        let mut to_delete = Vec::new();
         for run in obsolete(&all, |end| i128::from(clock.span(end, None)) >= self.older_than) {
             if self.named || !carries_keys(&db, run).await? {
-                doomed.push(run);
+                to_delete.push(run);
             } else {
-                let id = display::line(&run.id, usize::MAX);
+                let id = text::line(&run.id, usize::MAX);
                 console.say(&format!(
                     "Keeping {id}, whose next pass starts from its keys; `--named` deletes it."
                 ))?;
             }
         }
-        let (number, kept) = (count(doomed.len() as u64, "finished run"), all.len() - doomed.len());
-        if doomed.is_empty() {
+        let number = count(to_delete.len() as u64, "finished run");
+        let kept = all.len() - to_delete.len();
+        if to_delete.is_empty() {
             console.say("There is nothing to delete; see `--older-than`.")?;
             return if self.yes { compact(console, &db, size(&db)).await } else { Ok(()) };
         }
@@ -64,14 +69,15 @@ impl Prune {
                 (PLAIN, clock.ago(ended(run))),
             ]
         };
-        console.out.table(["RUN", "WORKFLOW", "STATUS", "ENDED"], doomed.iter().map(row))?;
+        console.out.table(["RUN", "WORKFLOW", "STATUS", "ENDED"], to_delete.iter().map(row))?;
         console.say(&format!(
             "Pruning deletes {number}, state and transcripts included, and keeps {kept}."
         ))?;
         if self.dry_run || !(self.yes || confirm()?) {
             return console.say("Nothing was deleted.");
         }
-        let (ids, before): (Vec<_>, _) = (doomed.iter().map(|r| r.id.clone()).collect(), size(&db));
+        let ids: Vec<_> = to_delete.iter().map(|run| run.id.clone()).collect();
+        let before = size(&db);
         let deleted = db.executions().delete_finished(&ids).await?;
         console.say(&format!("Deleted {}.", count(deleted as u64, "run")))?;
         compact(console, &db, before).await
@@ -82,7 +88,8 @@ fn ended(run: &Execution) -> Timestamp {
     run.ended_at.unwrap_or(run.started_at)
 }
 
-/// A launcher gives each pass a new id, but a program that chooses the id comes back to its keys.
+/// Whether `run` has keys that a later start would read. A launcher gives each start a new id, but
+/// a program that chooses the id itself comes back to the same execution.
 async fn carries_keys(db: &Db, run: &Execution) -> Result<bool> {
     Ok(run.launch.is_none() && db.with_execution(&run.id).state().history_length().await? > 0)
 }
@@ -96,8 +103,14 @@ fn obsolete(all: &[Execution], is_old: impl Fn(Timestamp) -> bool) -> Vec<&Execu
     let mut abandoned: HashSet<_> = unfinished.filter_map(command).collect();
     // A command resumes its newest run if that is unfinished, so deleting the run that replaced an
     // abandoned one would bring that back.
-    let mut covers = |run| command(run).is_some_and(|command| abandoned.remove(&command));
-    all.iter().filter(|run| !covers(run) && run.status.is_final() && is_old(ended(run))).collect()
+    let mut obsolete = Vec::new();
+    for run in all {
+        let is_newest_of_abandoned = command(run).is_some_and(|command| abandoned.remove(&command));
+        if !is_newest_of_abandoned && run.status.is_final() && is_old(ended(run)) {
+            obsolete.push(run);
+        }
+    }
+    obsolete
 }
 
 fn confirm() -> Result<bool> {
@@ -109,20 +122,21 @@ fn confirm() -> Result<bool> {
 }
 
 async fn compact(console: &mut Console, db: &Db, before: f64) -> Result<()> {
-    console.say(&match db.executions().compact().await? {
-        true => format!("The database went from {before:.1} MB to {:.1} MB.", size(db)),
-        false => "A run is in progress, so the file keeps its size for new rows to use; \
-                  `smithers prune --yes` shrinks it afterwards."
-            .into(),
-    })
+    if db.executions().compact().await? {
+        return console
+            .say(&format!("The database went from {before:.1} MB to {:.1} MB.", size(db)));
+    }
+    console.say(
+        "A run is in progress, so the file keeps its size for new rows to use; \
+         `smithers prune --yes` shrinks it afterwards.",
+    )
 }
 
 /// The megabytes of the file and its write-ahead log.
 fn size(db: &Db) -> f64 {
-    let files = db.path().into_iter().flat_map(|path| {
-        let mut log = path.as_os_str().to_owned();
-        log.push("-wal");
-        [path.metadata(), Path::new(&log).metadata()]
-    });
-    files.flatten().map(|file| file.len()).sum::<u64>() as f64 / 1e6
+    let Some(path) = db.path() else { return 0.0 };
+    let mut log = path.as_os_str().to_owned();
+    log.push("-wal");
+    let bytes = |file: &Path| file.metadata().map_or(0, |metadata| metadata.len());
+    (bytes(path) + bytes(log.as_ref())) as f64 / 1e6
 }

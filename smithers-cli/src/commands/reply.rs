@@ -4,13 +4,13 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use smithers_db::Seq;
 
-use super::{Console, Which};
+use super::{Console, RunArg};
 use crate::steer::{self, Reply};
 
 #[derive(Args)]
 pub struct Decision {
     #[command(flatten)]
-    which: Which,
+    run: RunArg,
     /// Which question, if there are several
     #[arg(long, value_name = "ID")]
     request: Option<Seq>,
@@ -21,7 +21,7 @@ pub struct Decision {
 
 impl Decision {
     pub(super) async fn run(self, console: &mut Console, approved: bool) -> Result<()> {
-        let run = console.inspect(&self.which).await?;
+        let run = console.inspect(&self.run).await?;
         let reply = Reply::Decision { approved, note: self.note };
         console.say(&steer::reply(&run, self.request, reply).await?)
     }
@@ -48,7 +48,7 @@ impl Answer {
             None => (None, self.first.unwrap_or_default()),
         };
         let is_alone = run.is_none();
-        let run = console.inspect(&Which { run }).await?;
+        let run = console.inspect(&RunArg { id: run }).await?;
         let is_an_id = is_alone && run.db.executions().get(&value).await?.is_some();
         ensure!(!is_an_id, "{value} is a run's id; add the answer after it");
         console.say(&steer::reply(&run, self.request, Reply::Answer(value)).await?)

@@ -1,4 +1,4 @@
-//! `show`: the tree first, so that what needs attention ends up next to the prompt.
+//! `show`: a run's tree, totals and waits. What needs attention comes last, next to the prompt.
 
 use std::io;
 
@@ -6,20 +6,22 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 use smithers_db::inspect::{DisplayStatus, Inspection, OutlineLimits, OutlineNode};
-use smithers_db::{Question, Status, display};
+use smithers_db::{Question, Status};
+use smithers_report::figures::count;
+use smithers_report::style::{ALERT, BAD, BOLD, DIM, PLAIN};
+use smithers_report::{figures, input, labels, shell, text};
 
-use super::{Console, Which};
+use super::{Console, RunArg};
 use crate::clock::{Clock, date_and_time};
-use crate::labels;
-use crate::runs::{self, count};
-use crate::terminal::{self, ALERT, BAD, BOLD, DIM, Out, PLAIN};
+use crate::runs;
+use crate::terminal::{self, Out};
 
 const MAX_WAITS: usize = 10;
 
 #[derive(Args)]
 pub struct Show {
     #[command(flatten)]
-    which: Which,
+    run: RunArg,
     /// Show every step, not only the unfinished, the failed and the newest
     #[arg(short, long)]
     all: bool,
@@ -30,22 +32,23 @@ pub struct Show {
 
 impl Show {
     pub(super) async fn run(self, console: &mut Console) -> Result<()> {
-        let run = console.inspect(&self.which).await?;
+        let run = console.inspect(&self.run).await?;
         let (nodes, children) = if self.all { (u32::MAX, u32::MAX) } else { (50, 12) };
         let tree =
             run.outline(OutlineLimits { nodes, children, opened: Default::default() }).await?;
-        let (out, clock) = (&mut console.out, console.clock);
+        let out = &mut console.out;
+        let clock = console.clock;
         if self.json {
             let mut json = runs::to_json(&run);
             json["tree"] = json!(tree);
             return Ok(out.json(&json)?);
         }
         if let Some(root) = tree.filter(|root| !root.children.is_empty()) {
-            branches(out, &root, 0, clock)?;
+            print_children(out, &root, 0, clock)?;
             out.line(PLAIN, "")?;
         }
-        summary(out, &run, clock)?;
-        waits(out, &run, clock, if self.all { usize::MAX } else { MAX_WAITS })?;
+        print_summary(out, &run, clock)?;
+        print_waits(out, &run, clock, if self.all { usize::MAX } else { MAX_WAITS })?;
         if runs::can_resume(&run.execution) {
             out.put(DIM, &format!("\n{} ", runs::advice(&run.execution)))?;
             out.line(PLAIN, &format!("smithers resume {}", runs::target(&run.db)))?;
@@ -54,38 +57,43 @@ impl Show {
     }
 }
 
-fn branches(out: &mut Out, parent: &OutlineNode, depth: usize, clock: Clock) -> io::Result<()> {
+fn print_children(
+    out: &mut Out,
+    parent: &OutlineNode,
+    depth: usize,
+    clock: Clock,
+) -> io::Result<()> {
     let indent = "  ".repeat(depth);
     if parent.hidden > 0 && !parent.children.is_empty() {
         out.line(DIM, &format!("{indent}… {} more", parent.hidden))?;
     }
-    for branch in &parent.children {
-        let mut notes = format!("  {}", clock.lasted(branch.started_at, branch.ended_at));
-        let (label, branch) = labels::chain(branch);
-        if branch.spend.calls > 0 {
-            notes += &format!("  {}", display::cost(&branch.spend).replace("unknown", "unpriced"));
+    for node in &parent.children {
+        let mut notes = format!("  {}", clock.lasted(node.started_at, node.ended_at));
+        let (label, node) = labels::chain(node);
+        if node.spend.calls > 0 {
+            notes += &format!("  {}", figures::cost(&node.spend).replace("unknown", "unpriced"));
         }
-        if branch.hidden > 0 && branch.children.is_empty() {
-            notes += &format!("  ({} inside)", branch.hidden);
+        if node.hidden > 0 && node.children.is_empty() {
+            notes += &format!("  ({} inside)", node.hidden);
         }
         let room = out.columns.saturating_sub(indent.len() + 2 + notes.len());
-        let (label, (style, mark)) =
-            (display::line(&label, room.max(12)), terminal::mark(branch.standing));
+        let label = text::line(&label, room.max(12));
+        let (style, mark) = terminal::mark(node.standing);
         out.put(PLAIN, &indent)?.put(style, mark)?.put(PLAIN, " ")?;
-        out.put(if branch.is_step { BOLD } else { PLAIN }, &label)?.line(DIM, &notes)?;
+        out.put(if node.is_step { BOLD } else { PLAIN }, &label)?.line(DIM, &notes)?;
         // A failure goes up through every container, and is told where it began.
-        if let Some(error) = &branch.error
-            && branch.children.iter().all(|child| child.standing != DisplayStatus::Failed)
+        if let Some(error) = &node.error
+            && node.children.iter().all(|child| child.standing != DisplayStatus::Failed)
         {
-            let error = display::line(error, out.columns.saturating_sub(indent.len() + 2));
+            let error = text::line(error, out.columns.saturating_sub(indent.len() + 2));
             out.line(BAD, &format!("{indent}  {error}"))?;
         }
-        branches(out, branch, depth + 1, clock)?;
+        print_children(out, node, depth + 1, clock)?;
     }
     Ok(())
 }
 
-fn summary(out: &mut Out, run: &Inspection, clock: Clock) -> io::Result<()> {
+fn print_summary(out: &mut Out, run: &Inspection, clock: Clock) -> io::Result<()> {
     let Inspection { execution, spend, .. } = run;
     let name = format!("{} {} ", runs::workflow(execution), execution.id);
     let style = terminal::status_style(execution.status);
@@ -106,8 +114,8 @@ fn summary(out: &mut Out, run: &Inspection, clock: Clock) -> io::Result<()> {
         totals.push(format!("iteration {}", run.iteration));
     }
     if spend.calls > 0 {
-        let tokens = format!("{} tokens", display::tokens(spend.tokens()));
-        totals.extend([count(spend.calls, "agent call"), tokens, display::cost(spend)]);
+        let tokens = format!("{} tokens", figures::tokens(spend.tokens()));
+        totals.extend([count(spend.calls, "agent call"), tokens, figures::cost(spend)]);
     }
     out.line(PLAIN, &format!("  {}", totals.join(" · ")))?;
     match (&execution.reason, execution.status) {
@@ -117,21 +125,21 @@ fn summary(out: &mut Out, run: &Inspection, clock: Clock) -> io::Result<()> {
     }
 }
 
-fn waits(out: &mut Out, run: &Inspection, clock: Clock, most: usize) -> io::Result<()> {
+fn print_waits(out: &mut Out, run: &Inspection, clock: Clock, limit: usize) -> io::Result<()> {
     let mut waits: Vec<_> = run.waits.iter().collect();
     waits.sort_by_key(|wait| wait.waiting.question.is_none());
-    for wait in waits.iter().take(most) {
-        let text = display::waiting(&wait.waiting, clock.now().as_millisecond());
-        out.put(ALERT, "\n◆ ")?.put(BOLD, &display::line(&wait.path, usize::MAX))?;
+    for wait in waits.iter().take(limit) {
+        let text = labels::waiting(&wait.waiting, clock.now().as_millisecond());
+        out.put(ALERT, "\n◆ ")?.put(BOLD, &text::line(&wait.path, usize::MAX))?;
         out.line(DIM, &format!("  for {}", clock.lasted(wait.since, None)))?;
         out.block("  ", ALERT, &text)?;
         match (&wait.queued_answer, &wait.waiting.question) {
             (Some(answer), _) => out.line(DIM, &format!("  answered, not yet read: {answer}"))?,
             (None, Some(question)) => {
                 let target = runs::target(&run.db);
-                out.block("  ", PLAIN, &display::how_to_answer(question, wait.request, &target))?;
+                out.block("  ", PLAIN, &shell::how_to_answer(question, wait.request, &target))?;
                 if let Question::Answer { schema, .. } = question
-                    && !display::wants_text(schema)
+                    && !input::wants_text(schema)
                 {
                     out.line(DIM, &format!("  VALUE must fit {schema}"))?;
                 }
@@ -139,7 +147,7 @@ fn waits(out: &mut Out, run: &Inspection, clock: Clock, most: usize) -> io::Resu
             (None, None) => {}
         }
     }
-    match waits.len().saturating_sub(most) {
+    match waits.len().saturating_sub(limit) {
         0 => Ok(()),
         more => out.line(DIM, &format!("\n… and {more} more; `--all` shows them")),
     }

@@ -6,12 +6,14 @@ use std::{fs, io};
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use serde_json::Value;
-use smithers_db::{Db, Error, Page, Seq, Snapshot, Transition, display};
+use smithers_db::{Db, Error, Page, Seq, Snapshot, Transition};
+use smithers_report::style::{BOLD, DIM, PLAIN};
+use smithers_report::{figures, input, text};
 
 use super::Console;
 use super::lists::Listing;
 use crate::clock::date_and_time;
-use crate::terminal::{BOLD, DIM, Out, PLAIN};
+use crate::terminal::Out;
 use crate::{runs, steer};
 
 /// The transitions that are in memory at once, unless their values are large.
@@ -23,11 +25,11 @@ pub struct State {
     #[arg(short, long, global = true)]
     run: Option<String>,
     #[command(subcommand)]
-    action: Action,
+    command: StateCommand,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum StateCommand {
     /// Print a key's value as JSON, or list every key
     Get {
         key: Option<String>,
@@ -69,31 +71,32 @@ enum Action {
 impl State {
     pub(super) async fn run(self, console: &mut Console) -> Result<()> {
         let db = console.handle(self.run.as_deref()).await?;
-        let (state, out) = (db.state(), &mut console.out);
-        match self.action {
-            Action::Get { key: Some(key), .. } => match state.get::<Value>(&key).await? {
+        let state = db.state();
+        let out = &mut console.out;
+        match self.command {
+            StateCommand::Get { key: Some(key), .. } => match state.get::<Value>(&key).await? {
                 Some(value) => out.json(&value)?,
                 None => bail!("there is no key {key:?}; `smithers state get` lists them"),
             },
-            Action::Get { json: true, .. } | Action::Snapshot { at: None } => {
+            StateCommand::Get { json: true, .. } | StateCommand::Snapshot { at: None } => {
                 out.json(&state.snapshot().await?)?;
             }
-            Action::Get { .. } => {
+            StateCommand::Get { .. } => {
                 let row = |(key, value): (_, Value)| [(BOLD, key), (PLAIN, value.to_string())];
                 out.table(["KEY", "VALUE"], state.get_all().await?.into_iter().map(row))?;
             }
-            Action::Snapshot { at: Some(id) } => out.json(&state.snapshot_at(id).await?)?,
-            Action::Set { key, value } => {
-                out.line(
-                    PLAIN,
-                    &steer::set_state(&db, &key, display::parse_value(&value)?).await?,
-                )?;
+            StateCommand::Snapshot { at: Some(id) } => out.json(&state.snapshot_at(id).await?)?,
+            StateCommand::Set { key, value } => {
+                let done = steer::set_state(&db, &key, input::parse_value(&value)?).await?;
+                out.line(PLAIN, &done)?;
             }
-            Action::History { key, listing } => history(out, &db, key.as_deref(), &listing).await?,
-            Action::Restore { file } => {
-                move_keys(out, &db, state.restore(&read_snapshot(&file)?, None)).await?;
+            StateCommand::History { key, listing } => {
+                history(out, &db, key.as_deref(), &listing).await?
             }
-            Action::Replay { id } => move_keys(out, &db, state.replay_to(id)).await?,
+            StateCommand::Restore { file } => {
+                replace_state(out, &db, state.restore(&read_snapshot(&file)?, None)).await?;
+            }
+            StateCommand::Replay { id } => replace_state(out, &db, state.replay_to(id)).await?,
         }
         Ok(())
     }
@@ -108,12 +111,14 @@ fn read_snapshot(file: &Path) -> Result<Snapshot> {
     })
 }
 
-async fn move_keys(
+/// Makes `change`, which replaces the whole state, and says what follows from that.
+async fn replace_state(
     out: &mut Out,
     db: &Db,
     change: impl Future<Output = smithers_db::Result<()>>,
 ) -> Result<()> {
-    let (state, id) = (db.state(), db.execution_id());
+    let state = db.state();
+    let id = db.execution_id();
     let length = state.history_length().await?;
     match change.await {
         Err(Error::Owned { pid, .. }) => {
@@ -122,12 +127,13 @@ async fn move_keys(
         result => result?,
     }
     let changed = state.history_length().await? - length;
-    out.line(PLAIN, &format!("Changed {}.", runs::count(changed, "key")))?;
+    out.line(PLAIN, &format!("Changed {}.", figures::count(changed, "key")))?;
     if changed > 0 && !runs::find(db, Some(id)).await?.status.is_final() {
         out.line(PLAIN, "A resume now starts from the top, with these keys: steps may run again.")?;
     }
-    if let Some(before) = length.checked_sub(1).filter(|_| changed > 0)
-        && let Some(before) = state.nth_transition(before).await?
+    if changed > 0
+        && length > 0
+        && let Some(before) = state.nth_transition(length - 1).await?
     {
         let undo = format!("smithers state replay {before} --run {}", runs::target(db));
         out.line(DIM, &format!("`{undo}` puts the keys back."))?;
@@ -136,7 +142,10 @@ async fn move_keys(
 }
 
 async fn history(out: &mut Out, db: &Db, key: Option<&str>, listing: &Listing) -> Result<()> {
-    let (state, mut printed, mut after, mut batch) = (db.state(), 0, Seq::MAX, BATCH);
+    let state = db.state();
+    let mut printed = 0;
+    let mut after = Seq::MAX;
+    let mut batch = BATCH;
     if listing.json {
         out.put(PLAIN, "[")?;
     }
@@ -175,13 +184,13 @@ async fn history(out: &mut Out, db: &Db, key: Option<&str>, listing: &Listing) -
 
 fn print_change(out: &mut Out, change: &Transition) -> io::Result<()> {
     let start = format!("{:>6}  {}  ", change.id, date_and_time(change.created_at));
-    let key = display::line(&change.key, out.columns / 3);
-    let cause = change.trigger.as_ref().map(|it| format!("  ({})", display::line(it, 30)));
+    let key = text::line(&change.key, out.columns / 3);
+    let cause = change.trigger.as_ref().map(|it| format!("  ({})", text::line(it, 30)));
     let cause = cause.unwrap_or_default();
-    let used = start.len() + display::width(&key) + display::width(&cause) + 5;
+    let used = start.len() + text::width(&key) + text::width(&cause) + 5;
     let room = (out.columns.saturating_sub(used) / 2).max(10);
     let [old, new] = [&change.old_value, &change.new_value].map(|value| match value {
-        Some(value) => display::cut(&value.to_string(), room).into_owned(),
+        Some(value) => text::cut(&value.to_string(), room).into_owned(),
         None => "unset".into(),
     });
     out.put(DIM, &start)?.put(BOLD, &key)?.put(DIM, &format!("  {old} → "))?;

@@ -5,25 +5,18 @@ mod table;
 use std::io::{self, BufWriter, Stdout, Write};
 
 use anstream::{AutoStream, ColorChoice};
-use anstyle::{AnsiColor, Style};
 use serde::Serialize;
+use smithers_db::Status;
 use smithers_db::inspect::DisplayStatus;
-use smithers_db::{Status, display};
-
-pub const PLAIN: Style = Style::new();
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default();
-pub const BUSY: Style = AnsiColor::Cyan.on_default();
-pub const ALERT: Style = AnsiColor::Yellow.on_default();
+use smithers_report::style::{ALERT, BAD, BUSY, DIM, GOOD, PLAIN, Painter, Style};
+use smithers_report::text;
 
 /// Where lines are cut when no terminal says how wide it is.
 const PIPED_COLUMNS: usize = 240;
 
 pub struct Out {
     writer: BufWriter<Stdout>,
-    colour: bool,
+    painter: Painter,
     pub columns: usize,
 }
 
@@ -32,15 +25,14 @@ impl Out {
         let size = terminal_size::terminal_size_of(io::stdout());
         Self {
             writer: BufWriter::with_capacity(1 << 16, io::stdout()),
-            colour: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
+            painter: Painter::new(AutoStream::choice(&io::stdout()) != ColorChoice::Never),
             columns: size.map_or(PIPED_COLUMNS, |(width, _)| width.0.into()),
         }
     }
 
     /// Writes part of a line.
     pub fn put(&mut self, style: Style, text: &str) -> io::Result<&mut Self> {
-        let style = if self.colour { style } else { PLAIN };
-        write!(self.writer, "{style}{}{style:#}", display::safe(text))?;
+        self.writer.write_all(self.painter.paint(style, text::safe(text)).as_bytes())?;
         Ok(self)
     }
 
@@ -50,7 +42,10 @@ impl Out {
 
     /// Writes each line of `text` after `margin`, so that none can pass for a line of ours.
     pub fn block(&mut self, margin: &str, style: Style, text: &str) -> io::Result<()> {
-        display::safe(text).lines().try_for_each(|line| self.put(DIM, margin)?.line(style, line))
+        for line in text::safe(text).lines() {
+            self.put(DIM, margin)?.line(style, line)?;
+        }
+        Ok(())
     }
 
     pub fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
@@ -59,12 +54,7 @@ impl Out {
 
     /// Writes JSON exactly, with escapes for the characters that `put` would replace.
     pub fn json_text(&mut self, json: &str) -> io::Result<&mut Self> {
-        let mut written = 0;
-        for (at, found) in json.char_indices().filter(|&(_, c)| display::is_active(c)) {
-            write!(self.writer, "{}\\u{:04x}", &json[written..at], u32::from(found))?;
-            written = at + found.len_utf8();
-        }
-        self.writer.write_all(&json.as_bytes()[written..])?;
+        self.writer.write_all(text::safe_json(json).as_bytes())?;
         Ok(self)
     }
 

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use anstyle::Style;
-use smithers_db::display::{line, width};
+use smithers_report::style::{DIM, Style};
+use smithers_report::text::{line, width};
 
-use super::{DIM, Out};
+use super::Out;
 
 const GAP: usize = 2;
 /// No column is squeezed below this.

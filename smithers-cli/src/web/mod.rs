@@ -25,11 +25,11 @@ use guard::Guard;
 pub struct Server {
     listener: TcpListener,
     guard: Guard,
-    site: Site,
+    state: AppState,
 }
 
 #[derive(Clone)]
-struct Site {
+struct AppState {
     db: Db,
     clock: Clock,
 }
@@ -40,7 +40,7 @@ impl Server {
         let listener = (TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await)
             .with_context(|| format!("cannot listen on port {port}; choose another `--port`"))?;
         let guard = Guard::new(listener.local_addr()?.port())?;
-        Ok(Self { listener, guard, site: Site { db, clock } })
+        Ok(Self { listener, guard, state: AppState { db, clock } })
     }
 
     pub fn address(&self) -> String {
@@ -58,17 +58,17 @@ impl Server {
             .route(&at("page.js"), asset("text/javascript", include_str!("assets/page.js")))
             .route(&at("icon.svg"), asset("image/svg+xml", include_str!("assets/icon.svg")))
             .layer(middleware::from_fn_with_state(self.guard, Guard::check))
-            .with_state(self.site);
+            .with_state(self.state);
         Ok(axum::serve(self.listener, router).await?)
     }
 }
 
-async fn list(State(site): State<Site>, Query(place): Query<pages::ListPlace>) -> Response {
-    page(pages::list(&site.db, site.clock, &place).await)
+async fn list(State(state): State<AppState>, Query(query): Query<pages::ListQuery>) -> Response {
+    page(pages::list(&state.db, state.clock, &query).await)
 }
 
-async fn run(State(site): State<Site>, Query(place): Query<pages::Place>) -> Response {
-    page(pages::run(&site.db, site.clock, &place).await)
+async fn run(State(state): State<AppState>, Query(query): Query<pages::RunQuery>) -> Response {
+    page(pages::run(&state.db, state.clock, &query).await)
 }
 
 fn page(markup: Result<Markup>) -> Response {
@@ -80,7 +80,7 @@ fn page(markup: Result<Markup>) -> Response {
 
 /// A pressed button.
 #[derive(Deserialize)]
-struct Action {
+struct ActionForm {
     run: String,
     verb: String,
     request: Option<Seq>,
@@ -88,14 +88,17 @@ struct Action {
     text: String,
 }
 
-async fn act(State(site): State<Site>, Form(action): Form<Action>) -> (StatusCode, String) {
-    match action.take(&site.db).await {
+async fn act(
+    State(state): State<AppState>,
+    Form(action): Form<ActionForm>,
+) -> (StatusCode, String) {
+    match action.take(&state.db).await {
         Ok(done) => (StatusCode::OK, done),
         Err(error) => (StatusCode::CONFLICT, format!("{error:#}")),
     }
 }
 
-impl Action {
+impl ActionForm {
     async fn take(self, db: &Db) -> Result<String> {
         let run = runs::inspect(db, Some(&self.run)).await?;
         // A form sends each line break as CRLF.

@@ -16,7 +16,8 @@ async fn resume_runs_the_stored_command_with_new_flags() {
     assert_eq!(sandbox.line("resume --max-cost 9"), "--max-cost 9 --resume killed --check make\n");
     assert_eq!(
         sandbox.line("resume done2 --db .smithers/smithers.db --more-iterations 2"),
-        "--db $DIR/.smithers/smithers.db --more-iterations 2 --resume done2 --max-cost 5 --check make\n"
+        "--db $DIR/.smithers/smithers.db --more-iterations 2 --resume done2 --max-cost 5 \
+         --check make\n"
     );
 }
 

@@ -34,7 +34,8 @@ fn version(connection: &mut Connection) -> Result<usize> {
     let found = connection.scalar::<u32>("SELECT version FROM smithers_format", args![])?;
     let found = found.ok_or_else(|| Error::damaged("format version"))?;
     if found as usize > MIGRATIONS.len() {
-        let (path, supported) = (connection.name().into(), MIGRATIONS.len() as i64);
+        let path = connection.name().into();
+        let supported = MIGRATIONS.len() as i64;
         return Err(Error::NewerFormat { path, found: found.into(), supported });
     }
     Ok(found as usize)

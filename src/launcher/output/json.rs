@@ -3,20 +3,13 @@
 use serde::Serialize;
 use serde_json::json;
 use smithers_core::Outcome;
-use smithers_db::display;
+use smithers_report::text;
 
 use crate::launcher::REFUSED;
 
 pub fn line(value: &impl Serialize) -> String {
-    let mut text = serde_json::to_string(value).unwrap_or_default();
-    // JSON allows some characters that a terminal acts on.
-    if text.contains(display::is_active) {
-        let escape = |c| {
-            if display::is_active(c) { format!("\\u{:04x}", c as u32) } else { String::from(c) }
-        };
-        text = text.chars().map(escape).collect();
-    }
-    text + "\n"
+    let json = serde_json::to_string(value).unwrap_or_default();
+    format!("{}\n", text::safe_json(&json))
 }
 
 pub fn outcome(outcome: &Outcome) -> String {

@@ -1,10 +1,12 @@
 //! Events as lines of a log.
 
 use smithers_core::{Event, Resumed};
-use smithers_db::{Spend, Usage, display, now};
+use smithers_db::{Spend, Usage, now};
+use smithers_report::labels::one_line;
+use smithers_report::style::{ALERT, BAD, BOLD, BUSY, DIM, GOOD, Painter, Style};
+use smithers_report::{figures, labels, shell, text};
 
-use super::board::Board;
-use super::style::{Colour, Style};
+use super::run_view::RunView;
 
 /// How much of an error or a question goes on its line.
 const COLUMNS: usize = 200;
@@ -12,81 +14,85 @@ const COLUMNS: usize = 200;
 const PATH_COLUMNS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+pub enum Verbosity {
     /// Only what a person has to act on.
     Quiet,
     /// What has ended, as the live view shows what is open.
     Live,
+    /// Everything, for a log in a file.
     Plain,
 }
 
-/// The line for `event`, which `board` has already noted.
-pub fn describe(event: &Event, board: &Board, detail: Detail, style: Style) -> Option<String> {
+/// The line for `event`, which `view` has already noted.
+pub fn describe(
+    event: &Event,
+    view: &RunView,
+    verbosity: Verbosity,
+    painter: Painter,
+) -> Option<String> {
     // A log in a file keeps whole paths, which can be searched for.
-    let name = |path: &str| if detail == Detail::Live { brief(path) } else { one_line(path) };
-    let (colour, verb, text) = match event {
+    let name = |path: &str| if verbosity == Verbosity::Live { brief(path) } else { one_line(path) };
+    let (style, verb, text) = match event {
         Event::WaitStarted { request, path, waiting } => {
-            let why = display::waiting(waiting, now());
-            let mut text = about(&name(path), &display::cut(&why, COLUMNS));
+            let why = labels::waiting(waiting, now());
+            let mut text = about(&name(path), &text::cut(&why, COLUMNS));
             match &waiting.question {
                 Some(question) => {
                     text += "\n";
-                    text += &display::how_to_answer(question, *request, &board.target());
+                    text += &shell::how_to_answer(question, *request, &view.target());
                 }
-                None if detail == Detail::Quiet => return None,
+                None if verbosity == Verbosity::Quiet => return None,
                 None => {}
             }
-            (Colour::Yellow, "wait", text)
+            (ALERT, "wait", text)
         }
-        _ if detail == Detail::Quiet => return None,
+        _ if verbosity == Verbosity::Quiet => return None,
         Event::Started { execution, resumed: None } => {
-            (Colour::Bold, "run", format!("execution {execution}"))
+            (BOLD, "run", format!("execution {execution}"))
         }
         Event::Started { execution, resumed: Some(past) } => {
             let Resumed { status, steps, iterations, spend } = past;
             let totals = totals(*iterations, *steps, spend);
-            (
-                Colour::Bold,
-                "run",
-                format!("resuming {status} execution {execution}: {totals} so far"),
-            )
+            (BOLD, "run", format!("resuming {status} execution {execution}: {totals} so far"))
         }
         Event::Iteration { path, iteration, limit } => {
-            (Colour::Cyan, "loop", about(&name(path), &format!("iteration {iteration} of {limit}")))
+            (BUSY, "loop", about(&name(path), &format!("iteration {iteration} of {limit}")))
         }
-        Event::StepStarted { path, .. } if detail == Detail::Plain => {
-            (Colour::Dim, "start", name(path))
+        Event::StepStarted { path, .. } if verbosity == Verbosity::Plain => {
+            (DIM, "start", name(path))
         }
         Event::StepEnded { path, duration_ms, usage, error, .. } => {
             let spent = usage.as_ref().map(spent).unwrap_or_default();
-            let step = format!("{} ({}{spent})", name(path), display::duration(*duration_ms));
+            let step = format!("{} ({}{spent})", name(path), figures::duration(*duration_ms));
             match error {
-                None => (Colour::Green, "done", step),
-                Some(error) if error == "interrupted" => (Colour::Yellow, "stop", step),
-                Some(error) => (Colour::Red, "fail", format!("{step}: {}", first_line(error))),
+                None => (GOOD, "done", step),
+                Some(error) if error == "interrupted" => (ALERT, "stop", step),
+                Some(error) => (BAD, "fail", format!("{step}: {}", first_line(error))),
             }
         }
         Event::Caught { origin, message, .. } => {
-            (Colour::Yellow, "catch", about(&name(origin), &first_line(message)))
+            (ALERT, "catch", about(&name(origin), &first_line(message)))
         }
-        Event::Notice { path, text, .. } => (Colour::Yellow, "note", about(&name(path), text)),
+        Event::Notice { path, text, .. } => (ALERT, "note", about(&name(path), text)),
         _ => return None,
     };
-    Some(stamped(board, style, colour, verb, &text))
+    Some(stamped(view, painter, style, verb, &text))
 }
 
 fn first_line(error: &str) -> String {
     let cause = error.lines().next().unwrap_or_default().trim_end_matches(':');
-    display::line(cause, COLUMNS)
+    text::line(cause, COLUMNS)
 }
 
 /// Later lines of `text` are indented, so that none can pass for a line of the log.
-pub fn stamped(board: &Board, style: Style, colour: Colour, verb: &str, text: &str) -> String {
-    let seconds = board.elapsed() / 1000;
-    let (hours, minutes, seconds) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
-    let time = style.paint(Colour::Dim, format_args!("{hours}:{minutes:02}:{seconds:02}"));
-    let verb = style.paint(colour, format_args!("{verb:<5}"));
-    format!("{time} {verb} {}\n", display::safe(text).replace('\n', "\n              "))
+pub fn stamped(view: &RunView, painter: Painter, style: Style, verb: &str, text: &str) -> String {
+    let seconds = view.elapsed() / 1000;
+    let hours = seconds / 3600;
+    let minutes = seconds / 60 % 60;
+    let seconds = seconds % 60;
+    let time = painter.paint(DIM, format_args!("{hours}:{minutes:02}:{seconds:02}"));
+    let verb = painter.paint(style, format_args!("{verb:<5}"));
+    format!("{time} {verb} {}\n", text::safe(text).replace('\n', "\n              "))
 }
 
 /// `text` after the path that it is about, if there is one.
@@ -94,42 +100,38 @@ pub fn about(path: &str, text: &str) -> String {
     if path.is_empty() { text.to_owned() } else { format!("{}: {text}", one_line(path)) }
 }
 
-/// Keys and names are the user's or an agent's text.
-pub fn one_line(path: &str) -> String {
-    display::safe(path).replace(['\n', '\t'], " ")
-}
-
-/// `path` on one line, cut down to its landmarks if it is long.
+/// `path` on one line, abbreviated if it is long.
 pub fn brief(path: &str) -> String {
-    if display::width(path) <= PATH_COLUMNS {
+    if text::width(path) <= PATH_COLUMNS {
         return one_line(path);
     }
-    let (above, own) = display::landmarks(path);
-    one_line(&(above + own))
+    one_line(&labels::abbreviated(path))
 }
 
 /// Such as `2 iterations, 5 steps, 12.3k tokens, cost $0.40`.
 pub fn totals(iterations: u64, steps: u64, spend: &Spend) -> String {
-    let (tokens, cost) = (display::tokens(spend.tokens()), display::cost(spend));
-    let (iterations, steps) = (counted(iterations, "iteration"), counted(steps, "step"));
+    let iterations = figures::count(iterations, "iteration");
+    let steps = figures::count(steps, "step");
+    let tokens = figures::tokens(spend.tokens());
+    let cost = figures::cost(spend);
     format!("{iterations}, {steps}, {tokens} tokens, cost {cost}")
 }
 
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 fn spent(usage: &Usage) -> String {
-    let cost = usage.charged_usd().map_or("cost unknown".into(), |_| display::call_cost(usage));
-    format!(", {} tokens, {cost}", display::tokens(usage.tokens()))
+    let cost = match usage.charged_usd() {
+        Some(_) => figures::call_cost(usage),
+        None => "cost unknown".into(),
+    };
+    format!(", {} tokens, {cost}", figures::tokens(usage.tokens()))
 }
 
 #[test]
 fn a_long_path_is_shortened_only_on_a_terminal() {
     let path = "Orchestration/Parallel/for/[docs]/Worktree/Deliver/Ralph";
     let event = Event::Iteration { path: path.into(), iteration: 1, limit: 5 };
-    let line = |detail| describe(&event, &Board::new(None), detail, Style::new(false)).unwrap();
-    assert!(line(Detail::Live).ends_with(" loop  [docs] › Ralph: iteration 1 of 5\n"));
-    assert!(line(Detail::Plain).contains(path));
+    let line =
+        |verbosity| describe(&event, &RunView::new(None), verbosity, Painter::new(false)).unwrap();
+    assert!(line(Verbosity::Live).ends_with(" loop  [docs] › Ralph: iteration 1 of 5\n"));
+    assert!(line(Verbosity::Plain).contains(path));
     assert_eq!(brief("Review/if/Claude"), "Review/if/Claude");
 }

@@ -1,18 +1,18 @@
 //! Everything that the launcher shows or asks.
 //!
-//! Events update the [`Board`] and become lines on stderr. On a terminal the relay that carries
-//! stderr draws the board below them.
+//! Events update the [`RunView`] and become lines on stderr. On a terminal the relay that carries
+//! stderr draws the live view below them.
 
-mod board;
+mod frame;
+mod input_line;
 mod json;
 mod lines;
 mod questions;
 mod relay;
+mod run_view;
 mod screen;
 mod streams;
-mod style;
 mod summary;
-mod view;
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, LazyLock};
@@ -20,21 +20,22 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use smithers_core::{Event, Outcome};
-use smithers_db::{Db, display};
+use smithers_db::Db;
+use smithers_report::style::{ALERT, BAD, Painter};
+use smithers_report::text;
 use tokio::runtime::Handle;
 
-use self::board::Board;
-use self::lines::Detail;
-use self::questions::Asker;
+use self::lines::Verbosity;
+use self::questions::QuestionQueue;
+use self::run_view::RunView;
 use self::screen::Screen;
 use self::streams::Streams;
-use self::style::{Colour, Style};
 use super::flags::Flags;
 use super::invocation::Invocation;
 
 /// How long the process, with its run over, waits for a reader that takes nothing.
-const READER_PATIENCE: Duration = Duration::from_secs(5);
-const HURRIED_PATIENCE: Duration = Duration::from_millis(100);
+const READER_TIMEOUT: Duration = Duration::from_secs(5);
+const ABANDON_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Whether stdout and stderr were both a terminal. It is first read before they are redirected.
 pub static ON_TERMINAL: LazyLock<bool> =
@@ -42,92 +43,93 @@ pub static ON_TERMINAL: LazyLock<bool> =
 
 #[derive(Clone)]
 pub struct Output {
-    board: Arc<Mutex<Board>>,
+    view: Arc<Mutex<RunView>>,
     streams: Arc<Streams>,
-    detail: Detail,
-    style: Style,
+    verbosity: Verbosity,
+    painter: Painter,
 }
 
 impl Output {
     /// Takes over stdout and stderr until [`close`](Self::close).
     pub fn start(flags: &Flags) -> Self {
         let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        let detail = match (*ON_TERMINAL && !is_dumb, flags.quiet || flags.json) {
-            (_, true) => Detail::Quiet,
-            (true, false) => Detail::Live,
-            (false, false) => Detail::Plain,
+        let verbosity = match (*ON_TERMINAL && !is_dumb, flags.quiet || flags.json) {
+            (_, true) => Verbosity::Quiet,
+            (true, false) => Verbosity::Live,
+            (false, false) => Verbosity::Plain,
         };
-        let style = Style::new(io::stderr().is_terminal() && !is_dumb);
-        let board = Arc::new(Mutex::new(Board::new(flags.db.clone())));
-        let screen = (detail == Detail::Live).then(|| Screen::new(Arc::clone(&board), style));
-        Self { board, streams: Arc::new(Streams::take(flags.json, screen)), detail, style }
+        let declines_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let painter = Painter::new(io::stderr().is_terminal() && !is_dumb && !declines_colour);
+        let view = Arc::new(Mutex::new(RunView::new(flags.db.clone())));
+        let screen =
+            (verbosity == Verbosity::Live).then(|| Screen::new(Arc::clone(&view), painter));
+        Self { view, streams: Arc::new(Streams::take(flags.json, screen)), verbosity, painter }
     }
 
     /// What shows the events of the run in `db`, and asks its questions.
     pub fn observer(&self, db: Db, runtime: Handle) -> impl Fn(&Event) + Send + Sync + use<> {
-        let (output, asker) = (self.clone(), Asker::new(self.clone(), db, runtime));
+        let output = self.clone();
+        let questions = QuestionQueue::new(self.clone(), db, runtime);
         move |event| {
             if let Event::Committed = event {
                 return;
             }
-            let mut board = output.board.lock();
-            board.note(event);
-            let line = lines::describe(event, &board, output.detail, output.style);
+            let mut view = output.view.lock();
+            view.note(event);
+            let line = lines::describe(event, &view, output.verbosity, output.painter);
             if line.is_some() {
-                board.note_logged(event);
+                view.note_logged(event);
             }
-            drop(board);
-            line.inspect(|line| output.say(line));
+            drop(view);
+            if let Some(line) = line {
+                output.print(&line);
+            }
             output.streams.json(|| json::line(event));
-            asker.note(event);
+            questions.note(event);
         }
     }
 
     /// Says that the first signal was heard.
     pub fn stopping(&self) {
-        if self.detail != Detail::Quiet {
+        if self.verbosity != Verbosity::Quiet {
             let text = "ending the running steps; press Ctrl-C to exit at once";
-            let line = lines::stamped(&self.board.lock(), self.style, Colour::Yellow, "stop", text);
-            self.say(&line);
+            let line = lines::stamped(&self.view.lock(), self.painter, ALERT, "stop", text);
+            self.print(&line);
         }
     }
 
     pub fn outcome(&self, outcome: &Outcome, invocation: &Invocation) {
-        let mut board = self.board.lock();
-        board.close();
-        let text = summary::summary(outcome, &board, invocation, self.detail, self.style);
-        drop(board);
-        self.say(&text);
+        let mut view = self.view.lock();
+        view.close();
+        let text = summary::summary(outcome, &view, invocation, self.verbosity, self.painter);
+        drop(view);
+        self.print(&text);
         self.streams.json(|| json::outcome(outcome));
     }
 
     /// Says why nothing was run.
     pub fn refusal(&self, refusal: &anyhow::Error) {
         let reason = format!("{refusal:#}");
-        self.board.lock().close();
-        self.say(&format!(
-            "{} {}\n",
-            self.style.paint(Colour::Red, "error:"),
-            display::safe(&reason)
-        ));
+        self.view.lock().close();
+        self.print(&format!("{} {}\n", self.painter.paint(BAD, "error:"), text::safe(&reason)));
         self.streams.json(|| json::refusal(&reason));
     }
 
     /// Delivers what is still on its way.
     pub fn close(&self) {
         _ = io::stdout().flush();
-        self.streams.close(READER_PATIENCE);
+        self.streams.close(READER_TIMEOUT);
     }
 
     /// Ends the process now, but leaves the terminal in order.
     pub fn abandon(&self, code: u8) -> ! {
-        self.board.lock().close();
+        self.view.lock().close();
         self.streams.json(|| json::abandoned(code));
-        self.streams.close(HURRIED_PATIENCE);
+        self.streams.close(ABANDON_TIMEOUT);
         std::process::exit(code.into())
     }
 
-    fn say(&self, text: &str) {
+    fn print(&self, text: &str) {
         _ = io::stderr().write_all(text.as_bytes());
     }
 }

@@ -1,4 +1,6 @@
 //! A pipe that is always read, in front of a reader that may be slow, stuck or gone.
+//!
+//! One thread collects what is written into a backlog, and another delivers that to the reader.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -18,7 +20,7 @@ const BACKLOG_BYTES: usize = 8 << 20;
 const STUCK: Duration = Duration::from_secs(1);
 const CHUNK_BYTES: usize = 16 << 10;
 /// A pause after a small read, so that a busy loop does not wake two threads for each line.
-const GATHER: Duration = Duration::from_millis(5);
+const BATCH_DELAY: Duration = Duration::from_millis(5);
 /// The shortest and the longest time between two frames of the live view.
 const FRAME: Duration = Duration::from_millis(25);
 const TICK: Duration = Duration::from_millis(200);
@@ -55,12 +57,14 @@ impl Relay {
         dropped: fn(usize) -> String,
         screen: Option<Screen>,
     ) -> io::Result<(Self, File)> {
-        let (exit, entrance) = io::pipe()?;
+        let (reader, writer) = io::pipe()?;
         let shared = Arc::new(Shared::default());
-        let (collecting, delivering) = (Arc::clone(&shared), Arc::clone(&shared));
-        let collector = thread::Builder::new().spawn(move || collecting.collect(exit, dropped))?;
+        let collecting = Arc::clone(&shared);
+        let delivering = Arc::clone(&shared);
+        let collector =
+            thread::Builder::new().spawn(move || collecting.collect(reader, dropped))?;
         thread::Builder::new().spawn(move || delivering.deliver(destination, screen))?;
-        Ok((Self { shared, collector: collector.thread().clone() }, OwnedFd::from(entrance).into()))
+        Ok((Self { shared, collector: collector.thread().clone() }, OwnedFd::from(writer).into()))
     }
 
     pub fn redraw(&self) {
@@ -68,21 +72,23 @@ impl Relay {
         self.shared.changed.notify_all();
     }
 
-    /// Waits until all is delivered, or the reader has taken nothing for `patience`.
-    pub fn drain(&self, patience: Duration) {
+    /// Waits until all is delivered, or the reader has taken nothing for `timeout`.
+    pub fn drain(&self, timeout: Duration) {
         let began = Instant::now();
         let mut backlog = self.shared.backlog.lock();
-        let mut progress = (backlog.writes, began);
+        let mut writes = backlog.writes;
+        let mut last_write = began;
         while !backlog.is_delivered {
-            if backlog.writes != progress.0 {
-                progress = (backlog.writes, Instant::now());
+            if backlog.writes != writes {
+                writes = backlog.writes;
+                last_write = Instant::now();
             }
             let is_idle = backlog.bytes.is_empty() && !backlog.is_writing;
-            if progress.1.elapsed() > patience || (is_idle && began.elapsed() > LINGER) {
+            if last_write.elapsed() > timeout || (is_idle && began.elapsed() > LINGER) {
                 return;
             }
             self.collector.unpark();
-            self.shared.changed.wait_for(&mut backlog, GATHER);
+            self.shared.changed.wait_for(&mut backlog, BATCH_DELAY);
         }
     }
 }
@@ -99,13 +105,13 @@ impl Shared {
             let mut backlog = self.backlog.lock();
             let is_full = |backlog: &mut Backlog| backlog.bytes.len() >= BACKLOG_BYTES;
             if self.changed.wait_while_for(&mut backlog, is_full, STUCK).timed_out() {
-                backlog.shed(dropped);
+                backlog.drop_older_half(dropped);
             }
             backlog.bytes.extend(&buffer[..length]);
             drop(backlog);
             self.changed.notify_all();
             if length < CHUNK_BYTES / 2 {
-                thread::park_timeout(GATHER);
+                thread::park_timeout(BATCH_DELAY);
             }
         }
         self.backlog.lock().is_complete = true;
@@ -126,7 +132,8 @@ impl Shared {
             let length = backlog.bytes.len().min(CHUNK_BYTES);
             let mut chunk: Vec<u8> = backlog.bytes.drain(..length).collect();
             let is_last = backlog.is_complete && backlog.bytes.is_empty();
-            (backlog.is_writing, backlog.wants_redraw) = (true, false);
+            backlog.is_writing = true;
+            backlog.wants_redraw = false;
             drop(backlog);
 
             if let Some(screen) = &mut screen {
@@ -135,7 +142,8 @@ impl Shared {
             write_all(&mut destination, &chunk);
 
             backlog = self.backlog.lock();
-            (backlog.is_writing, backlog.is_delivered) = (false, is_last);
+            backlog.is_writing = false;
+            backlog.is_delivered = is_last;
             backlog.writes += 1;
             self.changed.notify_all();
         }
@@ -147,7 +155,7 @@ fn write_all(destination: &mut File, mut bytes: &[u8]) {
     while !bytes.is_empty() {
         match destination.write(bytes).map_err(|error| error.kind()) {
             Ok(written @ 1..) => bytes = &bytes[written..],
-            Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => thread::sleep(GATHER),
+            Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => thread::sleep(BATCH_DELAY),
             Ok(0) | Err(_) => return,
         }
     }
@@ -155,11 +163,12 @@ fn write_all(destination: &mut File, mut bytes: &[u8]) {
 
 impl Backlog {
     /// Drops whole lines, so that what remains can still be parsed.
-    fn shed(&mut self, dropped: fn(usize) -> String) {
+    fn drop_older_half(&mut self, dropped: fn(usize) -> String) {
         let bytes = self.bytes.make_contiguous();
         let (older, newer) = bytes.split_at(bytes.len() / 2);
         let line_end = |part: &[u8]| part.iter().position(|&b| b == b'\n').map_or(0, |at| at + 1);
-        let (from, to) = (line_end(older), older.len() + line_end(newer));
+        let from = line_end(older);
+        let to = older.len() + line_end(newer);
         self.bytes = [&bytes[..from], dropped(to - from).as_bytes(), &bytes[to..]].concat().into();
     }
 }

@@ -28,7 +28,7 @@ impl Streams {
     /// With `json`, stdout is kept for events and what the author prints goes to stderr.
     pub fn take(json: bool, screen: Option<Screen>) -> Self {
         let mut streams = Self::default();
-        // Only a process with no descriptors or threads to spare gets here, and the run will say so.
+        // This fails only for lack of descriptors or threads, which the run itself will report.
         if streams.redirect(json, screen).is_err() {
             streams.close(Duration::ZERO);
         }
@@ -36,7 +36,8 @@ impl Streams {
     }
 
     fn redirect(&mut self, json: bool, screen: Option<Screen>) -> io::Result<()> {
-        let (out, err) = (copy(io::stdout())?, copy(io::stderr())?);
+        let out = copy(io::stdout())?;
+        let err = copy(io::stderr())?;
         self.originals = Some((copy(&out)?, copy(&err)?));
         let identity = |file: &File| file.metadata().map(|about| (about.dev(), about.ino()));
         // One relay for both keeps their lines in order.
@@ -64,9 +65,9 @@ impl Streams {
         if !(kind.is_fifo() || kind.is_socket() || file.is_terminal()) {
             return Ok(file);
         }
-        let (relay, entrance) = Relay::start(file, dropped, screen)?;
+        let (relay, writer) = Relay::start(file, dropped, screen)?;
         self.relays.push(relay);
-        Ok(entrance)
+        Ok(writer)
     }
 
     /// Writes `line`, under `--json`.
@@ -78,16 +79,21 @@ impl Streams {
 
     /// Has the live view drawn now.
     pub fn redraw(&self) {
-        self.relays.iter().for_each(Relay::redraw);
+        for relay in &self.relays {
+            relay.redraw();
+        }
     }
 
     /// Gives the descriptors back, and waits while the readers keep reading.
-    pub fn close(&self, patience: Duration) {
+    pub fn close(&self, timeout: Duration) {
         self.json.lock().take();
         if let Some((out, err)) = &self.originals {
-            _ = (dup2_stdout(out), dup2_stderr(err));
+            _ = dup2_stdout(out);
+            _ = dup2_stderr(err);
         }
-        self.relays.iter().for_each(|relay| relay.drain(patience));
+        for relay in &self.relays {
+            relay.drain(timeout);
+        }
     }
 }
 

@@ -1,19 +1,20 @@
-//! The last words of a run.
+//! The summary that is printed when a run ends.
 
 use std::collections::HashSet;
 
 use smithers_core::{Failure, Outcome};
-use smithers_db::{Millis, Status, branch_record, display};
+use smithers_db::{Millis, Status, branch_record};
+use smithers_report::style::{ALERT, BAD, BOLD, DIM, GOOD, Painter};
+use smithers_report::{figures, labels, text};
 
-use super::board::Board;
-use super::lines::{self, Detail};
-use super::style::{Colour, Style};
+use super::lines::{self, Verbosity};
+use super::run_view::RunView;
 use crate::launcher::invocation::Invocation;
 
 /// How many failures are told in full.
-const FAILURES: usize = 5;
+const MAX_FAILURES: usize = 5;
 /// How many loops have their end told.
-const LOOPS: usize = 10;
+const MAX_LOOPS: usize = 10;
 
 pub fn status(outcome: &Outcome) -> String {
     if outcome.is_refused() { "refused".into() } else { outcome.status().to_string() }
@@ -21,39 +22,47 @@ pub fn status(outcome: &Outcome) -> String {
 
 pub fn summary(
     outcome: &Outcome,
-    board: &Board,
+    view: &RunView,
     invocation: &Invocation,
-    detail: Detail,
-    style: Style,
+    verbosity: Verbosity,
+    painter: Painter,
 ) -> String {
-    let mut lines = Vec::from_iter((detail != Detail::Quiet).then(String::new));
-    let note = style.paint(Colour::Yellow, "note:");
-    let notices = board.notices.iter().filter(|text| !board.just_logged.contains(*text));
-    lines.extend(notices.map(|text| format!("{note} {}", indented(text).trim_start())));
+    let mut lines = Vec::new();
+    if verbosity != Verbosity::Quiet {
+        lines.push(String::new());
+    }
+    let note = painter.paint(ALERT, "note:");
+    for notice in &view.notices {
+        if !view.just_logged.contains(notice) {
+            lines.push(format!("{note} {}", indented(notice).trim_start()));
+        }
+    }
 
-    if detail != Detail::Quiet || outcome.exit_code() != 0 {
-        let colour = match outcome.status() {
-            Status::Completed | Status::Stopped => Colour::Green,
-            Status::Failed => Colour::Red,
-            _ => Colour::Yellow,
+    if verbosity != Verbosity::Quiet || outcome.exit_code() != 0 {
+        let style = match outcome.status() {
+            Status::Completed | Status::Stopped => GOOD,
+            Status::Failed => BAD,
+            _ => ALERT,
         };
         let mut totals = lines::totals(outcome.iterations, outcome.steps, &outcome.spend);
         if outcome.caught > 0 {
-            let caught = format!("{} caught", lines::counted(outcome.caught, "failure"));
-            totals += &format!("; {}", style.paint(Colour::Yellow, caught));
+            let caught = format!("{} caught", figures::count(outcome.caught, "failure"));
+            totals += &format!("; {}", painter.paint(ALERT, caught));
         }
         lines.push(format!(
             "{} after {}: {totals}",
-            style.paint(colour, status(outcome)),
-            display::duration(outcome.duration.as_millis() as Millis),
+            painter.paint(style, status(outcome)),
+            figures::duration(outcome.duration.as_millis() as Millis),
         ));
         lines.extend(loop_ends(outcome));
         match outcome.failure().map(Failure::all) {
             Some(failures) => {
-                let told = failures.iter().take(FAILURES);
-                lines.extend(told.flat_map(|failure| explain(failure, board, style)));
-                if let more @ 1.. = failures.len().saturating_sub(FAILURES) {
-                    let id = board.target();
+                for failure in failures.iter().take(MAX_FAILURES) {
+                    lines.extend(explain(failure, view, painter));
+                }
+                let more = failures.len().saturating_sub(MAX_FAILURES);
+                if more > 0 {
+                    let id = view.target();
                     lines.push(format!("… and {more} more, which `smithers show {id}` lists"));
                 }
             }
@@ -70,28 +79,38 @@ fn loop_ends(outcome: &Outcome) -> Vec<String> {
     let failed: HashSet<_> = failures.iter().filter_map(Failure::path).collect();
     let ends: Vec<_> = outcome.loops.iter().filter(|end| !failed.contains(&*end.path)).collect();
 
-    let mut told = Vec::new();
-    for end in ends.iter().take(LOOPS) {
-        told.push(indented(&lines::about(&end.path, &format!("the loop {}", end.reason))));
+    let mut lines = Vec::new();
+    for end in ends.iter().take(MAX_LOOPS) {
+        lines.push(indented(&lines::about(&end.path, &format!("the loop {}", end.reason))));
     }
-    if ends.len() > LOOPS {
-        told.push(format!("  … and {} more, which `--json` lists", ends.len() - LOOPS));
+    if ends.len() > MAX_LOOPS {
+        lines.push(format!("  … and {} more, which `--json` lists", ends.len() - MAX_LOOPS));
     }
-    told
+    lines
 }
 
 /// The step and its place in the source, the cause, and the last output that the cause leaves out.
-fn explain(failure: &Failure, board: &Board, style: Style) -> Vec<String> {
+fn explain(failure: &Failure, view: &RunView, painter: Painter) -> Vec<String> {
+    let mut lines = Vec::new();
     let path = failure.path().filter(|path| !path.is_empty());
-    let place = failure.location().map(|place| format!(" at {place}")).unwrap_or_default();
-    let heading = path.map(|path| style.paint(Colour::Bold, lines::one_line(path)) + &place);
+    if let Some(path) = path {
+        let mut heading = painter.paint(BOLD, labels::one_line(path));
+        if let Some(location) = failure.location() {
+            heading += &format!(" at {location}");
+        }
+        lines.push(heading);
+    }
     let cause = indented(failure.message());
+    lines.push(cause.clone());
 
-    let tail = board.tails.iter().find(|(failed, _)| Some(&**failed) == path).map(|(_, tail)| tail);
-    let tail = tail.filter(|tail| tail.back().is_some_and(|last| !cause.contains(last.trim())));
-    let quoted = tail.into_iter().flatten().flat_map(|text| text.lines());
-    let quoted = quoted.map(|line| format!("  {} {line}", style.paint(Colour::Dim, "|")));
-    heading.into_iter().chain([cause]).chain(quoted).collect()
+    if let Some((_, tail)) = view.tails.iter().find(|(failed, _)| Some(&**failed) == path)
+        && tail.back().is_some_and(|last| !cause.contains(last.trim()))
+    {
+        for line in tail.iter().flat_map(|text| text.lines()) {
+            lines.push(format!("  {} {line}", painter.paint(DIM, "|")));
+        }
+    }
+    lines
 }
 
 fn next_step(outcome: &Outcome, invocation: &Invocation) -> Option<String> {
@@ -109,9 +128,9 @@ fn next_step(outcome: &Outcome, invocation: &Invocation) -> Option<String> {
         flags.insert(0, "--same-branch");
     }
     let command = invocation.resume_command(&outcome.execution_id, &flags);
-    Some(format!("{advice}:\n  {}", display::safe(&command)))
+    Some(format!("{advice}:\n  {}", text::safe(&command)))
 }
 
 fn indented(text: &str) -> String {
-    format!("  {}", display::safe(text).trim_end().replace('\n', "\n  "))
+    format!("  {}", text::safe(text).trim_end().replace('\n', "\n  "))
 }

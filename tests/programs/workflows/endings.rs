@@ -58,7 +58,7 @@ fn endings(#[arg(index = 1)] case: String) -> Workflow {
             "task" => <Forgetful />,
             "worktree" => {
                 <Parallel>
-                    <Worktree branch="feature">
+                    <Worktree name="feat/x" branch="feature">
                         <Command run="test -e \"$HOME/in-worktree\"" />
                     </Worktree>
                     <Command run="test -e \"$HOME/in-place\"" />

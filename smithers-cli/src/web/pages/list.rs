@@ -3,22 +3,23 @@
 use anyhow::Result;
 use maud::{Markup, html};
 use serde::Deserialize;
-use smithers_db::{Db, Page, Status, display};
+use smithers_db::{Db, Page, Status};
+use smithers_report::{figures, text};
 
 use super::parts::badge;
-use super::{Place, frame};
+use super::{RunQuery, frame};
 use crate::clock::{Clock, date_and_time};
 use crate::runs;
 
 const PAGE: usize = 50;
 
 #[derive(Deserialize)]
-pub struct ListPlace {
+pub struct ListQuery {
     after: Option<i64>,
 }
 
-pub async fn list(db: &Db, clock: Clock, place: &ListPlace) -> Result<Markup> {
-    let page = Page::first(PAGE as u32 + 1).after(place.after.unwrap_or(i64::MAX));
+pub async fn list(db: &Db, clock: Clock, query: &ListQuery) -> Result<Markup> {
+    let page = Page::first(PAGE as u32 + 1).after(query.after.unwrap_or(i64::MAX));
     let list = runs::list(db, page).await?;
     let body = html! {
         h1 { "Runs" }
@@ -35,20 +36,22 @@ pub async fn list(db: &Db, clock: Clock, place: &ListPlace) -> Result<Markup> {
                         @let execution = &run.execution;
                         @let asks = runs::questions(run).next().is_some();
                         tr id={ "run-" (execution.number) } {
-                            td { a href=(Place::of(&execution.id).href()) {
+                            td { a href=(RunQuery::of(&execution.id).href()) {
                                 b { (runs::workflow(execution)) } " " code { (execution.id) }
                             } }
                             td {
-                                @if asks && execution.status == Status::Running { (badge("waiting")) }
+                                @if asks && execution.status == Status::Running {
+                                    (badge("waiting"))
+                                }
                                 @else { (badge(execution.status)) }
                             }
-                            td.wide.asks[asks] { (display::line(&runs::headline(run, clock), 200)) }
+                            td.wide.asks[asks] { (text::line(&runs::headline(run, clock), 200)) }
                             td.number title=(date_and_time(execution.started_at)) {
                                 (clock.ago(execution.started_at))
                             }
                             td.number { (runs::elapsed(run, clock)) }
                             td.number { (run.steps) }
-                            td.number { (display::cost(&run.spend)) }
+                            td.number { (figures::cost(&run.spend)) }
                         }
                     }
                 }

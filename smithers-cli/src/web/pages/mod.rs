@@ -3,7 +3,7 @@
 mod charts;
 mod list;
 mod parts;
-mod place;
+mod query;
 mod run;
 mod state;
 mod transcript;
@@ -11,8 +11,8 @@ mod tree;
 
 use maud::{DOCTYPE, Markup, html};
 
-pub use list::{ListPlace, list};
-pub use place::Place;
+pub use list::{ListQuery, list};
+pub use query::RunQuery;
 pub use run::run;
 
 pub fn problem(error: &anyhow::Error) -> Markup {

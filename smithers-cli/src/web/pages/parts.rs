@@ -4,10 +4,11 @@ use std::fmt::Display;
 
 use maud::{Markup, html};
 use serde_json::Value;
-use smithers_db::display::{landmarks, safe};
+use smithers_db::StepPath;
 use smithers_db::inspect::DisplayStatus;
+use smithers_report::text::safe;
 
-use crate::tools;
+use crate::diff;
 
 /// The most of one text that a page holds.
 const MAX_BYTES: usize = 20_000;
@@ -22,7 +23,7 @@ pub fn mark(standing: DisplayStatus) -> Markup {
 }
 
 /// Stored text, without the middle if it is very long.
-pub fn text(text: &str) -> Markup {
+pub fn excerpt(text: &str) -> Markup {
     if text.len() <= MAX_BYTES {
         return html! { (safe(text.trim_end())) };
     }
@@ -37,8 +38,10 @@ pub fn text(text: &str) -> Markup {
 
 /// A path in short, with its last part standing out.
 pub fn path(path: &str) -> Markup {
-    let (above, own) = landmarks(path);
-    html! { span.path title=(safe(path)) { span.above { (safe(&above)) } span.own { (text(own)) } } }
+    let (above, own) = StepPath::new(path).abbreviate();
+    html! {
+        span.path title=(safe(path)) { span.above { (safe(&above)) } span.own { (excerpt(own)) } }
+    }
 }
 
 /// A value to read or compare: text as it is, and anything else as indented JSON.
@@ -47,11 +50,13 @@ pub fn readable(value: &Value) -> String {
 }
 
 pub fn diff(old: &str, new: &str) -> Markup {
-    let lines = tools::diff(old, new);
+    let lines = diff::lines(old, new);
     html! {
         div.diff {
             @for (sign, line) in lines.iter().take(MAX_DIFF_LINES) {
-                div.added[*sign == '+'].removed[*sign == '-'] { b { (sign) } span { (text(line)) } }
+                div.added[*sign == '+'].removed[*sign == '-'] {
+                    b { (sign) } span { (excerpt(line)) }
+                }
             }
             @if lines.len() > MAX_DIFF_LINES {
                 span.gap { (lines.len() - MAX_DIFF_LINES) " more lines" }

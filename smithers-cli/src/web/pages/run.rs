@@ -3,25 +3,26 @@
 use anyhow::Result;
 use maud::{Markup, html};
 use smithers_db::inspect::{Inspection, OpenWait};
-use smithers_db::{Db, Question, Spend, display};
+use smithers_db::{Db, Question, Spend};
+use smithers_report::{figures, input, labels};
 
-use super::parts::{badge, path, text};
-use super::place::Tab;
-use super::{Place, charts, frame, state, tree};
+use super::parts::{badge, excerpt, path};
+use super::query::Tab;
+use super::{RunQuery, charts, frame, state, tree};
 use crate::clock::{Clock, date_and_time};
 use crate::runs;
 
 const MAX_WAITS: usize = 10;
 const MAX_REPORTS: usize = 200;
 
-pub async fn run(db: &Db, clock: Clock, place: &Place) -> Result<Markup> {
-    let run = runs::inspect(db, Some(&place.id)).await?;
+pub async fn run(db: &Db, clock: Clock, query: &RunQuery) -> Result<Markup> {
+    let run = runs::inspect(db, Some(&query.id)).await?;
     let execution = &run.execution;
-    let content = match place.tab {
-        Tab::Steps => tree::steps(&run, clock, place).await?,
-        Tab::Timeline => charts::timeline(&run, clock, place).await?,
-        Tab::State => state::history(&run, place).await?,
-        Tab::Cost => charts::cost(&run, place).await?,
+    let content = match query.tab {
+        Tab::Steps => tree::steps(&run, clock, query).await?,
+        Tab::Timeline => charts::timeline(&run, clock, query).await?,
+        Tab::State => state::history(&run, query).await?,
+        Tab::Cost => charts::cost(&run, query).await?,
         Tab::Reports => reports(&run).await?,
     };
     let mut waits: Vec<_> = run.waits.iter().collect();
@@ -38,20 +39,24 @@ pub async fn run(db: &Db, clock: Clock, place: &Place) -> Result<Markup> {
         div #attention {
             @if execution.reason.is_some() || runs::can_resume(execution) {
                 section #ending class={ "notice " (execution.status) } {
-                    @if let Some(reason) = &execution.reason { pre { (text(reason)) } }
+                    @if let Some(reason) = &execution.reason { pre { (excerpt(reason)) } }
                     @if runs::can_resume(execution) {
-                        p { (runs::advice(execution)) " " code { "smithers resume " (runs::target(&run.db)) } }
+                        p {
+                            (runs::advice(execution)) " " code { "smithers resume " (runs::target(&run.db)) }
+                        }
                     }
                 }
             }
-            @for wait in waits.iter().take(MAX_WAITS) { (waiting(&run, wait, clock, place)) }
+            @for wait in waits.iter().take(MAX_WAITS) { (waiting(&run, wait, clock, query)) }
             @if waits.len() > MAX_WAITS {
                 p.quiet { "and " (waits.len() - MAX_WAITS) " more waits" }
             }
         }
         nav.tabs aria-label="Views of this run" {
             @for (tab, name) in tabs {
-                a href=(place.tab(tab)) aria-current=[(tab == place.tab).then_some("page")] { (name) }
+                a href=(query.tab(tab)) aria-current=[(tab == query.tab).then_some("page")] {
+                    (name)
+                }
             }
         }
         (content)
@@ -72,7 +77,7 @@ fn heading(run: &Inspection, clock: Clock) -> Markup {
                 p.quiet {
                     code { (execution.id) } " · started " (date_and_time(execution.started_at))
                     @if let Some(original) = &execution.forked_from {
-                        " · forked from " a href=(Place::of(original).href()) { (original) }
+                        " · forked from " a href=(RunQuery::of(original).href()) { (original) }
                     }
                 }
             }
@@ -80,9 +85,9 @@ fn heading(run: &Inspection, clock: Clock) -> Markup {
                 div { dt { "Time" } dd { (runs::elapsed(run, clock)) } }
                 div { dt { "Steps" } dd #steps { (run.steps) } }
                 div { dt { "Agent calls" } dd { (spend.calls) } }
-                div { dt { "Tokens" } dd { (display::tokens(spend.tokens())) } }
+                div { dt { "Tokens" } dd { (figures::tokens(spend.tokens())) } }
                 div { dt { "Cost" } dd {
-                    (display::cost(&priced))
+                    (figures::cost(&priced))
                     @if is_mixed { small { " + " (spend.unpriced_calls) " unpriced" } }
                 } }
             }
@@ -97,19 +102,19 @@ fn heading(run: &Inspection, clock: Clock) -> Markup {
     }
 }
 
-fn waiting(run: &Inspection, wait: &OpenWait, clock: Clock, place: &Place) -> Markup {
-    let summary = display::waiting(&wait.waiting, clock.now().as_millisecond());
+fn waiting(run: &Inspection, wait: &OpenWait, clock: Clock, query: &RunQuery) -> Markup {
+    let summary = labels::waiting(&wait.waiting, clock.now().as_millisecond());
     let question = wait.waiting.question.as_ref();
     let summary = question.and(summary.split(':').next()).unwrap_or(&summary);
     html! {
         section.notice.waiting id={ "wait-" (wait.request) } {
             p.about {
                 b { (summary) }
-                a href=(place.step(wait.step, None)) { (path(&wait.path)) }
+                a href=(query.step(wait.step, None)) { (path(&wait.path)) }
                 span.quiet { "for " (clock.lasted(wait.since, None)) }
             }
             @if let Some(question) = question {
-                p.question { (text(question.prompt())) }
+                p.question { (excerpt(question.prompt())) }
                 form method="post" action="act" {
                     input type="hidden" name="run" value=(run.execution.id);
                     input type="hidden" name="request" value=(wait.request);
@@ -132,12 +137,12 @@ fn controls(question: &Question) -> Markup {
             button name="verb" value="deny" { "Deny" }
         },
         Question::Answer { schema, .. } => html! {
-            @let is_text = display::wants_text(schema);
+            @let is_text = input::wants_text(schema);
             textarea name="text" rows="1" required aria-label="Answer"
                 placeholder=(if is_text { "Your answer" } else { "Your answer, as JSON" }) {}
             button.primary name="verb" value="answer" { "Answer" }
             @if !is_text {
-                details { summary { "Its schema" } pre { (text(&format!("{schema:#}"))) } }
+                details { summary { "Its schema" } pre { (excerpt(&format!("{schema:#}"))) } }
             }
         },
     }
@@ -149,10 +154,10 @@ async fn reports(run: &Inspection) -> Result<Markup> {
         @if reports.is_empty() { p.empty { "This run has left no reports." } }
         @for report in reports.iter().rev().take(MAX_REPORTS) {
             article.card.padded id={ "report-" (report.id) } {
-                h2 { (badge(report.severity)) " " (text(&report.title)) }
-                p.quiet { (text(&report.report_type)) " · " (date_and_time(report.created_at)) }
-                p.prose { (text(&report.content)) }
-                @if let Some(data) = &report.data { pre.block { (text(&format!("{data:#}"))) } }
+                h2 { (badge(report.severity)) " " (excerpt(&report.title)) }
+                p.quiet { (excerpt(&report.report_type)) " · " (date_and_time(report.created_at)) }
+                p.prose { (excerpt(&report.content)) }
+                @if let Some(data) = &report.data { pre.block { (excerpt(&format!("{data:#}"))) } }
             }
         }
         @if reports.len() > MAX_REPORTS {

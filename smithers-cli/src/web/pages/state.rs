@@ -6,19 +6,19 @@ use serde_json::Value;
 use smithers_db::Page;
 use smithers_db::inspect::Inspection;
 
-use super::Place;
-use super::parts::{diff, readable, text};
+use super::RunQuery;
+use super::parts::{diff, excerpt, readable};
 use crate::clock::date_and_time;
 
 const MAX_KEYS: usize = 200;
 
-pub async fn history(run: &Inspection, place: &Place) -> Result<Markup> {
+pub async fn history(run: &Inspection, query: &RunQuery) -> Result<Markup> {
     let state = run.db.state();
     let length = state.history_length().await?.cast_signed();
     if length == 0 {
         return Ok(html! { p.empty { "This run has stored no state." } });
     }
-    let number = place.at.unwrap_or(length).clamp(1, length);
+    let number = query.at.unwrap_or(length).clamp(1, length);
     let gone = "this run has just been deleted";
     let id = state.nth_transition(number.cast_unsigned() - 1).await?.context(gone)?;
     let change =
@@ -28,19 +28,20 @@ pub async fn history(run: &Inspection, place: &Place) -> Result<Markup> {
     Ok(html! {
         div.card.slider {
             label for="moment" { "Change " b { (number) } " of " (length) }
-            input #moment type="range" min="1" max=(length) value=(number) data-href=(place.at(None));
-            a href=(place.at(None)) { "Latest" }
+            input #moment type="range" min="1" max=(length) value=(number)
+                data-href=(query.at(None));
+            a href=(query.at(None)) { "Latest" }
         }
         div.split.even {
             section.card.padded #change {
-                h2 { code { (text(&change.key)) } @match (&change.old_value, &change.new_value) {
+                h2 { code { (excerpt(&change.key)) } @match (&change.old_value, &change.new_value) {
                     (None, _) => " was added",
                     (_, None) => " was deleted",
                     _ => " changed",
                 } }
                 p.quiet {
                     (date_and_time(change.created_at)) " · id " (change.id)
-                    @if let Some(trigger) = &change.trigger { " · " (text(trigger)) }
+                    @if let Some(trigger) = &change.trigger { " · " (excerpt(trigger)) }
                 }
                 (diff(&side(&change.old_value), &side(&change.new_value)))
             }
@@ -48,11 +49,13 @@ pub async fn history(run: &Inspection, place: &Place) -> Result<Markup> {
                 h2 { "The state after it" }
                 dl.keys {
                     @for (key, value) in then.iter().take(MAX_KEYS) {
-                        dt.changed[*key == change.key] { code { (text(key)) } }
-                        dd { pre.block { (text(&format!("{value:#}"))) } }
+                        dt.changed[*key == change.key] { code { (excerpt(key)) } }
+                        dd { pre.block { (excerpt(&format!("{value:#}"))) } }
                     }
                 }
-                @if then.len() > MAX_KEYS { p.quiet { "and " (then.len() - MAX_KEYS) " more keys" } }
+                @if then.len() > MAX_KEYS {
+                    p.quiet { "and " (then.len() - MAX_KEYS) " more keys" }
+                }
             }
         }
     })

@@ -6,22 +6,22 @@ use anyhow::Result;
 use maud::{Markup, html};
 use serde_json::Value;
 use smithers_db::inspect::{Attempt, Inspection, StepDetail};
-use smithers_db::{Entry, Page, TranscriptEntry, display};
+use smithers_db::{Entry, Page, TranscriptEntry};
+use smithers_report::{figures, text, tools};
 
-use super::Place;
-use super::parts::{badge, diff, mark, path, readable, text};
+use super::RunQuery;
+use super::parts::{badge, diff, excerpt, mark, path, readable};
 use crate::clock::{Clock, time_of_day};
-use crate::tools;
 
 const PAGE: i64 = 100;
 
 pub async fn step(
     run: &Inspection,
     clock: Clock,
-    place: &Place,
+    query: &RunQuery,
     StepDetail { node, path: step_path, result, attempts }: &StepDetail,
 ) -> Result<Markup> {
-    let named = attempts.iter().find(|attempt| Some(attempt.task.id.seq()) == place.task);
+    let named = attempts.iter().find(|attempt| Some(attempt.task.id.seq()) == query.task);
     let chosen = named.or(attempts.first());
     let error = chosen.and_then(|attempt| attempt.error.as_ref()).or(node.error.as_ref());
     Ok(html! {
@@ -29,31 +29,32 @@ pub async fn step(
             header {
                 h2 { (path(step_path)) (badge(node.standing)) }
                 p.quiet {
-                    (time_of_day(node.started_at)) " · " (clock.lasted(node.started_at, node.ended_at))
+                    (time_of_day(node.started_at)) " · "
+                    (clock.lasted(node.started_at, node.ended_at))
                     @if node.spend.calls > 0 {
-                        " · " (display::tokens(node.spend.tokens())) " tokens · "
-                        (display::cost(&node.spend))
+                        " · " (figures::tokens(node.spend.tokens())) " tokens · "
+                        (figures::cost(&node.spend))
                     }
                 }
                 @if attempts.len() > 1 {
                     nav.attempts aria-label="Attempts" {
                         @for attempt in attempts.iter().rev() {
-                            a href=(place.step(node.id, Some(attempt.task.id.seq())))
+                            a href=(query.step(node.id, Some(attempt.task.id.seq())))
                                 aria-current=[(Some(attempt) == chosen).then_some("true")] {
                                 (mark(attempt.standing)) (time_of_day(attempt.task.started_at))
                                 @if let Some(usage) = attempt.usage {
-                                    " · " (display::call_cost(&usage))
+                                    " · " (figures::call_cost(&usage))
                                 }
                             }
                         }
                     }
                 }
             }
-            @if let Some(attempt) = chosen { (transcript(run, place, attempt).await?) }
+            @if let Some(attempt) = chosen { (transcript(run, query, attempt).await?) }
             div.entries #outcome {
-                @if let Some(error) = error { h3 { "Error" } pre.block.error { (text(error)) } }
+                @if let Some(error) = error { h3 { "Error" } pre.block.error { (excerpt(error)) } }
                 @if let Some(result) = result.as_ref().filter(|result| !result.is_null()) {
-                    h3 { "Result" } pre.block { (text(&readable(result))) }
+                    h3 { "Result" } pre.block { (excerpt(&readable(result))) }
                 }
             }
         }
@@ -61,14 +62,16 @@ pub async fn step(
 }
 
 /// The prompt, and one page of what follows: the last, unless another was asked for.
-async fn transcript(run: &Inspection, place: &Place, attempt: &Attempt) -> Result<Markup> {
-    let (tasks, task) = (run.db.tasks(), attempt.task.id);
+async fn transcript(run: &Inspection, query: &RunQuery, attempt: &Attempt) -> Result<Markup> {
+    let tasks = run.db.tasks();
+    let task = attempt.task.id;
     let last_page = (run.transcript_length(task).await? - PAGE).max(1);
-    let start = place.at.unwrap_or(last_page).clamp(1, last_page);
+    let start = query.at.unwrap_or(last_page).clamp(1, last_page);
     let first = tasks.transcript(task, Page::first(1)).await?;
     let rest = tasks.transcript(task, Page::first(PAGE as u32).after(start - 1)).await?;
-    let mut here = place.clone();
-    (here.step, here.task) = (Some(attempt.node), Some(task.seq()));
+    let mut here = query.clone();
+    here.step = Some(attempt.node);
+    here.task = Some(task.seq());
     let calls = Calls::new(first.iter().chain(&rest));
     Ok(html! {
         div.entries id={ "transcript-" (task) } {
@@ -78,7 +81,9 @@ async fn transcript(run: &Inspection, place: &Place, attempt: &Attempt) -> Resul
             }
             @for entry in &rest { (calls.entry(entry)) }
             @if start < last_page {
-                a.gap href=(here.at(Some(start + PAGE))) { "Later entries (" (last_page - start) ")" }
+                a.gap href=(here.at(Some(start + PAGE))) {
+                    "Later entries (" (last_page - start) ")"
+                }
             }
         }
     })
@@ -109,13 +114,13 @@ impl<'e> Calls<'e> {
     fn entry(&self, TranscriptEntry { index, entry, .. }: &TranscriptEntry) -> Markup {
         let body = match entry {
             Entry::Prompt { text: said } => html! {
-                div.prompt { h3 { "Prompt" } p.prose tabindex="0" { (text(said)) } }
+                div.prompt { h3 { "Prompt" } p.prose tabindex="0" { (excerpt(said)) } }
             },
-            Entry::Text { text: said } => html! { p.prose { (text(said)) } },
-            Entry::Notice { text: said } => html! { p.remark { (text(said)) } },
+            Entry::Text { text: said } => html! { p.prose { (excerpt(said)) } },
+            Entry::Notice { text: said } => html! { p.remark { (excerpt(said)) } },
             Entry::ToolResult { id, .. } if self.called.contains(id.as_str()) => return html! {},
             Entry::Output { text: said } | Entry::ToolResult { text: said, .. } => {
-                html! { pre.block { (text(said)) } }
+                html! { pre.block { (excerpt(said)) } }
             }
             Entry::ToolCall { id, name, input } => {
                 tool(name, input, self.results.get(id.as_str()).copied())
@@ -126,19 +131,20 @@ impl<'e> Calls<'e> {
 }
 
 fn tool(name: &str, input: &Value, result: Option<(&str, bool)>) -> Markup {
-    let (edit, failed) = (tools::edit(input), result.is_some_and(|(_, failed)| failed));
+    let edit = tools::edit(input);
+    let failed = result.is_some_and(|(_, failed)| failed);
     html! {
         details.tool.failed[failed] open[edit.is_some() || failed] {
             summary {
-                b { (text(name)) } code { (display::line(display::subject(input), 300)) }
+                b { (excerpt(name)) } code { (text::line(tools::subject(input), 300)) }
                 @if failed { (badge("failed")) }
             }
             @match edit {
                 Some((old, new)) => (diff(old, new)),
-                None => pre.input { (text(&format!("{input:#}"))) },
+                None => pre.input { (excerpt(&format!("{input:#}"))) },
             }
             @if let Some((said, _)) = result.filter(|_| failed || edit.is_none()) {
-                pre { (text(said)) }
+                pre { (excerpt(said)) }
             }
         }
     }

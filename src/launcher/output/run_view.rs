@@ -1,4 +1,4 @@
-//! What the events so far add up to.
+//! What the launcher knows of its run, from the events so far.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::PathBuf;
@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use smithers_core::Event;
-use smithers_db::{Entry, Millis, Seq, Spend, Usage, Waiting, display};
+use smithers_db::{Entry, Millis, Seq, Spend, StepPath, Usage, Waiting};
+use smithers_report::{shell, text, tools};
 
-use super::questions::Prompt;
+use super::input_line::InputLine;
 
 /// How many of a step's last lines are kept, how wide, and for how many failed steps.
 const TAIL_LINES: usize = 10;
 const TAIL_CHARS: usize = 300;
 const TAILS: usize = 100;
 
-pub struct Board {
+pub struct RunView {
     began: Instant,
     pub execution: String,
     /// `--db`, if it was given, as another directory would name it.
@@ -26,7 +27,7 @@ pub struct Board {
     pub loops: BTreeMap<String, (u32, u32)>,
     pub done: u64,
     pub failed: u64,
-    /// Of the attempts that have ended.
+    /// What the attempts that have ended spent.
     spent: Spend,
     /// The last output of the newest failures, by path.
     pub tails: VecDeque<(Arc<str>, VecDeque<String>)>,
@@ -36,7 +37,7 @@ pub struct Board {
     /// The lasting notices that the log ends with, which the summary need not repeat.
     pub just_logged: HashSet<String>,
     /// The answer that is being typed.
-    pub prompt: Option<Prompt>,
+    pub prompt: Option<InputLine>,
     pub is_closed: bool,
 }
 
@@ -54,7 +55,7 @@ pub struct OpenWait {
     pub waiting: Waiting,
 }
 
-impl Board {
+impl RunView {
     pub fn new(database: Option<PathBuf>) -> Self {
         Self {
             database: database.map(|path| std::path::absolute(&path).unwrap_or(path)),
@@ -79,30 +80,48 @@ impl Board {
         match event {
             Event::Started { execution, resumed } => {
                 self.execution.clone_from(execution);
-                resumed.as_ref().inspect(|past| (self.done, self.spent) = (past.steps, past.spend));
+                if let Some(past) = resumed {
+                    self.done = past.steps;
+                    self.spent = past.spend;
+                }
             }
             Event::Iteration { path, iteration, limit } => {
-                // `0` follows `/`, so this is every loop inside the last iteration.
-                let inner = format!("{path}/")..format!("{path}0");
+                // The loops inside the last iteration are over.
+                let inner = StepPath::new(path).descendants();
                 self.loops.extract_if(inner, |_, _| true).for_each(drop);
                 self.loops.insert(path.clone(), (*iteration, *limit));
             }
             Event::StepStarted { task, path, .. } => {
-                let (path, began) = (Arc::clone(path), Instant::now());
-                let (usage, activity, tail) = Default::default();
-                self.steps.insert(*task, OpenStep { path, began, usage, activity, tail });
+                let step = OpenStep {
+                    path: Arc::clone(path),
+                    began: Instant::now(),
+                    usage: None,
+                    activity: String::new(),
+                    tail: VecDeque::new(),
+                };
+                self.steps.insert(*task, step);
             }
             Event::StepProgress { task, entry, .. } => {
-                self.steps.entry(*task).and_modify(|step| step.note(entry));
+                if let Some(step) = self.steps.get_mut(task) {
+                    step.note(entry);
+                }
             }
             Event::StepSpent { task, usage } => {
-                self.steps.entry(*task).and_modify(|step| step.usage = Some(*usage));
+                if let Some(step) = self.steps.get_mut(task) {
+                    step.usage = Some(*usage);
+                }
             }
             Event::StepEnded { task, usage, error, .. } => {
-                usage.inspect(|usage| self.spent.add(usage));
+                if let Some(usage) = usage {
+                    self.spent.add(usage);
+                }
                 let step = self.steps.remove(task);
-                *(if error.is_some() { &mut self.failed } else { &mut self.done }) += 1;
-                if let Some(step) = step.filter(|_| error.is_some()) {
+                if error.is_none() {
+                    self.done += 1;
+                    return;
+                }
+                self.failed += 1;
+                if let Some(step) = step {
                     self.tails.truncate(TAILS - 1);
                     self.tails.push_front((step.path, step.tail));
                 }
@@ -131,22 +150,27 @@ impl Board {
 
     /// Ends the live view and any question.
     pub fn close(&mut self) {
-        (self.is_closed, self.prompt) = (true, None);
+        self.is_closed = true;
+        self.prompt = None;
     }
 
     /// The arguments by which the `smithers` command finds this run.
     pub fn target(&self) -> String {
-        display::target(&self.execution, self.database.as_deref())
+        shell::target(&self.execution, self.database.as_deref())
     }
 
     pub fn elapsed(&self) -> Millis {
         self.began.elapsed().as_millis() as Millis
     }
 
-    /// With what the running attempts have reported.
+    /// What has been spent, including what the running attempts have reported.
     pub fn spend(&self) -> Spend {
         let mut spend = self.spent;
-        self.steps.values().filter_map(|step| step.usage).for_each(|usage| spend.add(&usage));
+        for step in self.steps.values() {
+            if let Some(usage) = &step.usage {
+                spend.add(usage);
+            }
+        }
         spend
     }
 }
@@ -155,22 +179,24 @@ impl OpenStep {
     fn note(&mut self, entry: &Entry) {
         match entry {
             Entry::ToolCall { name, input, .. } => {
-                self.activity = format!("{name} {}", start(display::subject(input)));
+                self.activity = format!("{name} {}", clipped(tools::subject(input)));
             }
             Entry::ToolResult { .. } => self.activity.clear(),
             Entry::Text { text } | Entry::Output { text } => {
                 let lines = text.lines().rev().filter(|line| !line.trim().is_empty());
-                let lines: Vec<_> = lines.take(TAIL_LINES).map(start).collect();
+                let lines: Vec<_> = lines.take(TAIL_LINES).map(clipped).collect();
                 self.tail.extend(lines.into_iter().rev());
                 self.tail.drain(..self.tail.len().saturating_sub(TAIL_LINES));
-                self.tail.back().inspect(|last| self.activity.clone_from(last));
+                if let Some(last) = self.tail.back() {
+                    self.activity.clone_from(last);
+                }
             }
-            Entry::Notice { text } => self.activity = start(text),
+            Entry::Notice { text } => self.activity = clipped(text),
             Entry::Prompt { .. } => {}
         }
     }
 }
 
-fn start(text: &str) -> String {
-    display::safe(&text.chars().take(TAIL_CHARS).collect::<String>()).into_owned()
+fn clipped(text: &str) -> String {
+    text::safe(&text.chars().take(TAIL_CHARS).collect::<String>()).into_owned()
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use crate::{Question, Seq};
+use smithers_db::{Question, Seq};
 
 /// `word` as a shell reads it back.
 pub fn quote(word: impl AsRef<OsStr>) -> String {
@@ -18,7 +18,7 @@ pub fn quote(word: impl AsRef<OsStr>) -> String {
 /// The arguments by which the `smithers` command finds `run`, with `database` if it needs telling.
 ///
 /// ```
-/// use smithers_db::display::target;
+/// use smithers_report::shell::target;
 ///
 /// assert_eq!(target("r1", Some("/my runs.db".as_ref())), "r1 --db '/my runs.db'");
 /// ```

@@ -20,7 +20,7 @@ pub enum Tab {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Place {
+pub struct RunQuery {
     pub id: String,
     #[serde(default)]
     pub tab: Tab,
@@ -33,7 +33,7 @@ pub struct Place {
     open: Option<String>,
 }
 
-impl Place {
+impl RunQuery {
     pub fn of(run: &str) -> Self {
         Self { id: run.into(), ..Self::default() }
     }

@@ -1,11 +1,17 @@
 //! Values as people type them.
 
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde_json::Value;
+
+/// A length of time with its units, such as `90s`, `1h30m` or `2w`. A day has 24 hours.
+pub fn parse_duration(text: &str) -> Result<SignedDuration, jiff::Error> {
+    text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())
+}
 
 /// JSON, or else plain text. What only looks like JSON is a mistake, not text.
 ///
 /// ```
-/// use smithers_db::display::parse_value;
+/// use smithers_report::input::parse_value;
 ///
 /// assert_eq!(parse_value("42").unwrap(), 42);
 /// assert_eq!(parse_value("review").unwrap(), "review");
