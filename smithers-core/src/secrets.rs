@@ -67,6 +67,8 @@ impl Redact for Entry {
             | Self::ToolResult { text, .. }
             | Self::Output { text }
             | Self::Notice { text } => redactor.redact(text),
+            // What cannot be redacted must not be stored.
+            _ => *self = Self::Notice { text: "an entry of an unknown kind was left out".into() },
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::{Db, Error, Result, Seq, executions, now};
 /// A request to the process that runs an execution.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Message {
     /// End the run. It never applies to a run that starts later.
     Cancel,

@@ -176,5 +176,6 @@ fn abridge(entry: &mut Entry) -> usize {
         | Entry::ToolResult { text, .. }
         | Entry::Output { text }
         | Entry::Notice { text } => cut(text),
+        _ => 0,
     }
 }

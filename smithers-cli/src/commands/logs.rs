@@ -106,5 +106,6 @@ fn print(out: &mut Out, entry: &Entry) -> io::Result<()> {
             }
             Ok(())
         }
+        other => out.block("  ", DIM, &serde_json::to_string(other)?),
     }
 }

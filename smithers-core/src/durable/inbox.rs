@@ -98,6 +98,7 @@ impl Session {
                 let unasked = || Err(format!("request {request} is not waiting for an answer"));
                 listener.map_or_else(unasked, |listener| listener(&value))
             }
+            _ => Err("this release does not know the message".into()),
         };
         self.write(|books| books.next.batch.handled.push((id, handled.err())));
     }

@@ -78,6 +78,7 @@ impl Session {
             | Entry::ToolResult { text, .. }
             | Entry::Output { text }
             | Entry::Notice { text } => text.len(),
+            _ => 0,
         };
         self.write(|books| {
             let Some(task) = books.tasks.get_mut(&id) else { return };

@@ -11,6 +11,7 @@ use crate::{Millis, Page, Result, TaskId, TranscriptRow};
 /// One event of a transcript, in the same form for every agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Entry {
     /// What the agent was asked.
     Prompt {

@@ -192,7 +192,7 @@ impl OpenStep {
                 }
             }
             Entry::Notice { text } => self.activity = clipped(text),
-            Entry::Prompt { .. } => {}
+            _ => {}
         }
     }
 }

@@ -125,6 +125,7 @@ impl<'e> Calls<'e> {
             Entry::ToolCall { id, name, input } => {
                 tool(name, input, self.results.get(id.as_str()).copied())
             }
+            other => html! { pre.block { (excerpt(&serde_json::json!(other).to_string())) } },
         };
         html! { div id={ "entry-" (index) } { (body) } }
     }
