@@ -74,3 +74,28 @@ impl AttemptRecord {
         step.sync().await.map_err(Halt::into_error)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_record_keeps_the_field_names_of_the_stored_format() {
+        let stored = json!({
+            "attempt": { "execution": "first", "node": 3, "number": 1 },
+            "losses": 0,
+            "work": 7,
+            "parcel": "abc",
+            "activity": "first/Command/1/abc",
+            "stage": { "Ended": { "Done": {
+                "ending": { "Command": { "Err": "not found" } },
+                "holder": { "worker": "def", "place": "abc" },
+                "unapplied": null,
+            } } },
+        });
+        let record: AttemptRecord = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(serde_json::to_value(record).unwrap(), stored);
+    }
+}
