@@ -83,7 +83,8 @@ pub async fn cost(run: &Inspection, query: &RunQuery) -> Result<Markup> {
             @for (iteration, spend) in &costs.by_iteration {
                 div.line {
                     span {
-                        @if *iteration == 0 { "Outside any loop" } @else { "Iteration " (iteration) }
+                        @if *iteration == 0 { "Outside any loop" }
+                        @else { "Iteration " (iteration) }
                     }
                     (bar(spend, largest_iteration))
                 }

@@ -42,7 +42,8 @@ pub async fn run(db: &Db, clock: Clock, query: &RunQuery) -> Result<Markup> {
                     @if let Some(reason) = &execution.reason { pre { (excerpt(reason)) } }
                     @if runs::can_resume(execution) {
                         p {
-                            (runs::advice(execution)) " " code { "smithers resume " (runs::target(&run.db)) }
+                            (runs::advice(execution)) " "
+                            code { "smithers resume " (runs::target(&run.db)) }
                         }
                     }
                 }
