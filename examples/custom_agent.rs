@@ -5,12 +5,13 @@
 use std::time::Instant;
 
 use smithers::agents::Agent;
-use smithers::agents::agent::{BoxFuture, EventSink, Meter, Outcome, Reply, Request, Settings};
+use smithers::agents::agent::{BoxFuture, EventSink, Outcome, Reply, Request};
 use smithers::agents::limits::MAX_OUTPUT_BYTES;
 use smithers::agents::process::{Ending, Process, Supervision};
 use smithers::prelude::*;
 
-/// A shell line as an agent. It makes single attempts; `<Ask>` adds retries, repairs, fallback and resume.
+/// A shell line as an agent. It makes single attempts; `<Ask>` adds retries, repairs, fallback and
+/// resume.
 struct Filter(String);
 
 impl Agent for Filter {
@@ -27,13 +28,7 @@ impl Agent for Filter {
     }
 
     fn check(&self, request: &Request) -> Result<(), AgentFailure> {
-        let Settings { dir, env, timeout, idle_timeout, .. } = request.settings.clone();
-        if request.settings != (Settings { dir, env, timeout, idle_timeout, ..Settings::default() })
-        {
-            return Err(AgentFailure::settings(
-                "filter takes only `dir`, `env` and timeouts; remove the rest",
-            ));
-        }
+        request.settings.refuse_all_but(self.name(), &["dir", "env", "timeout", "idle_timeout"])?;
         request.check()
     }
 
@@ -46,8 +41,7 @@ impl Agent for Filter {
         Box::pin(async move {
             let started = Instant::now();
             let result = self.ask(request, supervision).await;
-            let (spend, duration) = (Meter::default(), started.elapsed());
-            Outcome { result, spend, duration, conversation_id: None, script_turn: None }
+            Outcome::new(result).with_duration(started.elapsed())
         })
     }
 }
@@ -71,9 +65,7 @@ impl Filter {
         let run =
             run.map_err(|error| AgentFailure::new(AgentFailureKind::Other, error.to_string()))?;
         let kind = match run.ending {
-            Ending::Exited(0) => {
-                return Ok(Reply { output: run.output, turns: 1, ..Reply::default() });
-            }
+            Ending::Exited(0) => return Ok(Reply::new(run.output)),
             Ending::Exited(127) => AgentFailureKind::NotInstalled,
             Ending::Stopped => AgentFailureKind::Stopped,
             Ending::TimedOut(_) => AgentFailureKind::Timeout,

@@ -72,14 +72,19 @@ impl CommandLine {
 
     /// Whether the shell ended because a program that this line names is not on the `PATH`.
     ///
-    /// One that is missing further down, in a script or a test, may be a mistake that an agent can mend.
+    /// One that is missing further down, in a script or a test, may be a mistake that an agent can
+    /// mend.
     fn lacks_program(&self, result: &CommandResult) -> bool {
         const NOT_FOUND: i32 = 127;
-        let (Self::Shell(line), Some(NOT_FOUND)) = (self, result.exit_code) else { return false };
+        let Self::Shell(line) = self else { return false };
+        if result.exit_code != Some(NOT_FOUND) {
+            return false;
+        }
         // As in `/bin/sh: 1: cargo: not found`.
         let complaint = result.tail(1);
         let mut parts = complaint.rsplit(": ");
-        let (Some(problem), Some(program)) = (parts.next(), parts.next()) else { return false };
+        let Some(problem) = parts.next() else { return false };
+        let Some(program) = parts.next() else { return false };
         let mut words = line.split(|c: char| c.is_whitespace() || "&|;()".contains(c));
         problem.ends_with("not found")
             && !program.contains('/')
@@ -153,10 +158,11 @@ impl fmt::Display for CommandFailure {
             None => write!(f, "`{command}` did not finish")?,
         }
         let tail = self.result.tail(FAILURE_LINES);
-        match &tail[tail.ceil_char_boundary(tail.len().saturating_sub(MAX_FAILURE_BYTES))..] {
-            "" => Ok(()),
-            tail => write!(f, ":\n{tail}"),
+        let start = tail.ceil_char_boundary(tail.len().saturating_sub(MAX_FAILURE_BYTES));
+        if start < tail.len() {
+            write!(f, ":\n{}", &tail[start..])?;
         }
+        Ok(())
     }
 }
 
@@ -189,7 +195,8 @@ pub fn Command(
     timeout: Duration,
     /// Gives a result, instead of failing, when it exits with an error, times out or is killed.
     allow_failure: bool,
-    /// After a crash in the middle of it, a kill or a timeout, resume asks for `--retry` or `--skip`.
+    /// After a crash in the middle of it, a kill or a timeout, resume asks for `--retry` or
+    /// `--skip`.
     once: bool,
     /// Receives the result.
     on_finished: Option<Callback<CommandResult>>,
@@ -223,7 +230,8 @@ async fn execute(
     let command = supervision.secrets.redact(&line.to_string());
     attempt.log(Entry::Prompt { text: command.clone() }).await?;
     let number = step.recall(facts::ENDED_ATTEMPTS)?.unwrap_or(0) + 1;
-    let (id, events) = (AttemptId::new(step, number), &mut Transcript(attempt));
+    let id = AttemptId::new(step, number);
+    let events = &mut Transcript(attempt);
     let job = Job { id, step, once, supervision: &supervision, events };
     let captured = use_executor().run_command(process, job).await;
     step.remember(facts::ENDED_ATTEMPTS, &number)?;

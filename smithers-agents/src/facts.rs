@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use smithers_core::engine::Fact;
 use smithers_db::Millis;
 
-use crate::ask::course::{Course, Thread};
+use crate::ask::{ConversationRef, RetryState};
 
 // Facts of the execution.
 
@@ -25,14 +25,19 @@ pub fn usage_limit(account: &str) -> Fact<Millis> {
 }
 
 /// A vendor's side of a named conversation, and the execution that it belongs to.
-pub fn conversation(owner: i64, vendor: &str, name: &str) -> Fact<(String, Option<Thread>)> {
+pub fn conversation(
+    owner: i64,
+    vendor: &str,
+    name: &str,
+) -> Fact<(String, Option<ConversationRef>)> {
     Fact::named(format!("conversation {owner} {vendor} {name}")).in_place()
 }
 
 // Facts of an agent step.
 
-/// Its attempts so far. A fork does not find the original's, whose conversation has moved on.
-pub fn course(execution: &str) -> Fact<Course> {
+/// Its attempts so far. The name holds the execution so that a fork starts afresh, since the
+/// original's conversation has moved on.
+pub fn retry_state(execution: &str) -> Fact<RetryState> {
     Fact::named(format!("course in {execution}")).in_place()
 }
 

@@ -36,13 +36,17 @@ pub(crate) fn count(value: &Value) -> u64 {
 
 /// The text of a tool's result, which is a string or a list of blocks.
 pub(crate) fn content_text(content: &Value) -> String {
-    let block = |block: &Value| {
-        block["text"].as_str().map_or_else(|| format!("[{}]", text(&block["type"])), str::to_owned)
-    };
-    content.as_str().map_or_else(
-        || items(content).iter().map(block).collect::<Vec<_>>().join("\n"),
-        str::to_owned,
-    )
+    if let Some(text) = content.as_str() {
+        return text.to_owned();
+    }
+    let mut blocks = Vec::new();
+    for block in items(content) {
+        match block["text"].as_str() {
+            Some(text) => blocks.push(text.to_owned()),
+            None => blocks.push(format!("[{}]", text(&block["type"]))),
+        }
+    }
+    blocks.join("\n")
 }
 
 fn replace_lone_surrogates(json: &str) -> String {

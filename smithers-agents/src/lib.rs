@@ -1,16 +1,14 @@
 //! Steps that run coding agents, commands and git in Smithers workflows.
 //!
-//! | Module | Job |
+//! | Item | Job |
 //! |---|---|
 //! | [`Command`], [`Ask`], [`Claude`], [`Codex`] | The steps, which go by the run's [`Agents`] |
-//! | [`executor`] | Where one attempt of a step runs |
+//! | [`ScriptedAgent`] | An agent for tests and dry runs |
+//! | [`agent`] | The [`Agent`] trait, and all else that a new vendor needs |
 //! | [`process`] | Runs one child process and makes sure that it ends |
-//! | [`agent`] | The [`Agent`] trait, which [`ClaudeCode`], [`CodexCli`] and [`ScriptedAgent`] implement |
 //! | [`git`] | Worktrees, commits and the merge queue |
-//! | [`schema`] | Typed answers |
-//! | [`script`] | An agent for tests and dry runs |
 //! | [`secrets`] | Keeps credentials out of output |
-//! | [`limits`] | Every default and limit |
+//! | [`limits`] | The defaults that props and settings replace |
 
 // The macros name the crate as users know it.
 extern crate smithers_core as smithers;
@@ -20,15 +18,17 @@ mod ask;
 mod claude;
 mod codex;
 mod command;
-mod context;
+#[doc(hidden)]
 pub mod executor;
 mod facts;
 mod id;
 mod json;
 pub mod limits;
+mod run_settings;
+#[doc(hidden)]
 pub mod schema;
 mod scratch;
-pub mod script;
+mod script;
 pub mod secrets;
 
 pub use smithers_context::{
@@ -45,7 +45,7 @@ pub use self::ask::{
 pub use self::claude::ClaudeCode;
 pub use self::codex::CodexCli;
 pub use self::command::{Command, CommandFailure, CommandLine, CommandResult};
-pub use self::context::Agents;
 pub use self::process::Env;
-pub use self::script::{ScriptedAgent, Turn};
+pub use self::run_settings::Agents;
+pub use self::script::{ScriptError, ScriptedAgent, Turn};
 pub use self::secrets::Secrets;

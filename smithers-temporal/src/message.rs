@@ -36,7 +36,13 @@ pub(crate) struct WorkRequest {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Work {
-    Agent { name: String, request: Box<Request> },
+    Agent {
+        name: String,
+        request: Box<Request>,
+        /// The name of the step, by which a worker's script picks its turn.
+        #[serde(default)]
+        step: Option<String>,
+    },
     Command(Box<Process>),
 }
 

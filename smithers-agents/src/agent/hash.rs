@@ -4,7 +4,8 @@ use std::hash::Hasher;
 
 use siphasher::sip::SipHasher13;
 
-/// SipHash-1-3 with zero keys, over the text and a closing `0xff`. This is part of the database's format.
+/// SipHash-1-3 with zero keys, over the text and a closing `0xff`. This is part of the database's
+/// format.
 pub(crate) fn stable_hash(text: &str) -> u64 {
     let mut hasher = SipHasher13::new();
     hasher.write(text.as_bytes());

@@ -4,26 +4,31 @@ use serde::{Deserialize, Serialize};
 
 use super::Usage;
 
-/// What one attempt has spent, such that adding up `usage` over all attempts counts everything once.
+/// What one attempt has spent, such that adding up `usage` over all attempts counts everything
+/// once.
 ///
-/// Vendors report two things: the usage of single model calls as they happen ([`seen`](Self::seen)), and now and then
-/// a total for the whole conversation, earlier attempts included ([`reported`](Self::reported)). A total adds only
-/// what it has grown by beyond what was seen.
+/// Vendors report two things: the usage of single model calls as they happen
+/// ([`seen`](Self::seen)), and now and then a total for the whole conversation, earlier attempts
+/// included ([`reported`](Self::reported)). A total adds only what it has grown by beyond what was
+/// seen.
 ///
-/// An attempt that is killed reports no total, so it has the tokens that were seen, whose cost its step estimates.
-/// - After SIGTERM the vendor remembers that spend. The next attempt's total includes it, so what it cost beyond the
-///   estimate is counted then, and its tokens are not counted again.
-/// - After SIGKILL the vendor has forgotten it. The estimate stands, and the next attempt still counts its own in full.
+/// An attempt that is killed reports no total, so it has the tokens that were seen, whose cost its
+/// step estimates.
+/// - After SIGTERM the vendor remembers that spend. The next attempt's total includes it, so what
+///   it cost beyond the estimate is counted then, and its tokens are not counted again.
+/// - After SIGKILL the vendor has forgotten it. The estimate stands, and the next attempt still
+///   counts its own in full.
 ///
 /// ```
 /// use smithers_agents::agent::{Meter, Usage};
 ///
 /// let dollars = |cost| Usage { cost_usd: Some(cost), ..Usage::default() };
 /// let first = Meter::default().reported(dollars(0.25));
-/// let second = Meter { tally: first.tally, ..Meter::default() }.reported(dollars(0.75));
+/// let second = Meter::continuing(first.tally).reported(dollars(0.75));
 /// assert_eq!(second.usage.cost_usd, Some(0.5));
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Meter {
     /// This attempt's own usage. Input tokens exclude those written to or read from the cache.
     pub usage: Usage,
@@ -34,7 +39,9 @@ pub struct Meter {
 /// How much of a conversation's usage has been counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
+    /// The vendor's latest total for the conversation.
     last_total: Usage,
+    /// What has been seen since that total.
     seen_since: Usage,
     /// What has been charged as an estimate for tokens in `seen_since`.
     #[serde(default)]
@@ -53,51 +60,37 @@ impl Tally {
 }
 
 impl Meter {
+    /// The meter of a new attempt in a conversation whose last attempt left `tally`.
+    pub fn continuing(tally: Tally) -> Self {
+        Self { usage: Usage::default(), tally }
+    }
+
     /// Counts usage that has just happened.
     #[must_use]
     pub fn seen(self, usage: Usage) -> Self {
         Self {
-            usage: sum(self.usage, usage),
-            tally: Tally { seen_since: sum(self.tally.seen_since, usage), ..self.tally },
+            usage: self.usage + usage,
+            tally: Tally { seen_since: self.tally.seen_since + usage, ..self.tally },
         }
     }
 
     /// Takes in the vendor's total for the whole conversation.
     #[must_use]
     pub fn reported(self, total: Usage) -> Self {
-        let counted = sum(self.tally.last_total, self.tally.seen_since);
-        let mut unseen = excess(total, counted);
-        let vendor_remembers = excess(counted, total).tokens() == 0;
-        if let Some(cost) = unseen.cost_usd.as_mut().filter(|_| vendor_remembers) {
+        let counted = self.tally.last_total + self.tally.seen_since;
+        let mut unseen = total.excess_over(counted);
+        let vendor_remembers = counted.excess_over(total).tokens() == 0;
+        if vendor_remembers && let Some(cost) = &mut unseen.cost_usd {
+            // The total includes tokens that have been charged as an estimate already.
             *cost = (*cost - self.tally.estimated_usd).max(0.0);
         }
         // A CLI that fails before it has loaded the conversation reports zeros.
-        let is_blank = total == excess(total, total);
+        let is_blank = total.tokens() == 0
+            && total.cache_read_tokens == 0
+            && total.cost_usd.unwrap_or_default() == 0.0;
         let tally =
             if is_blank { self.tally } else { Tally { last_total: total, ..Tally::default() } };
-        Self { usage: sum(self.usage, unseen), tally }
-    }
-}
-
-pub(crate) fn sum(a: Usage, b: Usage) -> Usage {
-    let cost_usd = a.cost_usd.into_iter().chain(b.cost_usd).reduce(|a, b| a + b);
-    let estimated_usd = a.estimated_usd.into_iter().chain(b.estimated_usd).reduce(|a, b| a + b);
-    Usage { cost_usd, estimated_usd, ..combine_tokens(a, b, u64::saturating_add) }
-}
-
-/// By how much `a` exceeds `b` in each count. Estimates are left out.
-pub(crate) fn excess(a: Usage, b: Usage) -> Usage {
-    let cost_usd = a.cost_usd.map(|cost| (cost - b.cost_usd.unwrap_or_default()).max(0.0));
-    Usage { cost_usd, ..combine_tokens(a, b, u64::saturating_sub) }
-}
-
-fn combine_tokens(a: Usage, b: Usage, combine: fn(u64, u64) -> u64) -> Usage {
-    Usage {
-        input_tokens: combine(a.input_tokens, b.input_tokens),
-        output_tokens: combine(a.output_tokens, b.output_tokens),
-        cache_write_tokens: combine(a.cache_write_tokens, b.cache_write_tokens),
-        cache_read_tokens: combine(a.cache_read_tokens, b.cache_read_tokens),
-        ..Usage::default()
+        Self { usage: self.usage + unseen, tally }
     }
 }
 
@@ -110,7 +103,7 @@ mod tests {
     }
 
     fn after(previous: Meter) -> Meter {
-        Meter { tally: previous.tally, ..Meter::default() }
+        Meter::continuing(previous.tally)
     }
 
     #[test]

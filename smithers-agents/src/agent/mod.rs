@@ -1,17 +1,19 @@
 //! The [`Agent`] trait: one attempt at one turn of a conversation.
 //!
-//! An agent never retries, waits out a limit or repairs an answer. Its caller does, from the [`FailureKind`].
-//! [`Request`], [`Event`] and [`Outcome`] are plain data, so the attempt may run on another machine.
+//! An agent never retries, waits out a limit or repairs an answer. Its caller does, from the
+//! [`FailureKind`]. [`Request`], [`Event`] and [`Outcome`] are plain data, so the attempt may run
+//! on another machine.
 //!
 //! ```
 //! use smithers_agents::agent::{Agent, Event, Request};
 //! use smithers_agents::process::Supervision;
-//! use smithers_agents::script::{ScriptedAgent, Turn};
+//! use smithers_agents::{ScriptedAgent, Turn};
 //!
 //! # #[tokio::main] async fn main() -> anyhow::Result<()> {
 //! let agent: Box<dyn Agent> = Box::new(ScriptedAgent::new([Turn::reply("Done.").cost(0.25)]));
 //! let mut events: Vec<Event> = Vec::new();
-//! let outcome = agent.run(&Request::new("Fix the tests."), &Supervision::default(), &mut events).await;
+//! let request = Request::new("Fix the tests.");
+//! let outcome = agent.run(&request, &Supervision::default(), &mut events).await;
 //! assert_eq!(outcome.spend.usage.cost_usd, Some(0.25));
 //! assert_eq!(outcome.result?.output, "Done.");
 //! # Ok(()) }
@@ -24,6 +26,7 @@ mod meter;
 mod outcome;
 mod price;
 mod request;
+mod settings;
 
 pub use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -33,10 +36,11 @@ pub use self::account::Account;
 pub use self::cli::{Progress, Protocol, run_cli};
 pub(crate) use self::hash::stable_hash;
 pub use self::meter::{Meter, Tally};
-pub(crate) use self::meter::{excess, sum};
 pub use self::outcome::{Denial, Failure, FailureKind, Outcome, Reply};
 pub use self::price::Price;
-pub use self::request::{Conversation, Request, Settings};
+pub use self::request::{Conversation, Request};
+pub use self::settings::Settings;
+pub(crate) use self::settings::with_settings;
 use crate::process::Supervision;
 
 /// A vendor of coding agents. For one whose CLI prints lines, [`run_cli`] does most of the work.
@@ -44,32 +48,36 @@ pub trait Agent: Send + Sync + 'static {
     /// A short lower-case name, such as `claude`.
     fn name(&self) -> &str;
 
-    /// Whether [`Usage::cost_usd`] is reported. If not, it needs a [`Price`] to run under a cost budget.
+    /// Whether [`Usage::cost_usd`] is reported. If not, it needs a [`Price`] to run under a cost
+    /// budget.
     fn reports_cost(&self) -> bool;
 
-    /// The variables that hold its credentials, for [`Secrets::add_credentials`](crate::Secrets::add_credentials).
+    /// The variables that hold its credentials. They are redacted, and kept from other processes.
     fn credential_variables(&self) -> &[&str] {
         &[]
     }
 
     /// The account that a request with these settings is billed to.
     fn account(&self, _settings: &Settings) -> Account {
-        Account { id: self.name().to_owned(), notice: None }
+        Account::new(self.name())
     }
 
-    /// An id for [`Conversation::New`], if the vendor lets its caller choose one. Store it before the attempt, and
-    /// never use it for a second new conversation.
+    /// An id for [`Conversation::New`], if the vendor lets its caller choose one. Store it before
+    /// the attempt, and never use it for a second new conversation.
     fn new_conversation_id(&self) -> Option<String> {
         None
     }
 
-    /// Refuses settings that it cannot honour and prompts over its limit, without starting anything.
+    /// Refuses settings that it cannot honour and prompts over its limit, without starting
+    /// anything.
     fn check(&self, request: &Request) -> Result<(), Failure>;
 
-    /// Makes the attempt, beginning with [`check`](Self::check). When it returns, its processes are gone.
+    /// Makes the attempt, beginning with [`check`](Self::check). When it returns, its processes are
+    /// gone.
     ///
-    /// To end it early, as for a budget, request [`Supervision::stop`] and keep awaiting: the outcome is then
-    /// [`FailureKind::Stopped`] with what was spent, or the reply if that had already arrived.
+    /// To end it early, as for a budget, request [`Supervision::stop`] and keep awaiting: the
+    /// outcome is then [`FailureKind::Stopped`] with what was spent, or the reply if that had
+    /// already arrived.
     fn run<'a>(
         &'a self,
         request: &'a Request,
@@ -84,9 +92,11 @@ pub trait Agent: Send + Sync + 'static {
 pub enum Event {
     /// The conversation exists under this id, and may be continued from now on.
     Conversation(String),
-    /// Text, a tool call, a tool result or a notice, for the transcript. The prompt and the final output are not sent.
+    /// Text, a tool call, a tool result or a notice, for the transcript. The prompt and the final
+    /// output are not sent.
     Entry(Entry),
-    /// The attempt's spend so far. It replaces the previous one; store the latest, as a crash leaves no outcome.
+    /// The attempt's spend so far. It replaces the previous one; store the latest, as a crash
+    /// leaves no outcome.
     Usage(Meter),
 }
 

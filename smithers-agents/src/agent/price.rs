@@ -2,7 +2,8 @@
 
 use super::Usage;
 
-/// An agent's rates, in US dollars for a million tokens. See [`ConfiguredAgent::price`](crate::ConfiguredAgent::price).
+/// An agent's rates, in US dollars for a million tokens. See
+/// [`ConfiguredAgent::price`](crate::ConfiguredAgent::price).
 ///
 /// ```
 /// use smithers_agents::agent::Usage;
@@ -22,7 +23,8 @@ pub struct Price {
 }
 
 impl Price {
-    /// The rates of input and of output. Cached tokens cost as much as input, unless they are given their own.
+    /// The rates of input and of output. Cached tokens cost as much as input, unless they are given
+    /// their own.
     pub const fn per_million(input: f64, output: f64) -> Self {
         Self { input, output, cache_write: input, cache_read: input }
     }

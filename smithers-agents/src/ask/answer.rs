@@ -13,7 +13,8 @@ use smithers_core::{Callback, FailureKind, Halt, Recordable};
 use crate::agent::{BoxFuture, Denial, Reply, Usage};
 use crate::schema::{AnswerSchema, InvalidAnswer};
 
-/// A type that an agent can answer with. A `String` is its final message as it stands; any other is asked for as JSON.
+/// A type that an agent can answer with. A `String` is its final message as it stands; any other is
+/// asked for as JSON.
 #[diagnostic::on_unimplemented(
     message = "an agent cannot answer with `{Self}`",
     note = "derive `serde::Serialize`, `serde::Deserialize` and `schemars::JsonSchema` for it"
@@ -51,34 +52,37 @@ impl<T> AgentResult<T> {
         self.usage.tokens()
     }
 
-    /// The cost in US dollars, with the estimates for attempts that were killed. `None` if no attempt has one.
+    /// The cost in US dollars, with the estimates for attempts that were killed. `None` if no
+    /// attempt has one.
     pub fn cost_usd(&self) -> Option<f64> {
         self.usage.charged_usd()
     }
 }
 
-/// A [`Reader`] without its type, so that the rest of the step is compiled once.
-pub(super) trait Judge: Sync {
+/// An [`AnswerReader`] without its type, so that the rest of the step is compiled once.
+pub(super) trait Validator: Sync {
     fn schema(&self) -> Option<&Value>;
 
-    /// What is wrong with the reply, if anything.
-    fn fault<'a>(
+    /// Says what is wrong with the reply, or gives `None` if it can be used.
+    fn validate<'a>(
         &'a self,
         step: &'a Step,
         reply: &'a Reply,
     ) -> BoxFuture<'a, Result<Option<String>, Halt>>;
 }
 
-pub(super) struct Reader<'a, T> {
+/// Reads replies as a `T`, and puts them to the author's `validate`.
+pub(super) struct AnswerReader<'a, T> {
     /// `None` for text.
     schema: Option<AnswerSchema<T>>,
     validate: Option<Callback<'a, T>>,
 }
 
-impl<'a, T: Answer> Reader<'a, T> {
+impl<'a, T: Answer> AnswerReader<'a, T> {
     pub fn new(validate: Option<Callback<'a, T>>) -> Self {
         let is_text = TypeId::of::<T>() == TypeId::of::<String>();
-        Self { schema: (!is_text).then(AnswerSchema::new), validate }
+        let schema = if is_text { None } else { Some(AnswerSchema::new()) };
+        Self { schema, validate }
     }
 
     fn read(&self, reply: &Reply) -> Result<T, InvalidAnswer> {
@@ -97,28 +101,30 @@ impl<'a, T: Answer> Reader<'a, T> {
     }
 }
 
-impl<T: Answer> Judge for Reader<'_, T> {
+impl<T: Answer> Validator for AnswerReader<'_, T> {
     fn schema(&self) -> Option<&Value> {
         self.schema.as_ref().map(AnswerSchema::json)
     }
 
-    fn fault<'a>(
+    fn validate<'a>(
         &'a self,
         step: &'a Step,
         reply: &'a Reply,
     ) -> BoxFuture<'a, Result<Option<String>, Halt>> {
         Box::pin(async move {
-            let (data, validate) = match (self.read(reply), &self.validate) {
-                (Ok(data), Some(validate)) => (data, validate),
-                (read, _) => return Ok(read.err().map(|fault| fault.0)),
+            let data = match self.read(reply) {
+                Ok(data) => data,
+                Err(InvalidAnswer(fault)) => return Ok(Some(fault)),
             };
-            // The reply is paid for, and the author's code may take long or crash.
+            let Some(validate) = &self.validate else { return Ok(None) };
+            // Store the reply first. It is paid for, and the author's code may take long or crash.
             step.sync().await?;
             match step.call(validate, data).await {
                 Err(Halt::Failed(failure)) if *failure.kind() == FailureKind::Error => {
                     Ok(Some(failure.message().to_owned()))
                 }
-                called => called.map(|()| None),
+                Err(halt) => Err(halt),
+                Ok(()) => Ok(None),
             }
         })
     }

@@ -1,18 +1,20 @@
 //! Agents as values.
 
+use std::any::Any;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::agent::{Price, Settings};
-use crate::limits::REPAIRS;
-use crate::process::Env;
-use crate::{Agent, ClaudeCode, CodexCli};
 use smithers_context::withhold_credentials;
 
-/// An agent with its settings and its fallbacks, for [`Ask`](crate::Ask). Each setting is the prop of the same name,
-/// and applies to every alternative so far.
+use crate::agent::{Price, Settings, with_settings};
+use crate::limits::REPAIRS;
+use crate::process::Env;
+use crate::{Agent, ClaudeCode, CodexCli, ScriptedAgent};
+
+/// An agent with its settings and its fallbacks, for [`Ask`](crate::Ask). Each setting is the prop
+/// of the same name, and applies to every alternative so far.
 ///
 /// ```
 /// use smithers_agents::{claude, codex};
@@ -23,13 +25,14 @@ use smithers_context::withhold_credentials;
 #[must_use]
 pub struct ConfiguredAgent(pub(super) Vec<Alternative>);
 
+/// The first choice of agent, or one of its fallbacks.
 #[derive(Clone)]
 pub(super) struct Alternative {
     pub vendor: Arc<dyn Agent>,
+    /// The same as `vendor`, if that is a script.
+    pub own_script: Option<ScriptedAgent>,
     pub settings: Settings,
-    pub retries: Option<u32>,
-    pub repairs: u32,
-    pub price: Option<Price>,
+    pub step_settings: StepSettings,
 }
 
 impl fmt::Debug for Alternative {
@@ -58,108 +61,119 @@ impl ConfiguredAgent {
     /// Any vendor, with the default settings. From now on, commands do not inherit its credentials.
     pub fn new(vendor: impl Agent) -> Self {
         withhold_credentials(vendor.credential_variables());
-        let (vendor, settings) = (Arc::new(vendor), Settings::default());
-        Self(vec![Alternative { vendor, settings, retries: None, repairs: REPAIRS, price: None }])
+        let own_script = (&vendor as &dyn Any).downcast_ref::<ScriptedAgent>().cloned();
+        Self(vec![Alternative {
+            vendor: Arc::new(vendor),
+            own_script,
+            settings: Settings::default(),
+            step_settings: StepSettings::default(),
+        }])
     }
 
-    /// Falls back to `other` on a usage limit, a missing CLI, login or credit, or when its retries have not helped.
+    /// Falls back to `other` on a usage limit, a missing CLI, login or credit, or when its retries
+    /// have not helped.
     ///
-    /// The step waits only when every alternative that is left is limited.
+    /// The step waits only when every alternative that is left is limited or out of reach.
     pub fn or(mut self, other: impl Into<Self>) -> Self {
         self.0.extend(other.into().0);
         self
     }
+}
 
-    /// Sets the model.
-    pub fn model(self, model: impl Into<String>) -> Self {
-        self.set(Some(model.into()), |to| &mut to.settings.model)
-    }
+macro_rules! define_setters {
+    (
+        {}
+        values $values:tt
+        switches { $($(#[doc = $switch_doc:tt])* $switch:ident)* }
+        step $step:tt
+    ) => {
+        define_setters!(@step_settings $step);
 
-    /// Gives it only these tools, all of them approved.
-    pub fn allowed_tools(self, tools: impl Into<Tools>) -> Self {
-        self.set(Some(tools.into().0), |to| &mut to.settings.allowed_tools)
-    }
-
-    /// Adds to the tools that it may not use.
-    pub fn disallowed_tools(mut self, tools: impl Into<Tools>) -> Self {
-        let Tools(tools) = tools.into();
-        self.0.iter_mut().for_each(|to| to.settings.disallowed_tools.extend(tools.clone()));
-        self
-    }
-
-    /// Lets it read and not write.
-    pub fn read_only(self) -> Self {
-        self.set(true, |to| &mut to.settings.read_only)
-    }
-
-    /// Turns off every permission check and sandbox.
-    pub fn dangerously_skip_permissions(self) -> Self {
-        self.set(true, |to| &mut to.settings.dangerously_skip_permissions)
-    }
-
-    /// Sets the instructions that are added to the vendor's own.
-    pub fn system_prompt(self, text: impl Into<String>) -> Self {
-        self.set(Some(text.into()), |to| &mut to.settings.system_prompt)
-    }
-
-    /// Limits the model calls in one attempt.
-    pub fn max_turns(self, turns: u32) -> Self {
-        self.set(Some(turns), |to| &mut to.settings.max_turns)
-    }
-
-    /// Sets its MCP servers, as JSON or as the path of a JSON file.
-    pub fn mcp_config(self, config: impl Into<String>) -> Self {
-        self.set(Some(config.into()), |to| &mut to.settings.mcp_config)
-    }
-
-    /// Sets its directory, which may be relative to the step's [`use_dir`](crate::use_dir).
-    pub fn dir(self, dir: impl Into<PathBuf>) -> Self {
-        self.set(Some(dir.into()), |to| &mut to.settings.dir)
-    }
-
-    /// Adds to the changes to its environment.
-    pub fn env(mut self, env: impl Into<Env>) -> Self {
-        let env = env.into();
-        for Alternative { settings, .. } in &mut self.0 {
-            settings.env = std::mem::take(&mut settings.env).then(&env);
+        impl ConfiguredAgent {
+            define_setters!(@methods settings $values);
+            $(
+                $(#[doc = $switch_doc])*
+                pub fn $switch(mut self) -> Self {
+                    for alternative in &mut self.0 {
+                        alternative.settings.$switch = true;
+                    }
+                    self
+                }
+            )*
+            define_setters!(@methods step_settings $step);
         }
-        self
-    }
+    };
+    (@methods $owner:ident {$(
+        $(#[doc = $doc:tt])*
+        $name:ident($parameter:ty) { prop$(($into:ident))?: $prop:ident, $($field:tt)* }
+    )*}) => {$(
+        $(#[doc = $doc])*
+        pub fn $name(mut self, $name: $parameter) -> Self {
+            let value: $prop = $name.into();
+            for alternative in &mut self.0 {
+                alternative.$owner.$name.assign(&value);
+            }
+            self
+        }
+    )*};
+    (@step_settings {$(
+        $(#[doc = $doc:tt])*
+        $name:ident($parameter:ty) { prop: $prop:ident, field: $field:ty = $default:expr }
+    )*}) => {
+        /// The settings that the step acts on, and that its vendor never sees.
+        #[derive(Clone)]
+        pub(super) struct StepSettings {
+            $(pub $name: $field,)*
+        }
 
-    /// Limits how long one attempt may take.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        self.set(timeout, |to| &mut to.settings.timeout)
-    }
+        impl Default for StepSettings {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+    };
+}
+with_settings!(define_setters! {});
 
-    /// Limits how long it may print nothing.
-    pub fn idle_timeout(self, timeout: Duration) -> Self {
-        self.set(timeout, |to| &mut to.settings.idle_timeout)
-    }
+/// How a field takes a newly given value.
+trait Assign<V> {
+    fn assign(&mut self, value: &V);
+}
 
-    /// Sets how often it is tried again after failures that usually pass. Without it, an outage is waited out.
-    pub fn retries(self, retries: u32) -> Self {
-        self.set(Some(retries), |to| &mut to.retries)
+impl<V: Clone> Assign<V> for Option<V> {
+    fn assign(&mut self, value: &V) {
+        *self = Some(value.clone());
     }
+}
 
-    /// Sets how often it is asked to correct an answer that cannot be used.
-    pub fn repairs(self, repairs: u32) -> Self {
-        self.set(repairs, |to| &mut to.repairs)
+impl Assign<u32> for u32 {
+    fn assign(&mut self, count: &u32) {
+        *self = *count;
     }
+}
 
-    /// Gives its rates, so that an agent which reports no cost has one, and can work under a cost budget.
-    ///
-    /// For an agent that does report its cost, they are used only to estimate an attempt that was killed.
-    pub fn price(self, price: Price) -> Self {
-        self.set(Some(price), |to| &mut to.price)
+impl Assign<Duration> for Duration {
+    fn assign(&mut self, duration: &Duration) {
+        *self = *duration;
     }
+}
 
-    fn set<V: Clone>(mut self, value: V, field: fn(&mut Alternative) -> &mut V) -> Self {
-        self.0.iter_mut().for_each(|alternative| *field(alternative) = value.clone());
-        self
+impl Assign<Env> for Env {
+    fn assign(&mut self, changes: &Env) {
+        *self = std::mem::take(self).then(changes);
     }
+}
 
-    pub(super) fn maybe<V>(self, prop: Option<V>, set: fn(Self, V) -> Self) -> Self {
-        prop.into_iter().fold(self, set)
+impl Assign<Tools> for Option<Vec<String>> {
+    fn assign(&mut self, tools: &Tools) {
+        *self = Some(tools.0.clone());
+    }
+}
+
+/// A later list of disallowed tools must not lift an earlier one.
+impl Assign<Tools> for Vec<String> {
+    fn assign(&mut self, tools: &Tools) {
+        self.extend_from_slice(&tools.0);
     }
 }
 

@@ -3,10 +3,10 @@
 use smithers_core::Halt;
 use smithers_core::engine::Step;
 
-use super::roster::Member;
-use crate::agent::{FailureKind, Meter, Outcome, Price, Usage, excess};
+use super::resolve::ResolvedAgent;
+use crate::agent::{FailureKind, Meter, Outcome, Price, Usage};
+use crate::facts;
 use crate::limits::{CEILING_PRICE, UNSEEN_CALL_TOKENS};
-use crate::{ScriptedAgent, facts};
 
 /// Where an attempt stands.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,47 +15,52 @@ pub(super) enum Stage {
     Running,
     /// It was ended from outside, perhaps in the middle of a model call.
     CutShort,
-    Ended,
+    /// It ended by itself, without a reply.
+    Failed,
+    Replied,
 }
 
 impl Stage {
     pub fn after(outcome: &Outcome) -> Self {
         use FailureKind::{Idle, Stopped, Timeout};
         match &outcome.result {
+            Ok(_) => Self::Replied,
             Err(failure) if matches!(failure.kind, Stopped | Timeout | Idle) => Self::CutShort,
-            _ => Self::Ended,
+            Err(_) => Self::Failed,
         }
     }
 }
 
 /// Fills in the cost of one attempt.
 pub(super) struct Pricing {
-    /// The user's price, for an agent that reports no cost.
-    given: Option<Price>,
-    /// The price of tokens whose cost may never be reported. `None` if the cost is to stay unknown.
-    estimate_at: Option<Price>,
+    /// The author's price, for an agent that reports no cost.
+    given_price: Option<Price>,
+    /// The price of tokens whose cost may never be reported. `None` if nothing is estimated.
+    estimate_price: Option<Price>,
     latest: Usage,
-    /// The usage when the agent last reported a cost.
-    reported: Usage,
-    /// The most that the usage has grown by at once, at `estimate_at`.
+    /// The usage when its cost last changed. Tokens beyond this have no cost yet.
+    priced: Usage,
+    /// The most that the usage has grown by at once, at `estimate_price`.
     largest_call_usd: f64,
 }
 
 impl Pricing {
-    pub fn new(step: &Step, member: &Member) -> Result<Self, Halt> {
-        let price = member.configured.price;
-        let reports_cost = member.configured.vendor.reports_cost();
-        let estimate_at = match price {
+    pub fn new(step: &Step, agent: &ResolvedAgent) -> Result<Self, Halt> {
+        let price = agent.configured.step_settings.price;
+        let reports_cost = agent.configured.vendor.reports_cost();
+        let estimate_price = if agent.is_scripted() || agent.configured.own_script.is_some() {
             // A script states its whole spend as its turn begins.
-            _ if member.agent.name() == ScriptedAgent::NAME => None,
-            None if reports_cost => Some(dearest_price(step, member)?),
-            price => price,
+            None
+        } else if price.is_none() && reports_cost {
+            Some(dearest_price(step, agent)?)
+        } else {
+            price
         };
         Ok(Self {
-            given: price.filter(|_| !reports_cost),
-            estimate_at,
+            given_price: if reports_cost { None } else { price },
+            estimate_price,
             latest: Usage::default(),
-            reported: Usage::default(),
+            priced: Usage::default(),
             largest_call_usd: 0.0,
         })
     }
@@ -63,55 +68,64 @@ impl Pricing {
     /// `meter` with its cost, and with an estimate of what that leaves out.
     pub fn apply(&mut self, mut meter: Meter, stage: Stage) -> Meter {
         let usage = &mut meter.usage;
-        if let Some(price) = self.given {
+        if let Some(price) = self.given_price {
             usage.cost_usd = Some(price.of(usage).max(usage.cost_usd.unwrap_or_default()));
         }
-        let Some(price) = self.estimate_at else { return meter };
+        let Some(price) = self.estimate_price else { return meter };
 
-        self.largest_call_usd = self.largest_call_usd.max(price.of(&excess(*usage, self.latest)));
+        self.largest_call_usd =
+            self.largest_call_usd.max(price.of(&usage.excess_over(self.latest)));
         self.latest = *usage;
-        if usage.cost_usd != self.reported.cost_usd {
-            self.reported = *usage;
+        if usage.cost_usd != self.priced.cost_usd {
+            self.priced = *usage;
         }
-        let unreported_usd = price.of(&excess(*usage, self.reported));
-        let may_have_unseen_call = match stage {
-            Stage::Running => true,
-            _ if unreported_usd > 0.0 => true,
-            Stage::CutShort => self.given.is_some() || usage.cost_usd.is_none(),
-            Stage::Ended => false,
-        };
-        if may_have_unseen_call {
-            let least = Usage { input_tokens: UNSEEN_CALL_TOKENS, ..Usage::default() };
-            let estimate = unreported_usd + self.largest_call_usd.max(price.of(&least));
-            usage.estimated_usd = Some(estimate).filter(|usd| *usd > 0.0);
-            meter.tally.add_estimate(unreported_usd);
+        let unpriced_usd = price.of(&usage.excess_over(self.priced));
+        if unpriced_usd > 0.0 || self.may_have_unseen_call(usage, stage) {
+            let least_call = Usage { input_tokens: UNSEEN_CALL_TOKENS, ..Usage::default() };
+            let estimate = unpriced_usd + self.largest_call_usd.max(price.of(&least_call));
+            usage.estimated_usd = (estimate > 0.0).then_some(estimate);
+            meter.tally.add_estimate(unpriced_usd);
         }
         meter
     }
+
+    /// Whether a model call may have been billed that `usage` does not show.
+    fn may_have_unseen_call(&self, usage: &Usage, stage: Stage) -> bool {
+        let has_own_cost = self.given_price.is_none() && usage.cost_usd.is_some();
+        let shows_nothing = usage.tokens() == 0 && usage.cost_usd.unwrap_or_default() == 0.0;
+        match stage {
+            Stage::Running => true,
+            // An agent that is stopped before its first call is answered reports a cost of zero.
+            Stage::CutShort => !has_own_cost || shows_nothing,
+            Stage::Failed => false,
+            // A reply takes a model call, so this agent does not count its tokens.
+            Stage::Replied => self.given_price.is_some() && shows_nothing,
+        }
+    }
 }
 
-fn model_key(member: &Member) -> String {
-    let model = member.configured.settings.model.as_deref().unwrap_or_default();
-    format!("{} {model}", member.name())
+fn model_key(agent: &ResolvedAgent) -> String {
+    let model = agent.configured.settings.model.as_deref().unwrap_or_default();
+    format!("{} {model}", agent.name())
 }
 
 /// The dearest that the execution has seen. A model that has reported nothing yet may be dearer
 /// than all of those, so it gets at least the ceiling.
-fn dearest_price(step: &Step, member: &Member) -> Result<Price, Halt> {
+fn dearest_price(step: &Step, agent: &ResolvedAgent) -> Result<Price, Halt> {
     let rates = step.recall_shared(facts::RATES)?.unwrap_or_default();
-    let least = if rates.contains_key(&model_key(member)) { 0.0 } else { 1.0 };
+    let least = if rates.contains_key(&model_key(agent)) { 0.0 } else { 1.0 };
     Ok(CEILING_PRICE.times(rates.into_values().fold(least, f64::max)))
 }
 
-/// Learns from an attempt whose reported cost is that of its own tokens, and of no others.
-pub(super) fn note_rate(step: &Step, member: &Member, usage: &Usage) -> Result<(), Halt> {
+/// Learns a model's rate from an attempt. Its cost must not include that of an earlier attempt.
+pub(super) fn note_rate(step: &Step, agent: &ResolvedAgent, usage: &Usage) -> Result<(), Halt> {
     let rate = usage.cost_usd.unwrap_or_default() / CEILING_PRICE.of(usage);
-    let is_reported = member.configured.vendor.reports_cost() && !member.is_scripted;
+    let is_reported = agent.configured.vendor.reports_cost() && !agent.is_scripted();
     if !is_reported || usage.estimated_usd.is_some() || !rate.is_normal() {
         return Ok(());
     }
     let mut rates = step.recall_shared(facts::RATES)?.unwrap_or_default();
-    let dearest = rates.entry(model_key(member)).or_default();
+    let dearest = rates.entry(model_key(agent)).or_default();
     *dearest = dearest.max(rate);
     step.remember_shared(facts::RATES, &rates)
 }

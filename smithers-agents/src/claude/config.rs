@@ -1,6 +1,7 @@
 //! The parts of Claude Code's own configuration that cannot widen what an agent may do.
 //!
-//! The CLI loads a settings file whole or not at all, so it loads none and these parts are handed to it.
+//! The CLI loads a settings file whole or not at all, so it loads none and these parts are handed
+//! to it.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -20,24 +21,23 @@ pub(super) struct Config {
     /// The user's settings that say how to reach a model.
     pub kept: Map<String, Value>,
     pub deny_rules: Vec<String>,
-    /// `CLAUDE.md` from the folders between the repository's root and the agent's own, which the CLI reads itself.
+    /// `CLAUDE.md` from the folders between the repository's root and the agent's own, which the
+    /// CLI reads itself.
     pub instructions: Vec<String>,
 }
 
 impl Config {
     pub fn load(settings: &Settings) -> Result<Self, Failure> {
-        let user = user_dir(&settings.env)
-            .map_or(Ok(Value::Null), |dir| read_json(&dir.join("settings.json")))?;
-        let variables = user["env"].as_object().into_iter().flatten();
-        let env: Env = variables
-            .map(|(name, value)| {
-                (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-            })
-            .collect();
-        let kept = KEPT_USER_SETTINGS
-            .iter()
-            .filter_map(|&key| Some((key.to_owned(), user.get(key)?.clone())))
-            .collect();
+        let user = match user_dir(&settings.env) {
+            Some(dir) => read_json(&dir.join("settings.json"))?,
+            None => Value::Null,
+        };
+        let mut kept = Map::new();
+        for &key in KEPT_USER_SETTINGS {
+            if let Some(value) = user.get(key) {
+                kept.insert(key.to_owned(), value.clone());
+            }
+        }
 
         let mut deny_rules: Vec<String> = deny_rules_in(&user).collect();
         let mut instructions = Vec::new();
@@ -55,12 +55,21 @@ impl Config {
             }
         }
         instructions.reverse();
-        Ok(Self { env: env.then(&settings.env), kept, deny_rules, instructions })
+        Ok(Self { env: env_in(&user).then(&settings.env), kept, deny_rules, instructions })
     }
 }
 
 pub(super) fn user_dir(env: &Env) -> Option<PathBuf> {
     env.config_dir("CLAUDE_CONFIG_DIR", ".claude")
+}
+
+fn env_in(settings: &Value) -> Env {
+    let Some(variables) = settings["env"].as_object() else { return Env::default() };
+    let as_text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    variables.iter().map(|(name, value)| (name, as_text(value))).collect()
 }
 
 fn deny_rules_in(settings: &Value) -> impl Iterator<Item = String> {

@@ -6,10 +6,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::failure;
-use super::tools::Tools;
-use crate::agent::{
-    Denial, Entry, Failure, FailureKind, Progress, Protocol, Reply, Usage, excess, sum,
-};
+use super::tools::ToolRules;
+use crate::agent::{Denial, Entry, Failure, FailureKind, Progress, Protocol, Reply, Usage};
 use crate::json::{self, count, items, text};
 use crate::limits::LOGIN_ATTEMPTS;
 
@@ -18,7 +16,7 @@ const REMEMBERED_MESSAGES: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct ClaudeProtocol {
-    tools: Tools,
+    tools: ToolRules,
     /// What has been counted of recent messages, whose lines repeat their usage.
     messages: VecDeque<(String, Usage)>,
     seen_since_result: Usage,
@@ -70,7 +68,7 @@ impl Protocol for ClaudeProtocol {
 }
 
 impl ClaudeProtocol {
-    pub(super) fn new(tools: Tools) -> Self {
+    pub(super) fn new(tools: ToolRules) -> Self {
         Self { tools, ..Self::default() }
     }
 
@@ -173,15 +171,15 @@ impl ClaudeProtocol {
         // A line that does not name its message belongs to the latest.
         let known =
             self.messages.iter().position(|(known, _)| id.as_str().is_none_or(|id| id == known));
-        let index = known.unwrap_or_else(|| {
+        if known.is_none() {
             self.messages.truncate(REMEMBERED_MESSAGES);
             self.messages.push_front((text(id).to_owned(), Usage::default()));
-            0
-        });
+        }
+        let index = known.unwrap_or(0);
         let counted = &mut self.messages[index].1;
-        let new = excess(usage, *counted);
-        *counted = sum(*counted, new);
-        self.seen_since_result = sum(self.seen_since_result, new);
+        let new = usage.excess_over(*counted);
+        *counted += new;
+        self.seen_since_result += new;
         progress.spend = progress.spend.seen(new);
     }
 
@@ -194,13 +192,12 @@ impl ClaudeProtocol {
     }
 
     fn on_result(&mut self, line: &Value, progress: &mut Progress) {
-        let own = excess(
-            model_usage(&line["model_usage_since_last_result"]),
-            std::mem::take(&mut self.seen_since_result),
-        );
+        // Calls that printed no message, such as a compaction, show up only here.
+        let seen = std::mem::take(&mut self.seen_since_result);
+        let unseen = model_usage(&line["model_usage_since_last_result"]).excess_over(seen);
         let total =
             Usage { cost_usd: line["total_cost_usd"].as_f64(), ..model_usage(&line["modelUsage"]) };
-        progress.spend = progress.spend.seen(own).reported(total);
+        progress.spend = progress.spend.seen(unseen).reported(total);
 
         self.turns = self.turns.saturating_add(count(&line["num_turns"]));
         for denial in items(&line["permission_denials"]) {
@@ -225,8 +222,9 @@ impl ClaudeProtocol {
     }
 
     fn classify(&self, result: &Value) -> Failure {
-        let [subtype, reason, api_error] =
-            ["subtype", "terminal_reason", "api_error"].map(|key| text(&result[key]));
+        let subtype = text(&result["subtype"]);
+        let reason = text(&result["terminal_reason"]);
+        let api_error = text(&result["api_error"]);
         let kind = match (self.error_class.as_str(), count(&result["api_error_status"])) {
             _ if result["startup_failure_reason"] == "resume_target_not_found" => {
                 FailureKind::ConversationNotFound
@@ -262,9 +260,10 @@ impl ClaudeProtocol {
 }
 
 fn on_user(line: &Value, progress: &mut Progress) {
-    for block in
-        items(&line["message"]["content"]).iter().filter(|block| block["type"] == "tool_result")
-    {
+    for block in items(&line["message"]["content"]) {
+        if block["type"] != "tool_result" {
+            continue;
+        }
         progress.result = None;
         progress.entry(Entry::ToolResult {
             id: text(&block["tool_use_id"]).into(),
@@ -283,8 +282,11 @@ fn tokens(usage: &Value, keys: [&str; 4]) -> Usage {
 /// Unlike a result's `usage`, its usage by model includes subagents and compaction.
 fn model_usage(models: &Value) -> Usage {
     let keys = ["inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"];
-    let models = models.as_object().into_iter().flat_map(|models| models.values());
-    models
-        .map(|model| Usage { cost_usd: model["costUSD"].as_f64(), ..tokens(model, keys) })
-        .fold(Usage::default(), sum)
+    let mut total = Usage::default();
+    if let Some(models) = models.as_object() {
+        for model in models.values() {
+            total += Usage { cost_usd: model["costUSD"].as_f64(), ..tokens(model, keys) };
+        }
+    }
+    total
 }

@@ -7,7 +7,8 @@ use crate::json;
 use crate::limits::{CLAUDE_DEFAULT_TOOLS, CLAUDE_READ_ONLY_TOOLS};
 
 const MCP_PREFIX: &str = "mcp__";
-/// Tools that may be disallowed without having been allowed. The CLI says nothing about a misspelt deny rule.
+/// ToolRules that may be disallowed without having been allowed. The CLI says nothing about a
+/// misspelt deny rule.
 const WELL_KNOWN: &[&str] = &[
     "Agent",
     "Bash",
@@ -26,57 +27,64 @@ const WELL_KNOWN: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub(super) struct Tools {
-    /// `None` is every tool.
+pub(super) struct ToolRules {
+    /// The allowed tools and patterns. `None` is every tool.
     rules: Option<Vec<String>>,
     disallowed: Vec<String>,
     skip_permissions: bool,
 }
 
-impl Tools {
+impl ToolRules {
     pub fn new(settings: &Settings) -> Result<Self, Failure> {
         let skip_permissions = settings.dangerously_skip_permissions;
-        let preset = if settings.read_only { CLAUDE_READ_ONLY_TOOLS } else { CLAUDE_DEFAULT_TOOLS };
-        let preset =
-            (!skip_permissions).then(|| preset.iter().map(|&tool| tool.to_owned()).collect());
-        let rules = settings.allowed_tools.clone().or(preset);
-        let tools = Self { rules, disallowed: settings.disallowed_tools.clone(), skip_permissions };
-
-        let refuse = |message: String| Err(Failure::settings(message));
-        if let Some(rule) =
-            tools.allowed().chain(tools.disallowed()).find(|rule| !is_well_formed(rule))
-        {
-            return refuse(format!(
-                "`{rule}` is not a tool; write one to an item, such as `Read`, `Bash(cargo *)` or `mcp__server__tool`"
-            ));
-        }
-        let is_known = |name: &str| {
-            is_mcp(name)
-                || WELL_KNOWN.contains(&name)
-                || tools.allowed().any(|rule| tool_of(rule) == name)
+        let default =
+            if settings.read_only { CLAUDE_READ_ONLY_TOOLS } else { CLAUDE_DEFAULT_TOOLS };
+        let rules = match &settings.allowed_tools {
+            Some(rules) => Some(rules.clone()),
+            None if skip_permissions => None,
+            None => Some(default.iter().map(|&tool| tool.to_owned()).collect()),
         };
-        if let Some(name) = tools.disallowed().map(tool_of).find(|name| !is_known(name)) {
-            return refuse(format!(
-                "`disallowed_tools` names `{name}`, which is not one of the agent's tools; check its spelling"
-            ));
+        let tools = Self { rules, disallowed: settings.disallowed_tools.clone(), skip_permissions };
+        tools.check(settings.mcp_config.is_some()).map_err(Failure::settings)?;
+        Ok(tools)
+    }
+
+    /// Refuses rules that the CLI would ignore without a word.
+    fn check(&self, has_mcp_config: bool) -> Result<(), String> {
+        for rule in self.allowed().chain(self.disallowed()) {
+            if !is_well_formed(rule) {
+                return Err(format!(
+                    "`{rule}` is not a tool; write one to an item, such as `Read`, \
+                     `Bash(cargo *)` or `mcp__server__tool`"
+                ));
+            }
         }
-        if let Some(rule) =
-            tools.allowed().find(|rule| skip_permissions && (rule.contains('(') || is_mcp(rule)))
-        {
-            return refuse(format!(
-                "the agent cannot be held to `{rule}` under `dangerously_skip_permissions`; remove one of them"
-            ));
+        for name in self.disallowed().map(tool_of) {
+            let is_allowed = self.allowed().any(|rule| tool_of(rule) == name);
+            if !is_allowed && !is_mcp(name) && !WELL_KNOWN.contains(&name) {
+                return Err(format!(
+                    "`disallowed_tools` names `{name}`, which is not one of the agent's tools; \
+                     check its spelling"
+                ));
+            }
         }
-        let mcp_rule = tools.allowed().find(|rule| is_mcp(rule)).map(str::to_owned);
-        match (mcp_rule, &settings.mcp_config) {
-            (Some(rule), None) => refuse(format!(
+        for rule in self.allowed() {
+            if self.skip_permissions && (rule.contains('(') || is_mcp(rule)) {
+                return Err(format!(
+                    "the agent cannot be held to `{rule}` under `dangerously_skip_permissions`; \
+                     remove one of them"
+                ));
+            }
+        }
+        match self.allowed().find(|rule| is_mcp(rule)) {
+            Some(rule) if !has_mcp_config => Err(format!(
                 "`allowed_tools` names `{rule}`, but there is no `mcp_config`; add one"
             )),
-            (None, Some(_)) if tools.rules.is_some() => refuse(
-                "no tool of `mcp_config` is allowed; add `mcp__<server>` to `allowed_tools`"
-                    .to_owned(),
-            ),
-            _ => Ok(tools),
+            None if has_mcp_config && self.rules.is_some() => {
+                Err("no tool of `mcp_config` is allowed; add `mcp__<server>` to `allowed_tools`"
+                    .to_owned())
+            }
+            _ => Ok(()),
         }
     }
 
@@ -88,7 +96,8 @@ impl Tools {
         };
         let mut args: Vec<String> = mode.iter().map(|&flag| flag.to_owned()).collect();
         if self.rules.is_some() {
-            // `--tools` restricts without approving, and `--allowedTools` approves without restricting.
+            // `--tools` restricts without approving, and `--allowedTools` approves without
+            // restricting.
             let built_in: Vec<&str> =
                 self.allowed().map(tool_of).filter(|name| !is_mcp(name)).collect();
             args.push(format!("--tools={}", built_in.join(",")));
@@ -108,7 +117,8 @@ impl Tools {
                 status => {
                     let name = json::text(&server["name"]);
                     return Err(Failure::settings(format!(
-                        "the MCP server `{name}` did not start (status: {status}); check its entry in `mcp_config`"
+                        "the MCP server `{name}` did not start (status: {status}); check its \
+                         entry in `mcp_config`"
                     )));
                 }
             }
@@ -119,13 +129,15 @@ impl Tools {
         let mut expected = self.allowed().map(tool_of).filter(|name| is_mcp_ready || !is_mcp(name));
         match expected.find(|name| !is_offered(name) && !is_withdrawn(name)) {
             Some(name) => Err(Failure::settings(format!(
-                "`allowed_tools` names `{name}`, which Claude Code does not have; check its spelling"
+                "`allowed_tools` names `{name}`, which Claude Code does not have; check its \
+                 spelling"
             ))),
             None => Ok(()),
         }
     }
 
-    /// Adds deny rules from settings files, which may name tools of other versions and so are not checked.
+    /// Adds deny rules from settings files, which may name tools of other versions and so are not
+    /// checked.
     pub fn also_disallow(&mut self, rules: Vec<String>) {
         self.disallowed.extend(rules);
     }
@@ -134,11 +146,13 @@ impl Tools {
     pub fn remedy(&self, tool: &str) -> String {
         if self.allowed().any(|rule| rule == tool) {
             format!(
-                "{tool} is allowed, so the path is outside `dir` or protected, or a deny rule matches the call."
+                "{tool} is allowed, so the path is outside `dir` or protected, or a deny rule \
+                 matches the call."
             )
         } else {
             format!(
-                "To permit it, add \"{tool}\" or a pattern that matches the call to `allowed_tools`."
+                "To permit it, add \"{tool}\" or a pattern that matches the call to \
+                 `allowed_tools`."
             )
         }
     }

@@ -62,17 +62,22 @@ pub(super) fn failure(kind: FailureKind, cause: &str) -> Failure {
 
 pub(super) fn kind_of(message: &str) -> FailureKind {
     let message = message.to_lowercase();
-    let found =
-        PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase)));
-    found.map_or(FailureKind::Other, |(kind, _)| *kind)
+    for (kind, phrases) in PHRASES {
+        if phrases.iter().any(|phrase| message.contains(phrase)) {
+            return *kind;
+        }
+    }
+    FailureKind::Other
 }
 
-/// Reads "try again at 7:47 AM." or "try again at Jan 3rd, 2027 7:47 AM.", which are in the time zone of `now`.
+/// Reads "try again at 7:47 AM." or "try again at Jan 3rd, 2027 7:47 AM.", which are in the time
+/// zone of `now`.
 pub(super) fn reset_time(message: &str, now: &ZonedDateTime) -> Option<Timestamp> {
-    let when = message.split_once("again at ")?.1.split('.').next()?;
-    let when = ["st,", "nd,", "rd,", "th,"]
-        .iter()
-        .fold(when.to_owned(), |when, ordinal| when.replace(ordinal, ","));
+    let (_, rest) = message.split_once("again at ")?;
+    let mut when = rest.split('.').next()?.to_owned();
+    for ordinal in ["st,", "nd,", "rd,", "th,"] {
+        when = when.replace(ordinal, ",");
+    }
     let minute = DateTime::strptime("%b %d, %Y %I:%M %p", &when)
         .or_else(|_| Time::strptime("%I:%M %p", &when).map(|time| now.date().to_datetime(time)))
         .ok()?;

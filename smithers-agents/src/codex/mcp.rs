@@ -1,13 +1,15 @@
 //! Turning off the MCP servers in Codex's configuration, which it would run outside its sandbox.
 //!
-//! They can only be turned off by name, and only the CLI knows which of its configuration files apply.
+//! They can only be turned off by name, and only the CLI knows which of its configuration files
+//! apply.
 
 use serde_json::Value;
 
-use super::{CONFINED, CREDENTIALS, NAME, config, toml_string};
+use super::invocation::{CONFINED, config, toml_string};
+use super::{CREDENTIALS, NAME};
 use crate::agent::{Failure, FailureKind, Settings};
 use crate::json;
-use crate::process::{Ending, Process, ProcessError, Supervision};
+use crate::process::{Ending, Exit, Process, ProcessError, Supervision};
 
 /// The argument that turns them all off, if there are any.
 pub(super) async fn off_switch(
@@ -27,8 +29,8 @@ pub(super) async fn off_switch(
         // The attempt fails in the same way, and gives the remedy.
         Err(ProcessError::NotFound(_) | ProcessError::NoDirectory(_)) => return Ok(None),
         Err(error) => return Err(refusal(FailureKind::Other, format!("failed: {error}"))),
-        Ok((listing, ending, _)) if ending.success() => json::parse(&listing).ok(),
-        Ok((_, ending, stderr)) => {
+        Ok((listing, exit)) if exit.ending.success() => json::parse(&listing).ok(),
+        Ok((_, Exit { ending, stderr, .. })) => {
             let kind = match ending {
                 Ending::Stopped => FailureKind::Stopped,
                 Ending::Exited(..=128) => FailureKind::Settings,
@@ -40,19 +42,24 @@ pub(super) async fn off_switch(
     let Some(Value::Array(servers)) = servers else {
         return Err(refusal(FailureKind::Other, format!("gave no list; update `{NAME}`")));
     };
-    let off =
-        |server: &Value| format!("{}={{enabled=false}}", toml_string(json::text(&server["name"])));
-    let off: Vec<_> = servers.iter().map(off).collect();
-    Ok((!off.is_empty()).then(|| config(format!("mcp_servers={{{}}}", off.join(",")))))
+    if servers.is_empty() {
+        return Ok(None);
+    }
+    let mut entries = Vec::new();
+    for server in &servers {
+        entries.push(format!("{}={{enabled=false}}", toml_string(json::text(&server["name"]))));
+    }
+    Ok(Some(config(format!("mcp_servers={{{}}}", entries.join(",")))))
 }
 
 async fn output(
     process: Process,
     supervision: &Supervision,
-) -> Result<(String, Ending, String), ProcessError> {
-    let (mut lines, mut output) = (process.lines(supervision)?, String::new());
+) -> Result<(String, Exit), ProcessError> {
+    let mut lines = process.lines(supervision)?;
+    let mut output = String::new();
     while let Some(line) = lines.next().await {
         output += &line;
     }
-    lines.finish().await.map(|exit| (output, exit.ending, exit.stderr))
+    Ok((output, lines.finish().await?))
 }

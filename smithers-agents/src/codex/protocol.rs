@@ -52,11 +52,7 @@ impl Protocol for CodexProtocol {
             "turn.completed" => {
                 self.rollout = None;
                 progress.spend = progress.spend.reported(rollout::usage(&line["usage"]));
-                progress.result = Some(Ok(Reply {
-                    output: std::mem::take(&mut self.last_message),
-                    turns: 1,
-                    ..Reply::default()
-                }));
+                progress.result = Some(Ok(Reply::new(std::mem::take(&mut self.last_message))));
             }
             "turn.failed" => {
                 progress.result = Some(Err(self.classify(text(&line["error"]["message"]))));

@@ -64,11 +64,16 @@ impl Rollout {
 
 /// Codex counts cached tokens among the input tokens.
 pub(super) fn usage(counts: &Value) -> Usage {
-    let [input, output_tokens, cache_write_tokens, cache_read_tokens] =
-        ["input_tokens", "output_tokens", "cache_write_input_tokens", "cached_input_tokens"]
-            .map(|key| count(&counts[key]));
-    let input_tokens = input.saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens);
-    Usage { input_tokens, output_tokens, cache_write_tokens, cache_read_tokens, ..Usage::default() }
+    let cache_write_tokens = count(&counts["cache_write_input_tokens"]);
+    let cache_read_tokens = count(&counts["cached_input_tokens"]);
+    let cached = cache_write_tokens.saturating_add(cache_read_tokens);
+    Usage {
+        input_tokens: count(&counts["input_tokens"]).saturating_sub(cached),
+        output_tokens: count(&counts["output_tokens"]),
+        cache_write_tokens,
+        cache_read_tokens,
+        ..Usage::default()
+    }
 }
 
 /// Searches the newest folders first.

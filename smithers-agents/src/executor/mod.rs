@@ -1,7 +1,8 @@
 //! Where one attempt of an agent or a command runs.
 //!
-//! Steps decide what to run, and record it. An [`Executor`] runs it: [`Local`], unless a component above has called
-//! [`provide_executor`].
+//! Steps decide what to run, and record it. An [`Executor`] runs it: [`Local`], unless a component
+//! above has called [`provide_executor`]. The module is public for `smithers-temporal` only, and
+//! may change.
 
 mod redacting;
 
@@ -17,8 +18,10 @@ use crate::Agent;
 use crate::agent::{Account, BoxFuture, Entry, Event, EventSink, Outcome, Request, Settings};
 use crate::process::{Captured, Process, ProcessError, Supervision};
 
-/// Names one attempt within its database. An attempt whose outcome was recorded never shares it with a later one.
+/// Names one attempt within its database. An attempt whose outcome was recorded never shares it
+/// with a later one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct AttemptId {
     /// The execution.
     pub execution: String,
@@ -35,6 +38,7 @@ impl AttemptId {
 }
 
 /// What every attempt comes with.
+#[non_exhaustive]
 pub struct Job<'a> {
     /// Its identity, which is on disk.
     pub id: AttemptId,
@@ -48,7 +52,8 @@ pub struct Job<'a> {
     pub events: &'a mut dyn EventSink,
 }
 
-/// Runs attempts. Once the job's stop is requested, it ends the attempt and still gives its outcome.
+/// Runs attempts. Once the job's stop is requested, it ends the attempt and still gives its
+/// outcome.
 pub trait Executor: Send + Sync + 'static {
     /// Runs one attempt of `agent`, which another machine would know by [`Agent::name`].
     fn run_agent<'a>(
@@ -58,8 +63,9 @@ pub trait Executor: Send + Sync + 'static {
         job: Job<'a>,
     ) -> BoxFuture<'a, Outcome>;
 
-    /// Runs a command, sending its output as [`Entry::Output`]. An error says why it could not be run, and is a fault
-    /// of set-up. Call [`Step::outcome_unknown`] first if the command may have started all the same.
+    /// Runs a command, sending its output as [`Entry::Output`]. An error says why it could not be
+    /// run, and is a fault of set-up. Call [`Step::outcome_unknown`] first if the command may have
+    /// started all the same.
     fn run_command<'a>(
         &'a self,
         process: &'a Process,
@@ -68,8 +74,8 @@ pub trait Executor: Send + Sync + 'static {
 
     /// Whether attempts go on when the engine dies.
     ///
-    /// If so, a resume asks for the same attempt again, under the same [`AttemptId`], so that it can be attached to.
-    /// If not, an agent's conversation is continued in a new attempt.
+    /// If so, a resume asks for the same attempt again, under the same [`AttemptId`], so that it
+    /// can be attached to. If not, an agent's conversation is continued in a new attempt.
     fn outlives_engine(&self) -> bool {
         false
     }

@@ -22,7 +22,8 @@ impl Executor for Redacting {
     ) -> BoxFuture<'a, Outcome> {
         Box::pin(async move {
             let Job { id, step, once, supervision, events } = job;
-            let (env, credentials) = (&request.settings.env, agent.credential_variables());
+            let env = &request.settings.env;
+            let credentials = agent.credential_variables();
             remember_credentials(step, credentials);
             let supervision = &supervision_with_env(step, supervision, env, credentials);
             let job = Job { id, step, once, supervision, events };
@@ -44,8 +45,8 @@ impl Executor for Redacting {
         job: Job<'a>,
     ) -> BoxFuture<'a, Result<Captured, String>> {
         Box::pin(async move {
-            let (step, redactor) = (job.step, job.supervision.secrets.redactor());
-            note_command(step);
+            let redactor = job.supervision.secrets.redactor();
+            note_command(job.step);
             let mut captured = self.0.run_command(process, job).await?;
             redactor.redact(&mut captured.output);
             Ok(captured)

@@ -1,4 +1,5 @@
-//! The subset of JSON Schema that each vendor accepts. What is dropped here is still checked when the answer is read.
+//! The subset of JSON Schema that each vendor accepts. What is dropped here is still checked when
+//! the answer is read.
 
 use schemars::Schema;
 use schemars::transform::{RecursiveTransform, Transform};
@@ -33,12 +34,14 @@ const STRICT_FORMATS: &[&str] =
 #[error("codex cannot give an answer whose type holds {0}")]
 pub struct UnsupportedSchema(&'static str);
 
-/// The schema for Claude Code, whose CLI reads it as draft 7 and whose API reads it as draft 2020-12.
-pub fn for_claude(schema: &Value) -> Value {
+/// The schema for Claude Code, whose CLI reads it as draft 7 and whose API reads it as draft
+/// 2020-12.
+pub(crate) fn for_claude(schema: &Value) -> Value {
     rewrite(schema, make_portable)
 }
 
-/// The schema for OpenAI's strict mode, in which every object is closed and every field is required.
+/// The schema for OpenAI's strict mode, in which every object is closed and every field is
+/// required.
 ///
 /// Maps, values of any shape and flattened enums cannot be expressed.
 pub fn for_codex(schema: &Value) -> Result<Value, UnsupportedSchema> {
@@ -48,7 +51,10 @@ pub fn for_codex(schema: &Value) -> Result<Value, UnsupportedSchema> {
         unsupported = unsupported.or(beyond_strict_mode(schema));
         make_strict(schema);
     });
-    unsupported.map_or(Ok(strict), |what| Err(UnsupportedSchema(what)))
+    match unsupported {
+        Some(what) => Err(UnsupportedSchema(what)),
+        None => Ok(strict),
+    }
 }
 
 fn rewrite(schema: &Value, change: impl FnMut(&mut Schema)) -> Value {
@@ -100,16 +106,12 @@ fn make_strict(schema: &mut Schema) {
         "format" => STRICT_FORMATS.iter().any(|format| value == format),
         key => STRICT_KEYWORDS.contains(&key),
     });
-    if schema
-        .get("type")
-        .is_some_and(|kind| kind == "object" || crate::json::items(kind).contains(&json!("object")))
-    {
-        let properties = schema.entry("properties").or_insert_with(|| json!({}));
-        let names = properties
-            .as_object()
-            .into_iter()
-            .flat_map(|properties| properties.keys().cloned())
-            .collect();
+    let kind = schema.get("type").unwrap_or(&Value::Null);
+    if kind == "object" || crate::json::items(kind).contains(&json!("object")) {
+        let names = match schema.entry("properties").or_insert_with(|| json!({})) {
+            Value::Object(properties) => properties.keys().cloned().collect(),
+            _ => json!([]),
+        };
         schema.insert("required".into(), names);
         schema.insert("additionalProperties".into(), false.into());
     }

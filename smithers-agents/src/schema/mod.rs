@@ -1,4 +1,7 @@
-//! Typed answers: from a Rust type to the schema that each vendor accepts, and from a reply back to a value.
+//! Typed answers: from a Rust type to the schema that each vendor accepts, and from a reply back to
+//! a value.
+//!
+//! The module is public only for tests that call an agent without a step, and may change.
 
 mod dialect;
 mod validate;
@@ -10,7 +13,8 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub use self::dialect::{UnsupportedSchema, for_claude, for_codex};
+pub(crate) use self::dialect::for_claude;
+pub use self::dialect::{UnsupportedSchema, for_codex};
 use crate::agent::Reply;
 use crate::json;
 
@@ -24,9 +28,9 @@ const WRAPPER_FIELD: &str = "value";
 /// use smithers_agents::schema::AnswerSchema;
 ///
 /// let schema = AnswerSchema::<Vec<u8>>::new();
-/// let reply = |text: &str| Reply { output: text.into(), ..Reply::default() };
-/// assert_eq!(schema.read(&reply(r#"{"value": [1, 2]}"#))?, [1, 2]);
-/// assert_eq!(schema.read(&reply("[1, 300]")).unwrap_err().to_string(), "`answer[1]` must be at most 255");
+/// assert_eq!(schema.read(&Reply::new(r#"{"value": [1, 2]}"#))?, [1, 2]);
+/// let fault = schema.read(&Reply::new("[1, 300]")).unwrap_err();
+/// assert_eq!(fault.to_string(), "`answer[1]` must be at most 255");
 /// # anyhow::Ok(())
 /// ```
 pub struct AnswerSchema<T> {
@@ -44,7 +48,8 @@ impl InvalidAnswer {
     /// The prompt for a repair turn in the same conversation. Send the schema with it again.
     pub fn repair_prompt(&self) -> String {
         format!(
-            "Your answer could not be used: {self}\n\nGive the whole answer again, as JSON that fits the schema. Do not redo the work."
+            "Your answer could not be used: {self}\n\nGive the whole answer again, as JSON that \
+             fits the schema. Do not redo the work."
         )
     }
 }
@@ -60,7 +65,11 @@ impl<T: JsonSchema + DeserializeOwned> AnswerSchema<T> {
         let is_wrapped = !is_plain_object
             || ["oneOf", "anyOf", "allOf", "$ref"].iter().any(|key| json.get(key).is_some());
         if is_wrapped {
-            json = json!({"type": "object", "properties": {WRAPPER_FIELD: json}, "required": [WRAPPER_FIELD]});
+            json = json!({
+                "type": "object",
+                "properties": {WRAPPER_FIELD: json},
+                "required": [WRAPPER_FIELD],
+            });
         }
         let definitions = generator.take_definitions(true);
         if !definitions.is_empty() {
@@ -69,29 +78,34 @@ impl<T: JsonSchema + DeserializeOwned> AnswerSchema<T> {
         Self { json, is_wrapped, answer: PhantomData }
     }
 
-    /// The schema for [`Request::schema`](crate::agent::Request::schema). Its root is always an object.
+    /// The schema for [`Request::schema`](crate::agent::Request::schema). Its root is always an
+    /// object.
     pub fn json(&self) -> &Value {
         &self.json
     }
 
-    /// Takes the answer from the reply's structured output, or else from its text: all of it, or its one fenced JSON block.
+    /// Takes the answer from the reply's structured output, or else from its text: all of it, or
+    /// its one fenced JSON block.
     ///
-    /// The answer must deserialise and keep to the schema's types, ranges, lengths and choices. `pattern` is not checked.
+    /// The answer must deserialise and keep to the schema's types, ranges, lengths and choices.
+    /// `pattern` is not checked.
     pub fn read(&self, reply: &Reply) -> Result<T, InvalidAnswer> {
-        let value = reply.structured.clone().map_or_else(|| json_in(&reply.output), Ok)?;
+        let value = match &reply.structured {
+            Some(value) => value.clone(),
+            None => json_in(&reply.output)?,
+        };
         if !self.is_wrapped {
             return self.typed(&value, &self.json);
         }
-        // Models and scripts often leave the wrapper out.
         let schema = &self.json["properties"][WRAPPER_FIELD];
-        match value
-            .as_object()
-            .filter(|object| object.len() == 1)
-            .and_then(|object| object.get(WRAPPER_FIELD))
+        if let Some(object) = value.as_object()
+            && object.len() == 1
+            && let Some(inner) = object.get(WRAPPER_FIELD)
         {
-            Some(inner) => self.typed(inner, schema),
-            None => self.typed(&value, schema),
+            return self.typed(inner, schema);
         }
+        // Models and scripts often leave the wrapper out.
+        self.typed(&value, schema)
     }
 
     fn typed(&self, value: &Value, schema: &Value) -> Result<T, InvalidAnswer> {

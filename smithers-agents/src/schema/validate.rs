@@ -53,10 +53,11 @@ pub(super) fn check(value: &Value, schema: &Value, root: &Value) -> Result<(), F
         Value::Null | Value::Bool(_) => {}
     }
     let target = text(&schema["$ref"]).strip_prefix('#').and_then(|pointer| root.pointer(pointer));
-    items(&schema["allOf"]).iter().chain(target).try_for_each(|part| check(value, part, root))?;
-    ["anyOf", "oneOf"]
-        .into_iter()
-        .try_for_each(|key| check_variants(value, items(&schema[key]), root))
+    for part in items(&schema["allOf"]).iter().chain(target) {
+        check(value, part, root)?;
+    }
+    check_variants(value, items(&schema["anyOf"]), root)?;
+    check_variants(value, items(&schema["oneOf"]), root)
 }
 
 fn check_kind(value: &Value, schema: &Value) -> Result<(), Fault> {
@@ -89,25 +90,29 @@ fn check_range(number: f64, schema: &Value) -> Result<(), Fault> {
         ("exclusiveMinimum", "more than", f64::gt),
         ("exclusiveMaximum", "less than", f64::lt),
     ];
-    match bounds
-        .into_iter()
-        .find(|(key, _, holds)| schema[key].as_f64().is_some_and(|bound| !holds(&number, &bound)))
-    {
-        Some((key, words, _)) => Err(Fault::new(format!("must be {words} {}", schema[key]))),
-        None => Ok(()),
+    for (key, words, holds) in bounds {
+        if let Some(bound) = schema[key].as_f64()
+            && !holds(&number, &bound)
+        {
+            return Err(Fault::new(format!("must be {words} {}", schema[key])));
+        }
     }
+    Ok(())
 }
 
 fn check_size(size: usize, schema: &Value, keys: [&str; 2], unit: &str) -> Result<(), Fault> {
-    match keys.map(|key| schema[key].as_u64()) {
-        [Some(least), _] if (size as u64) < least => {
-            Err(Fault::new(format!("must have at least {least} {unit}")))
-        }
-        [_, Some(most)] if size as u64 > most => {
-            Err(Fault::new(format!("must have at most {most} {unit}")))
-        }
-        _ => Ok(()),
+    let [min_key, max_key] = keys;
+    if let Some(least) = schema[min_key].as_u64()
+        && (size as u64) < least
+    {
+        return Err(Fault::new(format!("must have at least {least} {unit}")));
     }
+    if let Some(most) = schema[max_key].as_u64()
+        && size as u64 > most
+    {
+        return Err(Fault::new(format!("must have at most {most} {unit}")));
+    }
+    Ok(())
 }
 
 fn check_array(array: &[Value], schema: &Value, root: &Value) -> Result<(), Fault> {
@@ -115,10 +120,11 @@ fn check_array(array: &[Value], schema: &Value, root: &Value) -> Result<(), Faul
     if schema["uniqueItems"] == true && array.iter().collect::<HashSet<_>>().len() < array.len() {
         return Err(Fault::new("must not repeat an item".into()));
     }
-    array.iter().enumerate().try_for_each(|(index, item)| {
+    for (index, item) in array.iter().enumerate() {
         let schema = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
-        check(item, schema, root).map_err(|fault| fault.within(format!("[{index}]")))
-    })
+        check(item, schema, root).map_err(|fault| fault.within(format!("[{index}]")))?;
+    }
+    Ok(())
 }
 
 fn check_object(object: &Map<String, Value>, schema: &Value, root: &Value) -> Result<(), Fault> {
@@ -136,10 +142,11 @@ fn check_object(object: &Map<String, Value>, schema: &Value, root: &Value) -> Re
     }
     let has_patterns = schema.get("patternProperties").is_some();
     let rest = if has_patterns { &Value::Null } else { &schema["additionalProperties"] };
-    object.iter().try_for_each(|(name, value)| {
+    for (name, value) in object {
         check(value, properties.get(name).unwrap_or(rest), root)
-            .map_err(|fault| fault.within(format!(".{name}")))
-    })
+            .map_err(|fault| fault.within(format!(".{name}")))?;
+    }
+    Ok(())
 }
 
 fn check_variants(value: &Value, variants: &[Value], root: &Value) -> Result<(), Fault> {
@@ -155,8 +162,8 @@ fn check_variants(value: &Value, variants: &[Value], root: &Value) -> Result<(),
         return Err(Fault::mismatch(problems.join(", or ")));
     }
     // The variant that got furthest is the one that was meant.
-    faults
-        .into_iter()
-        .max_by_key(|fault| (!fault.is_mismatch, fault.path.len()))
-        .map_or(Ok(()), Err)
+    match faults.into_iter().max_by_key(|fault| (!fault.is_mismatch, fault.path.len())) {
+        Some(fault) => Err(fault),
+        None => Ok(()),
+    }
 }

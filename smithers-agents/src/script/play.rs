@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::turn::{Edit, Fields, Turn};
 use crate::agent::{
@@ -33,69 +33,66 @@ pub(super) async fn play(
     let spend = request.conversation.meter().seen(usage);
     events.send(Event::Usage(spend)).await;
 
-    let result = async {
-        if can_stop {
-            wait(Duration::from_millis(turn.delay_ms), &request.settings, &supervision.stop)
-                .await?;
-        }
-        if request.settings.max_cost_usd.is_some_and(|left| cost_usd > left) {
-            return Err(Failure::reported(
-                FailureKind::Budget,
-                NAME,
-                "it reached the cost budget",
-                "",
-            ));
-        }
-        change_files(turn, request.settings.dir.as_deref().unwrap_or(Path::new(".")), events)
-            .await?;
-        let reply = answer(turn)?;
-        events.send(Event::Entry(Entry::Text { text: reply.output.clone() })).await;
-        Ok(reply)
-    };
-    Outcome {
-        result: result.await,
-        spend,
-        conversation_id: Some(conversation_id),
-        duration: started.elapsed(),
-        script_turn: None,
-    }
+    let result = act(turn, &request.settings, can_stop, &supervision.stop, events).await;
+    Outcome::new(result)
+        .with_spend(spend)
+        .with_conversation(conversation_id)
+        .with_duration(started.elapsed())
 }
 
+async fn act(
+    turn: &Fields,
+    settings: &Settings,
+    can_stop: bool,
+    stop: &Stop,
+    events: &mut dyn EventSink,
+) -> Result<Reply, Failure> {
+    if can_stop {
+        wait(Duration::from_millis(turn.delay_ms), settings, stop).await?;
+    }
+    if settings.max_cost_usd.is_some_and(|left| turn.cost_usd > left) {
+        return Err(Failure::reported(FailureKind::Budget, NAME, "it reached the cost budget", ""));
+    }
+    change_files(turn, settings.dir.as_deref().unwrap_or(Path::new(".")), events).await?;
+    let reply = answer(turn)?;
+    events.send(Event::Entry(Entry::Text { text: reply.output.clone() })).await;
+    Ok(reply)
+}
+
+/// Lets `delay` pass, unless a stop or a timeout comes first.
 async fn wait(delay: Duration, settings: &Settings, stop: &Stop) -> Result<(), Failure> {
+    let failure = |kind, ending: Ending| Failure::new(kind, format!("{NAME} {ending}"));
     let limit = settings.timeout.min(settings.idle_timeout);
-    let (kind, ending) = tokio::select! {
+    tokio::select! {
         biased;
-        () = stop.requested() => (FailureKind::Stopped, Ending::Stopped),
-        () = tokio::time::sleep(delay.min(limit)) => match delay {
-            delay if delay <= limit => return Ok(()),
-            _ if limit == settings.timeout => (FailureKind::Timeout, Ending::TimedOut(limit)),
-            _ => (FailureKind::Idle, Ending::Idle(limit)),
-        },
-    };
-    Err(Failure::new(kind, format!("{NAME} {ending}")))
+        () = stop.requested() => return Err(failure(FailureKind::Stopped, Ending::Stopped)),
+        () = tokio::time::sleep(delay.min(limit)) => {}
+    }
+    if delay <= limit {
+        Ok(())
+    } else if limit == settings.timeout {
+        Err(failure(FailureKind::Timeout, Ending::TimedOut(limit)))
+    } else {
+        Err(failure(FailureKind::Idle, Ending::Idle(limit)))
+    }
 }
 
 fn answer(turn: &Fields) -> Result<Reply, Failure> {
     if let Some(kind) = turn.fail {
-        let failure = Failure::reported(
-            kind,
-            NAME,
-            turn.reply.as_deref().unwrap_or("its script says so"),
-            "",
-        );
-        let resets_at = turn
-            .resets_in_ms
-            .and_then(|millis| Timestamp::now().checked_add(Duration::from_millis(millis)).ok());
-        return Err(Failure { resets_at, ..failure });
+        let cause = turn.reply.as_deref().unwrap_or("its script says so");
+        let mut failure = Failure::reported(kind, NAME, cause, "");
+        if let Some(millis) = turn.resets_in_ms {
+            failure.resets_at = Timestamp::now().checked_add(Duration::from_millis(millis)).ok();
+        }
+        return Err(failure);
     }
-    let output =
-        turn.reply.clone().or_else(|| turn.data.as_ref().map(Value::to_string)).unwrap_or_default();
-    Ok(Reply {
-        output,
-        structured: turn.data.clone().filter(|data| !data.is_null()),
-        turns: 1,
-        denied: Vec::new(),
-    })
+    let mut reply = match (&turn.reply, &turn.data) {
+        (Some(text), _) => Reply::new(text),
+        (None, Some(data)) => Reply::new(data.to_string()),
+        (None, None) => Reply::new(""),
+    };
+    reply.structured = turn.data.clone().filter(|data| !data.is_null());
+    Ok(reply)
 }
 
 enum Change<'a> {
@@ -115,22 +112,16 @@ async fn change_files(
     changes.extend(turn.delete.iter().map(|path| ("Delete", path, Change::Delete)));
     for (index, (tool, path, change)) in changes.into_iter().enumerate() {
         let id = format!("call_{index}");
-        events
-            .send(Event::Entry(Entry::ToolCall {
-                id: id.clone(),
-                name: tool.into(),
-                input: json!({"file_path": path}),
-            }))
-            .await;
-        apply(&change, dir, Path::new(path)).map_err(|error| {
-            Failure::new(
-                FailureKind::Other,
-                format!("{NAME} could not change `{path}` in `{}`: {error}", dir.display()),
-            )
-        })?;
-        events
-            .send(Event::Entry(Entry::ToolResult { id, text: "done".into(), is_error: false }))
-            .await;
+        let input = json!({"file_path": path});
+        let call = Entry::ToolCall { id: id.clone(), name: tool.into(), input };
+        events.send(Event::Entry(call)).await;
+        if let Err(error) = apply(&change, dir, Path::new(path)) {
+            let message =
+                format!("{NAME} could not change `{path}` in `{}`: {error}", dir.display());
+            return Err(Failure::new(FailureKind::Other, message));
+        }
+        let result = Entry::ToolResult { id, text: "done".into(), is_error: false };
+        events.send(Event::Entry(result)).await;
     }
     Ok(())
 }
@@ -143,11 +134,15 @@ fn apply(change: &Change, dir: &Path, path: &Path) -> io::Result<()> {
     let path = dir.canonicalize()?.join(path);
     match change {
         Change::Write(text) => {
-            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text))
+            if let Some(folder) = path.parent() {
+                fs::create_dir_all(folder)?;
+            }
+            fs::write(&path, text)
         }
         Change::Edit(Edit { old, new, .. }) => {
             let text = fs::read_to_string(&path)?;
-            if text.contains(new) && (new.contains(old) || !text.contains(old)) {
+            let is_made = text.contains(new) && (new.contains(old) || !text.contains(old));
+            if is_made {
                 Ok(())
             } else if text.contains(old) {
                 fs::write(&path, text.replacen(old, new, 1))

@@ -9,19 +9,22 @@ use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::agent::{FailureKind, Request};
+use crate::agent::FailureKind;
 
-/// What the scripted agent does for one request: it reports its usage, waits, changes files, then answers or fails.
+/// What the scripted agent does for one request: it reports its usage, waits, changes files, then
+/// answers or fails.
 ///
 /// | Field in a file | Method | Meaning |
 /// |---|---|---|
-/// | `reply`, `data` | [`reply`](Self::reply), [`data`](Self::data) | The answer, as text or as JSON |
-/// | `fail`, `resets_in_ms` | [`fail`](Self::fail), [`usage_limit`](Self::usage_limit) | A [`FailureKind`] in snake case; `reply` is then its message |
-/// | `step`, `prompt_contains` | [`for_step`](Self::for_step), [`for_prompt`](Self::for_prompt) | Which requests it is for |
-/// | `times`, `repeat` | [`times`](Self::times), [`repeat`](Self::repeat) | How often it is used; once by default |
-/// | `write`, `edit`, `delete` | [`write`](Self::write), [`edit`](Self::edit), [`delete`](Self::delete) | `{path: text}`, `[{path, old, new}]` and `[path]`, inside the agent's directory |
-/// | `delay_ms` | [`delay`](Self::delay) | How long it takes |
-/// | `input_tokens`, `output_tokens`, `cost_usd` | [`tokens`](Self::tokens), [`cost`](Self::cost) | What it spends; nothing by default |
+/// | `reply`, `data` | `reply`, `data` | The answer, as text or as JSON |
+/// | `fail` | `fail` | A [`FailureKind`] in snake case; `reply` is then its message |
+/// | `resets_in_ms` | `usage_limit` | When a usage limit ends |
+/// | `step`, `prompt_contains` | `for_step`, `for_prompt` | Which requests it is for |
+/// | `times`, `repeat` | `times`, `repeat` | How often it is used; once by default |
+/// | `write` | `write` | `{path: text}`; every path is inside the agent's directory |
+/// | `edit`, `delete` | `edit`, `delete` | `[{path, old, new}]` and `[path]` |
+/// | `delay_ms` | `delay` | How long it takes |
+/// | `input_tokens`, `output_tokens`, `cost_usd` | `tokens`, `cost` | Its spend; none by default |
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Turn(pub(super) Fields);
@@ -77,22 +80,28 @@ impl<'de> Visitor<'de> for TurnVisitor {
 
     fn visit_map<M: MapAccess<'de>>(self, fields: M) -> Result<Turn, M::Error> {
         let turn = Fields::deserialize(MapAccessDeserializer::new(fields))?;
-        let faults = [
-            (
-                turn.reply.is_none() && turn.data.is_none() && turn.fail.is_none(),
-                "needs `reply`, `data` or `fail`",
-            ),
-            (turn.data.is_some() && turn.fail.is_some(), "cannot have both `data` and `fail`"),
-            (turn.times.is_some() && turn.repeat, "cannot have both `times` and `repeat`"),
-            (
-                turn.resets_in_ms.is_some() && turn.fail != Some(FailureKind::UsageLimit),
-                "has `resets_in_ms` but no usage limit",
-            ),
-            (turn.cost_usd < 0.0, "cannot have a negative `cost_usd`"),
-        ];
-        match faults.into_iter().find(|(is_faulty, _)| *is_faulty) {
-            Some((_, fault)) => Err(M::Error::custom(format!("a turn {fault}"))),
+        match turn.fault() {
+            Some(fault) => Err(M::Error::custom(format!("a turn {fault}"))),
             None => Ok(Turn(turn)),
+        }
+    }
+}
+
+impl Fields {
+    /// What is wrong with a turn from a file, as the rest of a sentence.
+    fn fault(&self) -> Option<&'static str> {
+        if self.reply.is_none() && self.data.is_none() && self.fail.is_none() {
+            Some("needs `reply`, `data` or `fail`")
+        } else if self.data.is_some() && self.fail.is_some() {
+            Some("cannot have both `data` and `fail`")
+        } else if self.times.is_some() && self.repeat {
+            Some("cannot have both `times` and `repeat`")
+        } else if self.resets_in_ms.is_some() && self.fail != Some(FailureKind::UsageLimit) {
+            Some("has `resets_in_ms` but no usage limit")
+        } else if self.cost_usd < 0.0 {
+            Some("cannot have a negative `cost_usd`")
+        } else {
+            None
         }
     }
 }
@@ -188,16 +197,18 @@ impl Turn {
         Self(Fields { cost_usd, ..self.0 })
     }
 
-    pub(super) fn fits(&self, request: &Request) -> bool {
-        (self.0.step.is_none() || self.0.step == request.step)
-            && self.0.prompt_contains.as_ref().is_none_or(|text| request.prompt.contains(text))
+    pub(super) fn fits(&self, step: Option<&str>, prompt: &str) -> bool {
+        let fits_step = self.0.step.is_none() || self.0.step.as_deref() == step;
+        let fits_prompt = self.0.prompt_contains.as_ref().is_none_or(|text| prompt.contains(text));
+        fits_step && fits_prompt
     }
 
+    /// Whether it is kept for certain requests.
     pub(super) fn is_selective(&self) -> bool {
         self.0.step.is_some() || self.0.prompt_contains.is_some()
     }
 
-    pub(super) fn lasts_beyond(&self, uses: u32) -> bool {
+    pub(super) fn has_uses_left(&self, uses: u32) -> bool {
         self.0.repeat || uses < self.0.times.unwrap_or(1)
     }
 }

@@ -43,8 +43,17 @@ fn offered_tools(call: &Value) -> Vec<&str> {
 async fn by_default_it_edits_only_its_directory_whatever_the_settings_files_say() {
     let sandbox = Sandbox::new();
     let hook = json!([{"hooks": [{"type": "command", "command": "touch hooked"}]}]);
-    let permissions = json!({"allow": ["Bash", "Write"], "deny": ["Read(./.env)"], "additionalDirectories": [sandbox.path("")]});
-    let settings = json!({"permissions": permissions, "hooks": {"SessionStart": hook}, "model": "claude-chosen-model"}).to_string();
+    let permissions = json!({
+        "allow": ["Bash", "Write"],
+        "deny": ["Read(./.env)"],
+        "additionalDirectories": [sandbox.path("")]
+    });
+    let settings = json!({
+        "permissions": permissions,
+        "hooks": {"SessionStart": hook},
+        "model": "claude-chosen-model"
+    })
+    .to_string();
     sandbox.write("home/.claude/settings.json", &settings);
     sandbox.write("project/.claude/settings.json", &settings);
     sandbox.write("project/CLAUDE.md", "PROJECT-RULES");
@@ -125,8 +134,11 @@ async fn mcp_tools_work_and_misspellings_and_dead_servers_are_errors() {
         "server",
         r#"while read -r line; do
             case $line in
-                *'"initialize"'*) result='{"protocolVersion":"2024-11-05","capabilities":{"tools":{}},"serverInfo":{"name":"db","version":"1"}}' ;;
-                *tools/list*) result='{"tools":[{"name":"ping","inputSchema":{"type":"object"}}]}' ;;
+                *'"initialize"'*)
+                    result='{"protocolVersion":"2024-11-05","capabilities":{"tools":{}},'
+                    result=$result'"serverInfo":{"name":"db","version":"1"}}' ;;
+                *tools/list*)
+                    result='{"tools":[{"name":"ping","inputSchema":{"type":"object"}}]}' ;;
                 *tools/call*) result='{"content":[{"type":"text","text":"PONG"}]}' ;;
                 *) result='{}' ;;
             esac

@@ -49,7 +49,8 @@ async fn the_sandbox_holds_whatever_the_user_s_configuration_says() {
         let widened = format!(
             // The sandbox is itself in the temporary directory, which would otherwise be writable.
             "sandbox_mode = \"danger-full-access\"\n\
-             sandbox_workspace_write = {{ network_access = true, exclude_slash_tmp = true, writable_roots = [{:?}] }}\n{}",
+             sandbox_workspace_write = {{ network_access = true, exclude_slash_tmp = true, \
+             writable_roots = [{:?}] }}\n{}",
             sandbox.path("elsewhere"),
             sandbox.read("home/.codex/config.toml").unwrap()
         );

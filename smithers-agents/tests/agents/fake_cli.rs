@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use smithers_agents::agent::{Entry, Event, FailureKind, Outcome, Request, Settings};
-use smithers_agents::limits::RESULT_GRACE;
 use smithers_agents::{Agent, ClaudeCode, CodexCli};
 use smithers_testkit::{Sandbox, is_running};
 
 use crate::{assert_fails, request_in, run, strings};
 
 pub const PRELUDE: &str = r#"
-say() { printf '{"type":"assistant","message":{"id":"m","content":[{"type":"text","text":"%s"}]}}\n' "$1"; }
+say() {
+  printf '{"type":"assistant","message":{"id":"m","content":[{"type":"text","text":"%s"}]}}\n' "$1"
+}
 result() { printf '{"type":"result","subtype":"success","is_error":false,"result":"%s"}\n' "$1"; }
 "#;
 
@@ -37,9 +38,9 @@ async fn a_result_stands_when_the_process_or_a_grandchild_lingers() {
 
 #[tokio::test]
 async fn the_last_result_is_used() {
-    let script =
-        format!("result first; say more; sleep {}; result second", RESULT_GRACE.as_secs() + 1);
-    assert_eq!(outcome_of(&script).await.result.unwrap().output, "second");
+    // The sleep is longer than the time that a CLI gets to exit after its result.
+    let script = "result first; say more; sleep 4; result second";
+    assert_eq!(outcome_of(script).await.result.unwrap().output, "second");
     assert_fails(
         &outcome_of("result first; say more").await,
         FailureKind::Other,
@@ -91,7 +92,11 @@ async fn a_crash_is_transient_and_other_exits_show_their_cause() {
 #[tokio::test]
 async fn prompts_stay_out_of_the_arguments() {
     let (sandbox, mut request) = fake(r#"echo "$@" >args; cat >stdin; result done"#);
-    sandbox.fake("codex", r#"test "$1" = mcp && exec echo []; echo "$@" >args; cat >stdin; echo '{"type":"turn.completed"}'"#);
+    sandbox.fake(
+        "codex",
+        r#"test "$1" = mcp && exec echo [];
+        echo "$@" >args; cat >stdin; echo '{"type":"turn.completed"}'"#,
+    );
     request.prompt = "-PRIVATE ".repeat(100_000);
     request.settings.system_prompt = Some("PRIVATE ".repeat(40_000));
     for agent in [&ClaudeCode as &dyn Agent, &CodexCli] {
@@ -127,33 +132,39 @@ async fn a_missing_cli_says_what_to_install() {
 
 #[test]
 fn settings_that_cannot_be_honoured_are_refused() {
+    fn with(mut settings: Settings, change: impl FnOnce(&mut Settings)) -> Settings {
+        change(&mut settings);
+        settings
+    }
     let allowing =
-        |tools: &[&str]| Settings { allowed_tools: Some(strings(tools)), ..Settings::default() };
+        |tools: &[&str]| with(Settings::default(), |it| it.allowed_tools = Some(strings(tools)));
     let cases: [(&dyn Agent, Settings, &str); 9] = [
         (&ClaudeCode, allowing(&["Read, Edit"]), "`Read, Edit` is not a tool"),
         (&ClaudeCode, allowing(&["default"]), "`default` is not a tool"),
         (&ClaudeCode, allowing(&["mcp__db"]), "no `mcp_config`"),
         (
             &ClaudeCode,
-            Settings { mcp_config: Some("{}".into()), ..allowing(&[]) },
+            with(allowing(&[]), |it| it.mcp_config = Some("{}".into())),
             "add `mcp__<server>`",
         ),
         (
             &ClaudeCode,
-            Settings { disallowed_tools: strings(&["Bsah(rm *)"]), ..allowing(&["Bash"]) },
+            with(allowing(&["Bash"]), |it| it.disallowed_tools = strings(&["Bsah(rm *)"])),
             "`Bsah`",
         ),
         (
             &ClaudeCode,
-            Settings { dangerously_skip_permissions: true, ..allowing(&["Bash(ls *)"]) },
+            with(allowing(&["Bash(ls *)"]), |it| it.dangerously_skip_permissions = true),
             "cannot be held",
         ),
         (&CodexCli, allowing(&["Read"]), "`allowed_tools`"),
-        (&CodexCli, Settings { max_turns: Some(3), ..Settings::default() }, "`max_turns`"),
-        (&CodexCli, Settings { max_cost_usd: Some(1.0), ..Settings::default() }, "cost budget"),
+        (&CodexCli, with(Settings::default(), |it| it.max_turns = Some(3)), "`max_turns`"),
+        (&CodexCli, with(Settings::default(), |it| it.max_cost_usd = Some(1.0)), "cost budget"),
     ];
     for (agent, settings, words) in cases {
-        let failure = agent.check(&Request { settings, ..Request::new("Work.") }).unwrap_err();
+        let mut request = Request::new("Work.");
+        request.settings = settings;
+        let failure = agent.check(&request).unwrap_err();
         assert!(
             failure.kind == FailureKind::Settings && failure.message.contains(words),
             "{failure:?}"

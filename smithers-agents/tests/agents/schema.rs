@@ -37,13 +37,16 @@ struct Finding {
 
 pub fn review() -> Value {
     let findings = json!([{"text": "a", "cause": {"text": "b", "cause": null}}]);
-    json!({"verdict": {"kind": "Reject", "reason": "no"}, "score": 2, "findings": findings, "lines": [1, "x"]})
+    json!({
+        "verdict": {"kind": "Reject", "reason": "no"},
+        "score": 2,
+        "findings": findings,
+        "lines": [1, "x"]
+    })
 }
 
 fn read<T: JsonSchema + DeserializeOwned>(text: &str) -> Result<T, String> {
-    AnswerSchema::<T>::new()
-        .read(&Reply { output: text.into(), ..Reply::default() })
-        .map_err(|error| error.to_string())
+    AnswerSchema::<T>::new().read(&Reply::new(text)).map_err(|error| error.to_string())
 }
 
 #[test]

@@ -1,14 +1,13 @@
 use std::time::Duration;
 
 use smithers_agents::agent::{FailureKind, Request};
-use smithers_agents::script::{ScriptedAgent, Turn};
+use smithers_agents::{ScriptedAgent, Turn};
 use smithers_testkit::Sandbox;
 
 use crate::{assert_fails, request_in, run, run_until_tokens};
 
 async fn ask(agent: &ScriptedAgent, step: &str, prompt: &str) -> String {
-    let result =
-        run(agent, &Request { step: Some(step.into()), ..Request::new(prompt) }).await.0.result;
+    let result = run(&agent.in_step(Some(step.into())), &Request::new(prompt)).await.0.result;
     result.map_or_else(|failure| failure.message, |reply| reply.output)
 }
 
@@ -36,19 +35,14 @@ async fn turns_are_matched_before_they_are_taken_in_order() {
 }
 
 #[tokio::test]
-async fn a_new_process_takes_up_where_the_last_left_off() {
-    let script = || {
-        ScriptedAgent::new([
-            Turn::reply("one"),
-            Turn::reply("two").tokens(0, 5).delay(Duration::from_millis(200)),
-        ])
-    };
-    let (killed, request) = (script(), Request::new("Go."));
-    let outcomes = [run(&killed, &request).await.0, run_until_tokens(&killed, &request, 5).await];
-    assert_fails(&outcomes[1], FailureKind::Stopped, "stopped");
-    let resumed = script();
-    resumed.mark_used(outcomes.iter().filter_map(|outcome| outcome.script_turn));
-    assert_eq!(ask(&resumed, "x", "Go.").await, "two");
+async fn a_turn_that_was_stopped_is_played_again() {
+    let script = ScriptedAgent::new([
+        Turn::reply("one").tokens(0, 5).delay(Duration::from_millis(200)),
+        Turn::reply("two"),
+    ]);
+    let stopped = run_until_tokens(&script, &Request::new("Go."), 5).await;
+    assert_fails(&stopped, FailureKind::Stopped, "stopped");
+    assert_eq!(ask(&script, "x", "Go.").await, "one");
 }
 
 #[tokio::test]

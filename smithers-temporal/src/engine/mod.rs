@@ -103,7 +103,8 @@ impl RemoteExecutor {
             },
         };
         let dir = sent.settings.dir.take();
-        let work = Work::Agent { name: name.into(), request: sent };
+        let step = job.step.name().map(|name| name.to_string());
+        let work = Work::Agent { name: name.into(), request: sent, step };
         if let Err(why) = credentials::check(&work, &job.supervision.secrets) {
             return refuse(FailureKind::Settings, why);
         }
@@ -139,7 +140,7 @@ impl RemoteExecutor {
         // If the agent did any work, its conversation is dropped: the files that it changed are
         // lost.
         match relay::spent(job.step, &job.id) {
-            Ok(Some(spend)) => Outcome { spend, conversation_id: None, ..refuse(kind, why) },
+            Ok(Some(spend)) => Outcome::new(Err(Failure::new(kind, why))).with_spend(spend),
             // A fact that cannot be read has stopped the run already.
             Ok(None) | Err(_) => refuse(kind, why),
         }
@@ -222,6 +223,6 @@ impl Executor for RemoteExecutor {
     }
 
     fn account(&self, agent: &dyn Agent, _: &Settings) -> Account {
-        Account { id: format!("{}:queue:{}", agent.name(), self.queue), notice: None }
+        Account::new(format!("{}:queue:{}", agent.name(), self.queue))
     }
 }

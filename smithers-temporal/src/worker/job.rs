@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use smithers_agents::agent::{Failure, FailureKind, Outcome};
+use smithers_agents::agent::{Agent, Failure, FailureKind, Outcome};
 use smithers_agents::executor::capture_command;
 use smithers_agents::process::{Stop, Supervision};
 use smithers_git::Git;
@@ -172,9 +172,12 @@ impl WorkerJob<'_> {
                 process.dir = Some(dir);
                 WorkResult::Command(capture_command(&process, &supervision, events).await)
             }
-            Work::Agent { name, mut request } => {
+            Work::Agent { name, mut request, step } => {
                 request.settings.dir = Some(dir);
-                let agent = script.as_ref().or_else(|| agents.iter().find(|it| it.name() == name));
+                let agent: Option<Arc<dyn Agent>> = match script {
+                    Some(script) => Some(Arc::new(script.in_step(step))),
+                    None => agents.iter().find(|agent| agent.name() == name).cloned(),
+                };
                 WorkResult::Agent(Box::new(match agent {
                     Some(agent) => agent.run(&request, &supervision, events).await,
                     None => {

@@ -76,7 +76,7 @@ struct WorkerState {
     server: Server,
     folder: WorkerFolder,
     agents: Vec<Arc<dyn Agent>>,
-    script: Option<Arc<dyn Agent>>,
+    script: Option<ScriptedAgent>,
     /// Its stop ends every step.
     supervision: Supervision,
     slots: Arc<Semaphore>,
@@ -143,7 +143,7 @@ impl Worker {
                 .with_lock(Arc::clone(&folder.lock)),
             folder,
             agents: self.agents,
-            script: script.map(|script| Arc::new(script) as _),
+            script,
             slots: Arc::new(Semaphore::new(flags.slots.into())),
         });
 

@@ -81,7 +81,8 @@ async fn claude_continues_on_the_worker_that_holds_its_conversation_until_that_i
 #[ignore = "needs the Temporal server: run .ci/check-temporal"]
 async fn budgets_and_timeouts_end_a_remote_step() {
     let mut cluster = Cluster::new("touch file", 0);
-    let script = json!([{"reply": "Late.", "output_tokens": 500, "delay_ms": 600_000}]);
+    let script =
+        json!([{"step": "spend", "reply": "Late.", "output_tokens": 500, "delay_ms": 600_000}]);
     let script = cluster.sandbox.write("script.json", &script.to_string());
     cluster.add_worker(&["--agent-script", script.to_str().unwrap()], Sandbox::env);
     let address = cluster.address.clone();
@@ -89,7 +90,7 @@ async fn budgets_and_timeouts_end_a_remote_step() {
         <Away address={address}>
             let slow = <Command run="echo began; sleep 600" timeout={Duration::from_secs(2)} allow_failure />;
             assert!(slow.output.starts_with("began\n[the command was still running"), "{slow:?}");
-            <Claude>"Spend."</Claude>
+            <Claude name="spend">"Spend."</Claude>
         </Away>
     });
     let outcome = smithers::Outcome::from(run.await.unwrap_err());

@@ -11,7 +11,8 @@ pub trait Protocol: Send {
     /// Takes in a line of standard output.
     fn line(&mut self, line: &str, progress: &mut Progress);
 
-    /// Looks up what the CLI does not print. Called every [`USAGE_POLL_INTERVAL`], and once after the process is gone.
+    /// Looks up what the CLI does not print. Called every half second, and once after the process
+    /// is gone.
     fn poll(&mut self, _progress: &mut Progress) {}
 
     /// Classifies the standard error of a CLI that failed without printing a result.
@@ -28,8 +29,8 @@ pub trait Protocol: Send {
 pub struct Progress {
     /// The attempt's spend. Changes are sent as events.
     pub spend: Meter,
-    /// The latest result. Set it back to `None` if the agent carries on: while there is one, the process has
-    /// [`RESULT_GRACE`] to exit.
+    /// The latest result. Set it back to `None` if the agent carries on: while there is one, the
+    /// process has a few seconds to exit.
     pub result: Option<Result<Reply, Failure>>,
     conversation_id: Option<String>,
     events: Vec<Event>,
@@ -71,10 +72,11 @@ impl Progress {
     }
 }
 
-/// Runs `process`, made by [`Settings::process`](super::Settings::process), as one attempt at `request`.
+/// Runs `process`, made by [`Settings::process`](super::Settings::process), as one attempt at
+/// `request`.
 ///
-/// The values of its credentials are redacted whether or not `supervision` knows them. The attempt succeeds only if
-/// the last result is a reply and the CLI did not then fail by itself.
+/// The values of its credentials are redacted whether or not `supervision` knows them. The attempt
+/// succeeds only if the last result is a reply and the CLI did not then fail by itself.
 pub async fn run_cli(
     process: Process,
     mut protocol: impl Protocol,
@@ -104,15 +106,10 @@ pub async fn run_cli(
     };
     let conversation_id =
         progress.conversation_id.or_else(|| request.conversation.continued_id().map(str::to_owned));
-    Outcome {
-        result,
-        spend: progress.spend,
-        conversation_id,
-        duration: started.elapsed(),
-        script_turn: None,
-    }
+    Outcome { result, spend: progress.spend, conversation_id, duration: started.elapsed() }
 }
 
+/// Feeds the output to `protocol`, and its events to `events`, until the process is gone.
 async fn follow(
     mut lines: Lines,
     protocol: &mut impl Protocol,
@@ -123,29 +120,30 @@ async fn follow(
     let mut polls = interval_at(Instant::now() + USAGE_POLL_INTERVAL, USAGE_POLL_INTERVAL);
     polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut exit_by: Option<Instant> = None;
-    let mut is_dismissed = false;
+    let mut is_terminated = false;
     loop {
         tokio::select! {
             biased;
             _ = polls.tick() => protocol.poll(progress),
-            () = async { sleep_until(exit_by.unwrap_or_else(Instant::now)).await }, if exit_by.is_some() => {
-                is_dismissed = true;
-            }
+            () = deadline(exit_by) => is_terminated = true,
             line = lines.next() => match line {
-                // What a CLI says about being dismissed must not replace the result that it gave.
-                Some(_) if is_dismissed => {}
+                // What a CLI says about being terminated must not replace the result that it gave.
+                Some(_) if is_terminated => {}
                 Some(line) => protocol.line(&line, progress),
                 None => break,
             },
         }
-        if is_dismissed || progress.abandoned.is_some() {
+        if is_terminated || progress.abandoned.is_some() {
             lines.end();
         }
         let flush_began = Instant::now();
         progress.flush(&mut sent, events).await;
-        // Time spent waiting for the sink is not taken from the grace.
-        exit_by = (progress.result.is_some() && !is_dismissed)
-            .then(|| exit_by.unwrap_or(flush_began + RESULT_GRACE) + flush_began.elapsed());
+        exit_by = if progress.result.is_some() && !is_terminated {
+            // Time spent waiting for the sink is not taken from the grace.
+            Some(exit_by.unwrap_or(flush_began + RESULT_GRACE) + flush_began.elapsed())
+        } else {
+            None
+        };
     }
     let exit = lines.finish().await;
     protocol.poll(progress);
@@ -153,6 +151,14 @@ async fn follow(
     exit
 }
 
+async fn deadline(at: Option<Instant>) {
+    match at {
+        Some(at) => sleep_until(at).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// The attempt's result, from what the CLI printed and how its process ended.
 fn conclude(
     program: &str,
     exit: &Exit,
@@ -164,7 +170,8 @@ fn conclude(
     }
     let ending = exit.ending;
     let kind = match (progress.result.take(), ending) {
-        // A reply that was paid for stands, if the only thing that went wrong afterwards is that we ended the process.
+        // A reply that was paid for stands, if the only thing that went wrong afterwards is that we
+        // ended the process.
         (
             Some(Ok(reply)),
             Ending::Exited(0)

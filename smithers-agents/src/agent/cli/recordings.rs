@@ -15,7 +15,8 @@ fn folder() -> PathBuf {
 }
 
 fn play(mut protocol: impl Protocol, output: &[u8], chunk: usize, code: i32) -> Played {
-    let (mut progress, mut splitter) = (Progress::default(), Splitter::default());
+    let mut progress = Progress::default();
+    let mut splitter = Splitter::default();
     for chunk in output.chunks(chunk) {
         splitter.push(chunk);
         while let Some(line) = splitter.next_line() {

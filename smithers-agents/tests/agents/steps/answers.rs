@@ -57,23 +57,27 @@ async fn fenced_json_is_accepted_a_missing_field_repaired_and_nonsense_an_error(
     let ended = script.play(workflow! {
         let fenced = <Claude<Verdict>>"One."</Claude>;
         let repaired = <Claude<Verdict>>"Two."</Claude>;
-        assert_eq!((fenced.data.approved, repaired.data.approved, repaired.cost_usd()), (true, false, Some(0.5)));
+        assert_eq!(
+            (fenced.data.approved, repaired.data.approved, repaired.cost_usd()),
+            (true, false, Some(0.5))
+        );
         <Claude<Verdict>>"Three."</Claude>
     });
     assert_eq!(cause(ended.await).kind, AgentFailureKind::InvalidAnswer);
     let requests = script.requests();
     assert_eq!(requests.len(), 6);
     assert!(requests[2].prompt.contains("approved") && requests[2].schema.is_some());
-    assert!(
-        matches!(&requests[2].conversation, Conversation::Continue { id, .. } if Some(&**id) == requests[1].conversation.id())
-    );
+    assert!(matches!(&requests[2].conversation, Conversation::Continue { id, .. }
+            if Some(&**id) == requests[1].conversation.id()));
 }
 
 #[tokio::test]
 async fn validate_sends_its_error_back_but_a_panic_fails_the_step() {
     let script = ScriptedAgent::new([Turn::data(3), Turn::data(4), Turn::reply("x")]);
     let ended = script.play(workflow! {
-        let even = <Claude<u8> validate={|n| { anyhow::ensure!(n % 2 == 0, "{n} is odd"); Ok(()) }}>"Pick."</Claude>;
+        let even = <Claude<u8> validate={|n| { anyhow::ensure!(n % 2 == 0, "{n} is odd"); Ok(()) }}>
+            "Pick."
+        </Claude>;
         assert_eq!(even.data, 4);
         <Claude validate={|text| assert_eq!(text, "y")}>"Say y."</Claude>
     });
@@ -140,7 +144,8 @@ async fn denials_and_the_billed_account_are_announced_and_the_key_is_not() {
     let denial = r#"{"tool_name":"Bash","tool_input":{}}"#;
     let env = trial.fake_claude(&format!(
         r#"say "$ANTHROPIC_API_KEY"
-        echo '{{"type":"result","subtype":"success","is_error":false,"result":"ok","permission_denials":[{denial},{denial}]}}'"#
+        printf '{{"type":"result","subtype":"success","is_error":false,"result":"ok",'
+        echo '"permission_denials":[{denial},{denial}]}}'"#
     ));
     let env = env.set("ANTHROPIC_API_KEY", "sk-very-secret");
     let workflow = workflow! {
@@ -165,7 +170,9 @@ async fn the_last_of_two_results_is_delivered_once_and_a_huge_message_is_abridge
         r#"result first; say "$(yes 語 | head -n 700000 | tr -d '\n')"; result second"#,
     );
     let workflow = workflow! {
-        <Claude env={env} on_finished={|result| heard.update(|all| all.push(result.output))}>"Work."</Claude>
+        <Claude env={env} on_finished={|result| heard.update(|all| all.push(result.output))}>
+            "Work."
+        </Claude>
     };
     trial.runner().run(workflow).await.unwrap();
     assert_eq!(heard.get(), ["second"]);

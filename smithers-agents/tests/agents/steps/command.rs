@@ -88,7 +88,10 @@ async fn an_interrupted_command_is_neither_finished_nor_failed() {
         "test -e pid && exit; trap 'exit 0' TERM; echo $$ >pid; echo ready; sleep 600 & wait";
     let workflow = || {
         workflow! {
-            <Command run={line} allow_failure on_finished={|_| heard.update(|n| *n += 1)} on_error={|_| heard.set(9)} />
+            <Command
+                run={line} allow_failure
+                on_finished={|_| heard.update(|n| *n += 1)} on_error={|_| heard.set(9)}
+            />
         }
     };
     let runner = trial.runner();
@@ -191,4 +194,8 @@ async fn a_missing_program_or_directory_is_a_fault_of_set_up_and_a_failing_progr
     assert!(is_setup_fault("".into(), ".").await);
     assert!(!is_setup_fault("exit 127".into(), ".").await);
     assert!(!is_setup_fault("sh check.sh".into(), ".").await);
+    // An agent may be meant to write the script, or to make it executable.
+    assert!(!is_setup_fault("./missing.sh".into(), ".").await);
+    assert!(!is_setup_fault("./check.sh".into(), ".").await);
+    assert!(is_setup_fault(["./missing.sh"].into(), ".").await);
 }

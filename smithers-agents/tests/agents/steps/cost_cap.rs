@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use smithers_agents::agent::{
     BoxFuture, Event as AgentEvent, EventSink, Failure, Meter, Outcome, Reply, Request, Usage,
 };
-use smithers_agents::limits::UNSEEN_CALL_TOKENS;
 use smithers_agents::process::Supervision;
 use smithers_agents::{Agent, AgentFailureKind, Agents, Ask, ConfiguredAgent, Price};
 use smithers_core::engine::Step;
@@ -16,6 +15,8 @@ use smithers_core::{StopCondition, Try, Workflow, workflow};
 use smithers_db::{Db, Status};
 use tokio::sync::Notify;
 
+/// The least that a killed attempt is charged for the model call that it may have been making.
+const UNSEEN_CALL_TOKENS: u64 = 20_000;
 const CHEAP: f64 = 1.0;
 const DEAR: f64 = 12.0;
 
@@ -103,13 +104,8 @@ impl Agent for StandIn {
             let mut spend = request.conversation.meter();
             let (result, cost) = self.work(request, supervision, &mut spend, events).await;
             let cost_usd = cost.filter(|_| self.reports_cost);
-            Outcome {
-                result: result.map_err(|kind| Failure::new(kind, "it ended")),
-                spend: spend.seen(Usage { cost_usd, ..Usage::default() }),
-                conversation_id: None,
-                duration: Duration::ZERO,
-                script_turn: None,
-            }
+            Outcome::new(result.map_err(|kind| Failure::new(kind, "it ended")))
+                .with_spend(spend.seen(Usage { cost_usd, ..Usage::default() }))
         })
     }
 }
@@ -126,7 +122,8 @@ fn endless(agents: Vec<ConfiguredAgent>) -> Workflow {
     }
 }
 
-/// Runs, kills and resumes until the cap ends the execution. Gives the kills, and the part of the cap that was billed.
+/// Runs, kills and resumes until the cap ends the execution. Gives the kills, and the part of the
+/// cap that was billed.
 async fn run_to_the_cap(seed: u64) -> (u32, f64) {
     let mut random = Rng::with_seed(seed);
     let ends = random.u32(0..50);

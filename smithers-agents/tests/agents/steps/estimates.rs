@@ -10,8 +10,13 @@ use super::{Trial, cause, commit_after, crash, is_spend, only};
 
 /// For a fake Claude Code: `used N` is a model call with that many input tokens.
 const USAGE: &str = r#"
-used() { printf '{"type":"assistant","message":{"id":"m%s","usage":{"input_tokens":%s}}}\n' "$$" "$1"; }
-ends() { printf '{"type":"result","subtype":"success","is_error":%s,"terminal_reason":"%s","total_cost_usd":%s}\n' "$@"; }
+used() {
+  printf '{"type":"assistant","message":{"id":"m%s","usage":{"input_tokens":%s}}}\n' "$$" "$1"
+}
+ends() {
+  printf '{"type":"result","subtype":"success","is_error":%s,' "$1"
+  printf '"terminal_reason":"%s","total_cost_usd":%s}\n' "$2" "$3"
+}
 "#;
 
 fn six_tries(agent: ConfiguredAgent) -> Workflow {
@@ -107,7 +112,8 @@ async fn codex_works_under_a_cost_budget_once_it_has_a_price() {
     trial.sandbox.fake(
         "codex",
         r#"test "$1" = mcp && exec echo []
-        echo '{"type":"turn.completed","usage":{"input_tokens":300000,"cached_input_tokens":200000,"output_tokens":10000}}'"#,
+        printf '{"type":"turn.completed","usage":{"input_tokens":300000,'
+        echo '"cached_input_tokens":200000,"output_tokens":10000}}'"#,
     );
     let env = only(trial.sandbox.env());
     let price = Price::per_million(2.0, 10.0).cache_read(0.5);
@@ -118,5 +124,30 @@ async fn codex_works_under_a_cost_budget_once_it_has_a_price() {
         </Ralph>
     };
     let ended = trial.runner().limit(StopCondition::Cost(1.0)).run(workflow).await.unwrap_err();
+    assert_eq!((ended.status(), ended.spend.calls), (Status::Exhausted, 3), "{ended}");
+}
+
+#[tokio::test]
+async fn an_attempt_that_is_cut_short_in_its_first_model_call_is_not_free() {
+    for which in 0..2 {
+        let trial = Trial::new().await;
+        let env = trial.fake_claude(&format!(
+            "{USAGE} trap 'ends true aborted_streaming 0; exit' INT; sleep 600 & wait"
+        ));
+        let workflow = six_tries(impatient(&env)[which].clone());
+        let ended = trial.runner().limit(StopCondition::Cost(0.2)).run(workflow).await.unwrap_err();
+        assert_eq!((ended.status(), ended.spend.calls), (Status::Exhausted, 1), "{ended}");
+    }
+}
+
+#[tokio::test]
+async fn a_priced_agent_that_counts_no_tokens_still_uses_up_a_cost_budget() {
+    let trial = Trial::new().await;
+    trial
+        .sandbox
+        .fake("codex", r#"test "$1" = mcp && exec echo []; echo '{"type":"turn.completed"}'"#);
+    let agent = codex().env(only(trial.sandbox.env())).price(Price::per_million(20.0, 20.0));
+    let runner = trial.runner().limit(StopCondition::Cost(1.0));
+    let ended = runner.run(six_tries(agent)).await.unwrap_err();
     assert_eq!((ended.status(), ended.spend.calls), (Status::Exhausted, 3), "{ended}");
 }

@@ -141,7 +141,9 @@ async fn the_next_alternative_takes_over_at_once() {
         let trial = Trial::new().await;
         let script = ScriptedAgent::new([first.cost(0.25), Turn::reply("Done.").cost(0.5)]);
         let workflow = workflow! {
-            let result = <Ask agent={claude().retries(0).model("a").or(codex())} read_only>"Work."</Ask>;
+            let result = <Ask agent={claude().retries(0).model("a").or(codex())} read_only>
+                "Work."
+            </Ask>;
             assert_eq!((&*result.agent, result.cost_usd()), ("codex", Some(0.75)));
         };
         trial.scripted(&script).run(workflow).await.unwrap();
@@ -172,7 +174,9 @@ async fn a_prop_that_a_fallback_cannot_honour_is_refused_before_any_call() {
 async fn a_failing_observer_stops_the_agent_and_fails_the_step() {
     let trial = Trial::new().await;
     let env = trial.fake_claude("say hi; sleep 600");
-    let workflow = workflow! { <Claude env={env} on_progress={|text| Err(anyhow::anyhow!("heard {text}"))}>"Work."</Claude> };
+    let workflow = workflow! {
+        <Claude env={env} on_progress={|text| Err(anyhow::anyhow!("heard {text}"))}>"Work."</Claude>
+    };
     let error = trial.runner().run(workflow).await.unwrap_err();
     assert_eq!(error.failure().unwrap().message(), "heard hi");
 }

@@ -10,6 +10,7 @@ mod prompts;
 mod real;
 mod resume;
 mod secrets;
+mod settings;
 mod spend;
 
 use std::sync::Arc;

@@ -129,7 +129,8 @@ async fn killed_in_the_middle_of_a_tool_it_continues_its_conversation() {
     let agent = either(&trial, true, &api).allowed_tools(["Bash"]);
     let workflow = |agent: ConfiguredAgent| workflow! { <Ask agent={agent}>"Work."</Ask> };
     tokio::select! {
-        () = crate::eventually("the tool starts", || trial.sandbox.read("project/started").is_some()) => {}
+        () = crate::eventually("the tool starts", ||
+            trial.sandbox.read("project/started").is_some()) => {}
         ended = trial.runner().run(workflow(agent.clone())) => panic!("{ended:?}"),
     }
     let outcome = trial.runner().run(workflow(agent)).await.unwrap();

@@ -45,7 +45,9 @@ async fn the_id_is_on_disk_before_the_spawn_and_the_old_agent_is_gone_before_the
     trial.db = smithers_db::Db::open(trial.sandbox.path("smithers.db")).await.unwrap();
     let env = trial.fake_claude(
         r#"for arg; do case $arg in --session-id=* | --resume=*) echo "$arg" >>args ;; esac; done
-        if test -e pid; then ps -o stat= -p "$(cat pid)" | grep -v Z >survivor; result done; exit; fi
+        if test -e pid; then
+            ps -o stat= -p "$(cat pid)" | grep -v Z >survivor; result done; exit;
+        fi
         trap '' TERM; echo $$ >pid; sleep 600"#,
     );
     let workflow = |env: Env| workflow! { <Claude env={env}>"Work."</Claude> };
@@ -189,7 +191,11 @@ async fn a_fork_does_not_continue_the_originals_conversations() {
         workflow! {
             <Parallel>
                 <Claude>"Slow."</Claude>
-                <><Claude conversation={chat}>"One."</Claude> <Claude name="two" conversation={chat}>"Two."</Claude> <Stop /></>
+                <>
+                    <Claude conversation={chat}>"One."</Claude>
+                    <Claude name="two" conversation={chat}>"Two."</Claude>
+                    <Stop />
+                </>
             </Parallel>
         }
     };
@@ -249,7 +255,8 @@ async fn a_step_stores_as_many_rows_for_a_hundred_model_calls_as_for_one() {
         let trial = Trial::new().await;
         let env = trial.fake_claude(&format!(
             r#"for n in $(seq {calls}); do
-                printf '{{"type":"assistant","message":{{"id":"m%s","usage":{{"output_tokens":5}}}}}}\n' $n
+                printf '{{"type":"assistant","message":{{"id":"m%s",' $n
+                echo '"usage":{{"output_tokens":5}}}}}}'
             done; exit 2"#
         ));
         let chat = is_named.then(|| create_conversation("chat"));

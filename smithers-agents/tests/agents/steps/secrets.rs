@@ -36,13 +36,12 @@ impl Agent for Vendor {
 
     fn run<'a>(
         &'a self,
-        request: &'a Request,
+        _: &'a Request,
         _: &'a Supervision,
         _: &'a mut dyn EventSink,
     ) -> BoxFuture<'a, agent::Outcome> {
-        let reply = Reply { output: std::env::var(self.0[0]).unwrap(), ..Reply::default() };
-        let refused = agent::Outcome::refused(request, AgentFailure::settings(""));
-        Box::pin(async move { agent::Outcome { result: Ok(reply), ..refused } })
+        let reply = Reply::new(std::env::var(self.0[0]).unwrap());
+        Box::pin(async move { agent::Outcome::new(Ok(reply)) })
     }
 }
 
@@ -65,7 +64,10 @@ async fn a_custom_agent_s_key_is_withheld_from_a_command_before_its_step() {
     #[component]
     fn Named(name: &'static str, value: &'static str) -> Workflow {
         withhold_variable(name);
-        workflow! { <IsWithheld name={name} value={value} /> <Ask agent={Vendor([name])}>"Work."</Ask> }
+        workflow! {
+            <IsWithheld name={name} value={value} />
+            <Ask agent={Vendor([name])}>"Work."</Ask>
+        }
     }
     for (name, value) in KEYS {
         run(workflow! { <MadeFirst name={name} value={value} /> }).await.unwrap();
@@ -148,7 +150,10 @@ async fn a_marked_secret_is_redacted_from_a_task_s_failure_a_condition_s_and_a_n
 async fn a_credential_in_env_is_redacted_and_the_changed_result_has_a_notice() {
     let trial = Trial::new().await;
     let workflow = workflow! {
-        let run = <Command run="echo $NPM_TOKEN $LEVEL" env={[("NPM_TOKEN", "npm_0123456789"), ("LEVEL", "debug_0123")]} />;
+        let run = <Command
+            run="echo $NPM_TOKEN $LEVEL"
+            env={[("NPM_TOKEN", "npm_0123456789"), ("LEVEL", "debug_0123")]}
+        />;
         assert_eq!(run.output, "[redacted] debug_0123\n");
         <Command run="echo nothing" />
     };

@@ -55,7 +55,10 @@ async fn five_rounds_cost_a_dollar_across_a_kill() {
 async fn failed_attempts_count_running_totals_count_once_and_a_killed_one_is_estimated() {
     let trial = Trial::new().await;
     let env = trial.fake_claude(
-        r#"cost() { echo "{\"type\":\"result\",\"subtype\":\"success\",\"is_error\":false,\"result\":\"x\",\"total_cost_usd\":$1}"; }
+        r#"cost() {
+            printf '{"type":"result","subtype":"success","is_error":false,'
+            printf '"result":"x","total_cost_usd":%s}\n' "$1"
+        }
         echo >>calls
         case $(($(wc -l <calls))) in
             1) cost 0.30; kill -KILL $$ ;;
@@ -66,7 +69,9 @@ async fn failed_attempts_count_running_totals_count_once_and_a_killed_one_is_est
     let runner = trial.with(Agents::new().backoff(Duration::ZERO));
     let interrupter = runner.interrupter();
     let workflow = workflow! {
-        <Claude env={env} on_progress={|text| if text == "working" { interrupter.interrupt(15) }}>"Work."</Claude>
+        <Claude env={env} on_progress={|text| if text == "working" { interrupter.interrupt(15) }}>
+            "Work."
+        </Claude>
     };
     let spend = runner.run(workflow).await.unwrap_err().spend;
     assert_eq!((spend.cost_usd, spend.estimated_usd, spend.calls), (0.85, 0.3, 3));
@@ -155,7 +160,9 @@ async fn spend_together(needs: &[u32]) -> (Status, usize, String) {
     let workflow = workflow! {
         <Parallel>
             for (me, need) in needs.iter().enumerate() key me {
-                <Claude env={env.clone().set("ME", me.to_string()).set("NEED", need.to_string())}>"Work."</Claude>
+                <Claude env={env.clone().set("ME", me.to_string()).set("NEED", need.to_string())}>
+                    "Work."
+                </Claude>
             }
         </Parallel>
     };
@@ -184,7 +191,9 @@ fn Runaway(has_own_budget: bool) -> Workflow {
     workflow! {
         for n in last.get()..=last.get() {
             if has_own_budget {
-                <Orchestration stop_conditions={[StopCondition::Cost(5.0)]}> <Claude>"Work."</Claude> </Orchestration>
+                <Orchestration stop_conditions={[StopCondition::Cost(5.0)]}>
+                    <Claude>"Work."</Claude>
+                </Orchestration>
             } else {
                 <Claude>"Work."</Claude>
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smithers_context::RunDefaults;
 use smithers_core::engine::Step;
-use smithers_core::{Halt, Runner, use_context};
+use smithers_core::{Failure, Halt, Runner, use_context};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::ScriptedAgent;
@@ -14,7 +14,8 @@ use crate::limits::{BACKOFF, MAX_AGENTS, SCRIPTED_BACKOFF};
 use crate::process::Env;
 use crate::secrets::SecretTooShort;
 
-/// The settings of a run's agents and commands, for [`runner`](Self::runner). Clones share one limit on agents.
+/// The settings of a run's agents and commands, for [`runner`](Self::runner). Clones share one
+/// limit on agents.
 ///
 /// ```
 /// # extern crate smithers_core as smithers;
@@ -74,15 +75,20 @@ impl Agents {
 
     /// Redacts `value`, as [`mark_secret`](crate::mark_secret) does.
     pub fn secret(mut self, value: &str) -> Result<Self, SecretTooShort> {
-        self.defaults.secrets.add(value).map(|()| self)
+        self.defaults.secrets.add(value)?;
+        Ok(self)
     }
 
     /// Redacts the value of this variable, if it is set. Processes still inherit it.
     pub fn secret_variable(self, name: &str) -> Result<Self, SecretTooShort> {
-        Env::default().get(name).iter().try_fold(self, |agents, value| agents.secret(value))
+        match Env::default().get(name) {
+            Some(value) => self.secret(&value),
+            None => Ok(self),
+        }
     }
 
-    /// Redacts this variable's value and keeps it from processes, as [`withhold_variable`](crate::withhold_variable) does.
+    /// Redacts this variable's value and keeps it from processes, as
+    /// [`withhold_variable`](crate::withhold_variable) does.
     pub fn withhold_variable(mut self, name: &str) -> Self {
         self.defaults.secrets.add_credentials(&[name], &Env::default());
         self
@@ -103,9 +109,11 @@ impl Agents {
         self.backoff.unwrap_or(if self.script.is_some() { SCRIPTED_BACKOFF } else { BACKOFF })
     }
 
+    /// Waits until fewer than `max_agents` are running.
     pub(crate) async fn slot(&self, step: &Step) -> Result<OwnedSemaphorePermit, Halt> {
         if self.max_agents == 0 {
-            return Err(Halt::fail("the limit on agents is 0, so none can run; make it 1 or more"));
+            let message = "the limit on agents is 0, so none can run; make it 1 or more";
+            return Err(Halt::Failed(Failure::new(message).into_setup_fault()));
         }
         Ok(step.unless_interrupted(self.slots.clone().acquire_owned()).await??)
     }

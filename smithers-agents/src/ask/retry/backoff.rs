@@ -1,23 +1,21 @@
-//! When a failure that usually passes is tried again, and when it is given up.
+//! How long to wait before a retry, and how long to wait out an outage.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::FailureKind;
 use crate::limits::{BACKOFF, BACKOFF_FACTOR, MAX_BACKOFF, MAX_OUTAGE, MAX_PAID_FAILURES, RETRIES};
 
+/// Waits that grow with each failure.
 #[derive(Clone, Copy)]
-pub(crate) struct RetryPolicy {
-    /// The user's own count. Without one, an outage is waited out.
-    pub retries: Option<u32>,
+pub(crate) struct Backoff {
     pub first_wait: Duration,
     pub longest_wait: Duration,
-    /// From 0 to 1.
+    /// From 0, which leaves a wait as it is, to 1, which halves it.
     pub jitter: f64,
 }
 
-impl RetryPolicy {
+impl Backoff {
     pub fn wait_after(&self, earlier_waits: u32) -> Duration {
         let full = self.first_wait.saturating_mul(BACKOFF_FACTOR.saturating_pow(earlier_waits));
         full.min(self.longest_wait).mul_f64(1.0 - self.jitter / 2.0)
@@ -27,9 +25,10 @@ impl RetryPolicy {
 /// An attempt that has just ended without a reply.
 #[derive(Clone, Copy)]
 pub(super) struct FailedAttempt {
-    pub kind: FailureKind,
     /// Whether a model call went through.
     pub has_worked: bool,
+    /// Whether it began a conversation, and did not continue one.
+    pub was_new: bool,
     pub duration: Duration,
 }
 
@@ -45,8 +44,8 @@ pub(super) struct Outage {
 }
 
 impl Outage {
-    /// Counts a failure, and gives the wait before the next attempt. `None` if it is time to give up.
-    pub fn on_failure(&mut self, attempt: FailedAttempt, policy: RetryPolicy) -> Option<Duration> {
+    /// Counts a failure, and gives the wait before the next attempt. `None` means give up.
+    pub fn on_failure(&mut self, attempt: FailedAttempt, backoff: Backoff) -> Option<Duration> {
         if attempt.has_worked {
             self.end();
             self.paid_failures += 1;
@@ -56,10 +55,10 @@ impl Outage {
         if self.lasted >= MAX_OUTAGE || self.paid_failures >= MAX_PAID_FAILURES {
             return None;
         }
-        let wait = policy.wait_after(self.failures);
-        // Shorter waits than the usual ones must not make for countless attempts.
-        let usual = RetryPolicy { first_wait: BACKOFF, longest_wait: MAX_BACKOFF, ..policy };
-        self.lasted += wait.max(usual.wait_after(self.failures));
+        let wait = backoff.wait_after(self.failures);
+        // A short wait counts as a default one, or it would take countless attempts to give up.
+        let default = Backoff { first_wait: BACKOFF, longest_wait: MAX_BACKOFF, ..backoff };
+        self.lasted += wait.max(default.wait_after(self.failures));
         self.failures += 1;
         Some(wait)
     }

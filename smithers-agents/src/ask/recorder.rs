@@ -1,14 +1,12 @@
 //! Putting an attempt's events in the journal, and passing them to the author's callbacks.
 
 use serde_json::Value;
-use smithers_core::engine::{Attempt, Step};
+use smithers_core::engine::Attempt;
 use smithers_core::{Callback, Halt};
 
-use super::NamedConversation;
 use super::cost::{Pricing, Stage};
-use super::course::Course;
-use crate::agent::{BoxFuture, Entry, Event, EventSink, Meter, Usage, excess};
-use crate::facts;
+use super::stored::StoredRetryState;
+use crate::agent::{BoxFuture, Entry, Event, EventSink, Meter, Usage};
 use crate::limits::{MAX_ENTRY_BYTES, MAX_TRANSCRIPT_BYTES};
 use crate::process::Stop;
 
@@ -22,48 +20,19 @@ pub struct ToolCall {
     pub input: Value,
 }
 
+/// The author's callbacks for an agent's progress.
 pub(super) struct Observers<'a> {
     pub on_progress: Option<Callback<'a, String>>,
     pub on_tool_call: Option<Callback<'a, ToolCall>>,
 }
 
-/// A course, and where it is stored.
-pub(super) struct Logbook<'a> {
-    pub step: &'a Step,
-    pub course: Course,
-    pub conversation: Option<&'a NamedConversation>,
-}
-
-impl Logbook<'_> {
-    pub fn stored(step: &Step) -> Result<Course, Halt> {
-        Ok(step.recall(facts::course(step.execution_id()))?.unwrap_or_default())
-    }
-
-    /// Makes `lane` the current one.
-    pub fn turn_to(&mut self, lane: usize) -> Result<(), Halt> {
-        self.course.current = lane;
-        if let Some(conversation) = self.conversation {
-            self.course.adopt(conversation.load(self.step, &self.course.lane().vendor)?);
-        }
-        Ok(())
-    }
-
-    pub fn change<T>(&mut self, change: impl FnOnce(&mut Course) -> T) -> Result<T, Halt> {
-        let value = change(&mut self.course);
-        if let Some(conversation) = self.conversation {
-            let lane = self.course.lane();
-            conversation.store(self.step, &lane.vendor, lane.thread.as_ref())?;
-        }
-        self.step.remember(facts::course(self.step.execution_id()), &self.course).map(|()| value)
-    }
-}
-
+/// Receives the events of one attempt.
 pub(super) struct Recorder<'r, 'a> {
-    pub logbook: &'r mut Logbook<'a>,
+    pub stored: &'r mut StoredRetryState<'a>,
     pub attempt: &'r mut Attempt,
     pub observers: &'r Observers<'a>,
     pub stop: &'r Stop,
-    /// What an earlier process's task has counted of this same attempt.
+    /// What an earlier process had counted, if this one has attached to its attempt.
     pub counted: Usage,
     pub pricing: Pricing,
     /// Whether the attempt goes on when the engine dies, so that a resume will learn its cost.
@@ -83,7 +52,7 @@ impl Recorder<'_, '_> {
             meter.usage.estimated_usd = None;
         }
         let estimated_usd = meter.usage.estimated_usd;
-        self.attempt.spend(Usage { estimated_usd, ..excess(meter.usage, self.counted) });
+        self.attempt.spend(Usage { estimated_usd, ..meter.usage.excess_over(self.counted) });
         meter
     }
 
@@ -93,21 +62,21 @@ impl Recorder<'_, '_> {
         if self.has_spent_its_share(&meter) {
             self.stop.request();
         }
-        self.logbook.change(|course| course.on_usage(meter))
+        self.stored.change(|state| state.on_usage(meter))
     }
 
     pub fn has_spent_its_share(&self, meter: &Meter) -> bool {
-        let cost = excess(meter.usage, self.counted).cost_usd.unwrap_or_default();
+        let cost = meter.usage.excess_over(self.counted).cost_usd.unwrap_or_default();
         self.stop_at_usd.is_some_and(|share| cost >= share)
     }
 
-    async fn take(&mut self, event: Event) -> Result<(), Halt> {
+    async fn on_event(&mut self, event: Event) -> Result<(), Halt> {
         match event {
-            Event::Conversation(id) => self.logbook.change(|course| course.on_conversation(id)),
+            Event::Conversation(id) => self.stored.change(|state| state.on_conversation(id)),
             Event::Usage(meter) => self.on_usage(meter),
             Event::Entry(entry) => {
                 if matches!(entry, Entry::ToolCall { .. }) {
-                    self.logbook.course.on_work();
+                    self.stored.state.on_work();
                 }
                 self.log(&entry).await?;
                 self.observe(entry).await
@@ -130,22 +99,31 @@ impl Recorder<'_, '_> {
     }
 
     async fn observe(&self, entry: Entry) -> Result<(), Halt> {
-        let (step, Observers { on_progress, on_tool_call }) = (self.logbook.step, self.observers);
-        match (entry, on_progress, on_tool_call) {
-            _ if self.halt.is_some() => Ok(()),
-            (Entry::Text { text }, Some(callback), _) => step.call(callback, text).await,
-            (Entry::ToolCall { name, input, .. }, _, Some(callback)) => {
-                step.call(callback, ToolCall { name, input }).await
-            }
-            _ => Ok(()),
+        if self.halt.is_some() {
+            return Ok(());
         }
+        let step = self.stored.step;
+        match entry {
+            Entry::Text { text } => {
+                if let Some(on_progress) = &self.observers.on_progress {
+                    step.call(on_progress, text).await?;
+                }
+            }
+            Entry::ToolCall { name, input, .. } => {
+                if let Some(on_tool_call) = &self.observers.on_tool_call {
+                    step.call(on_tool_call, ToolCall { name, input }).await?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
     }
 }
 
 impl EventSink for Recorder<'_, '_> {
     fn send(&mut self, event: Event) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            if let Err(halt) = self.take(event).await {
+            if let Err(halt) = self.on_event(event).await {
                 self.halt.get_or_insert(halt);
                 self.stop.request();
             }

@@ -1,0 +1,148 @@
+//! Who really answers a step in this run, and what all steps of an execution know about them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use smithers_context::step_dir;
+use smithers_core::Halt;
+use smithers_core::engine::Step;
+use smithers_db::Millis;
+
+use super::configured::{Alternative, ConfiguredAgent};
+use super::scripted;
+use crate::agent::{Account, Failure, FailureKind, Outcome, Request};
+use crate::executor::Executor;
+use crate::script::StepScript;
+use crate::{Agent, ScriptedAgent, facts};
+
+/// An alternative, ready to run.
+pub(super) struct ResolvedAgent {
+    pub configured: Alternative,
+    /// What makes the attempts: the vendor, or a script.
+    pub agent: Arc<dyn Agent>,
+    /// The same as `agent`, if the run's script stands in for the vendor.
+    stand_in: Option<Arc<StepScript>>,
+    account: Account,
+}
+
+/// Readies every alternative of `agent` for `request`, whose own settings are ignored.
+///
+/// A setting that a fallback cannot honour is refused now, and not when the fallback is first
+/// needed. The vendors are asked even if a script stands in, so a dry run finds such mistakes too.
+pub(super) fn resolve_agents(
+    step: &Step,
+    agent: ConfiguredAgent,
+    script: Option<&ScriptedAgent>,
+    executor: &dyn Executor,
+    request: &Request,
+) -> Result<Vec<ResolvedAgent>, Halt> {
+    scripted::check_mode(step, script.is_some())?;
+    if let Some(script) = script
+        && is_first_time(step, scripted::NOTICE)
+    {
+        step.lasting_notice(scripted::NOTICE);
+        scripted::restore_place(step, script)?;
+    }
+
+    let mut resolved = Vec::new();
+    for mut alternative in agent.0 {
+        alternative.settings.dir = Some(step_dir(alternative.settings.dir.as_ref()));
+        let request = Request { settings: alternative.settings.clone(), ..request.clone() };
+        let has_cost_budget = step.remaining_cost().is_some();
+        check(&alternative, &request, has_cost_budget).map_err(|failure| failure.to_halt())?;
+
+        let agent = ResolvedAgent::new(step, alternative, script, executor);
+        if let Some(notice) = &agent.account.notice
+            && is_first_time(step, notice)
+        {
+            step.notice(notice);
+        }
+        resolved.push(agent);
+    }
+    Ok(resolved)
+}
+
+fn check(
+    alternative: &Alternative,
+    request: &Request,
+    has_cost_budget: bool,
+) -> Result<(), Failure> {
+    let vendor = &alternative.vendor;
+    let price = alternative.step_settings.price;
+    if price.is_some_and(|price| !price.is_valid()) {
+        return Err(Failure::settings("`price` has a rate that is not an amount; give 0 or more"));
+    }
+    if has_cost_budget && !vendor.reports_cost() && price.is_none() {
+        return Err(Failure::settings(format!(
+            "{} reports no cost, so it cannot run under a cost budget; give it a `price`, or use \
+             a token budget",
+            vendor.name()
+        )));
+    }
+    match vendor.check(request) {
+        Err(failure) if failure.kind == FailureKind::Settings => Err(failure),
+        // Other refusals, such as of a long prompt, matter only if this alternative is reached.
+        _ => Ok(()),
+    }
+}
+
+/// The notices that this run has given, of those that it gives only once.
+#[derive(Default)]
+struct GivenNotices(Mutex<HashSet<String>>);
+
+fn is_first_time(step: &Step, notice: &str) -> bool {
+    step.run_local::<GivenNotices>().0.lock().insert(notice.to_owned())
+}
+
+impl ResolvedAgent {
+    fn new(
+        step: &Step,
+        configured: Alternative,
+        run_script: Option<&ScriptedAgent>,
+        executor: &dyn Executor,
+    ) -> Self {
+        let step_name = step.name().map(|name| name.to_string());
+        if let Some(script) = run_script {
+            let stand_in = Arc::new(script.in_step(step_name));
+            let account = Account::new(format!("script:{}", configured.vendor.name()));
+            return Self { configured, agent: stand_in.clone(), stand_in: Some(stand_in), account };
+        }
+        let agent: Arc<dyn Agent> = match &configured.own_script {
+            Some(script) => Arc::new(script.in_step(step_name)),
+            None => Arc::clone(&configured.vendor),
+        };
+        let account = executor.account(&*agent, &configured.settings);
+        Self { configured, agent, stand_in: None, account }
+    }
+
+    /// The vendor's name, also when a script stands in for it.
+    pub fn name(&self) -> &str {
+        self.configured.vendor.name()
+    }
+
+    /// Whether the run's script stands in for the vendor.
+    pub fn is_scripted(&self) -> bool {
+        self.stand_in.is_some()
+    }
+
+    /// When the last known usage limit of its account ends.
+    pub fn limited_until(&self, step: &Step) -> Result<Option<Millis>, Halt> {
+        step.recall_shared(facts::usage_limit(&self.account.id))
+    }
+
+    pub fn note_limit(&self, step: &Step, until: Millis) -> Result<(), Halt> {
+        let known = self.limited_until(step)?.unwrap_or(until);
+        step.remember_shared(facts::usage_limit(&self.account.id), &until.max(known))
+    }
+
+    pub fn note_outcome(&self, step: &Step, outcome: &Outcome) -> Result<(), Halt> {
+        if outcome.result.is_ok() {
+            scripted::note_answer(step, self.is_scripted())?;
+        }
+        if let Some(script) = &self.stand_in {
+            scripted::store_place(step, script)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! Doing what a step's [`RetryState`](super::RetryState) says, until it has an answer or fails.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use smithers_core::Halt;
+use smithers_core::engine::{Attempt, Step, Waiting};
+use smithers_db::{Millis, now};
+
+use super::answer::Validator;
+use super::recorder::Observers;
+use super::resolve::{ResolvedAgent, resolve_agents};
+use super::retry::Next;
+use super::stored::{self, StoredRetryState};
+use super::{AgentResult, ConfiguredAgent, NamedConversation};
+use crate::agent::{Reply, Request, stable_hash};
+use crate::executor::{Executor, use_executor};
+use crate::{Agents, facts, supervision};
+
+/// What a step's props ask for.
+pub(super) struct Task<'a> {
+    pub agent: ConfiguredAgent,
+    pub prompt: String,
+    pub conversation: Option<NamedConversation>,
+    pub observers: Observers<'a>,
+}
+
+/// A running agent step. The `attempt` module has the methods that make one attempt.
+pub(super) struct RetryLoop<'a> {
+    pub step: &'a Step,
+    pub run_settings: Agents,
+    pub executor: Arc<dyn Executor>,
+    pub alternatives: &'a [ResolvedAgent],
+    /// The author's prompt and the answer's schema, from which each attempt's request is made.
+    pub task: Request,
+    pub observers: Observers<'a>,
+    pub stored: StoredRetryState<'a>,
+    /// The attempt that gave the reply. It stays open until the reply is accepted or rejected.
+    pub replied: Option<Attempt>,
+    /// Whether an equal share of a cost budget has proved too small for this step.
+    pub needs_larger_share: bool,
+}
+
+pub(super) async fn run(
+    step: &Step,
+    task: Task<'_>,
+    validator: &dyn Validator,
+) -> Result<AgentResult<Reply>, Halt> {
+    let Task { agent, prompt, conversation, observers } = task;
+    let run_settings = Agents::of(step);
+    let executor = use_executor();
+    let task = Request { schema: validator.schema().cloned(), ..Request::new(prompt) };
+    let script = run_settings.script.as_ref();
+    let alternatives = resolve_agents(step, agent, script, &*executor, &task)?;
+
+    let vendors: Vec<_> = alternatives.iter().map(ResolvedAgent::name).collect();
+    let prompt_hash = stable_hash(&task.prompt);
+    let mut state = stored::load(step)?.resume(&vendors, step.generation(), prompt_hash);
+    if !executor.outlives_engine() {
+        state.on_crash();
+    }
+    cancel_last_wait(step)?;
+
+    let _conversation_lock = match &conversation {
+        Some(conversation) => Some(conversation.lock(step).await?),
+        None => None,
+    };
+    let mut stored = StoredRetryState { step, state, conversation: conversation.as_ref() };
+    stored.select(stored.state.current)?;
+    let retry_loop = RetryLoop {
+        step,
+        run_settings,
+        executor,
+        alternatives: &alternatives,
+        task,
+        observers,
+        stored,
+        replied: None,
+        needs_larger_share: false,
+    };
+    Box::pin(retry_loop.run(validator)).await
+}
+
+impl RetryLoop<'_> {
+    async fn run(mut self, validator: &dyn Validator) -> Result<AgentResult<Reply>, Halt> {
+        let step = self.step;
+        let mut acquired_slot = None;
+        loop {
+            let mut limits = Vec::new();
+            for alternative in self.alternatives {
+                limits.push(alternative.limited_until(step)?);
+            }
+            let next = self.stored.state.next(now(), |index| limits[index]);
+
+            // Only an attempt holds one of the run's slots for agents.
+            let slot = acquired_slot.take().filter(|_| matches!(next, Next::Attempt(_)));
+            match next {
+                // A usage limit may have come up by the time there is a slot, so decide again.
+                Next::Attempt(_) if slot.is_none() => {
+                    acquired_slot = Some(self.run_settings.slot(step).await?)
+                }
+                Next::Attempt(index) => self.attempt(index).await?,
+                Next::Validate(reply) => match validator.validate(step, reply).await {
+                    Ok(Some(fault)) => self.reject(&fault)?,
+                    Ok(None) => {
+                        let result = self.stored.state.result(reply);
+                        return self.finish(Ok(result));
+                    }
+                    Err(halt) => return self.finish(Err(halt)),
+                },
+                Next::BackOff(until) => wait(step, "retry".into(), until).await?,
+                Next::WaitForLimit { alternative, until } => {
+                    let reason =
+                        format!("usage limit of {}", self.alternatives[alternative].name());
+                    let _pause = step.pause_clock();
+                    wait(step, reason, until).await?;
+                }
+                Next::Fail(failure) => return Err(failure.to_halt()),
+            }
+        }
+    }
+
+    fn reject(&mut self, fault: &str) -> Result<(), Halt> {
+        let fault = supervision(self.step).secrets.redact(fault);
+        if let Some(attempt) = self.replied.take() {
+            attempt.fail(format!("its answer could not be used: {fault}"));
+        }
+        let repairs = self.alternatives[self.stored.state.current].configured.step_settings.repairs;
+        self.stored.change(|state| state.on_rejected(&fault, repairs))
+    }
+
+    /// Ends the attempt that replied. There is none if an earlier process got the reply.
+    fn finish<T>(&mut self, result: Result<T, Halt>) -> Result<T, Halt> {
+        match self.replied.take() {
+            Some(attempt) => attempt.end(result),
+            None => result,
+        }
+    }
+}
+
+async fn wait(step: &Step, reason: String, until: Millis) -> Result<(), Halt> {
+    let number = step.recall(facts::WAITS)?.unwrap_or(0) + 1;
+    step.remember(facts::WAITS, &number)?;
+    let waiting = Waiting { reason, until: Some(until), question: None };
+    step.wait(&wait_name(number), waiting).elapse().await
+}
+
+/// Closes a wait that an earlier process may have left open. The retry state says anew whether to
+/// wait, and the answer can differ, as when the user has changed accounts.
+fn cancel_last_wait(step: &Step) -> Result<(), Halt> {
+    if let Some(number) = step.recall(facts::WAITS)? {
+        step.wait(&wait_name(number), Waiting::lasting("", Duration::ZERO)).cancel();
+    }
+    Ok(())
+}
+
+fn wait_name(number: u32) -> String {
+    format!("wait {number}")
+}
