@@ -23,7 +23,17 @@ mod launcher;
 pub mod prelude;
 
 pub use smithers_agents as agents;
-pub use smithers_core::*;
+pub use smithers_core::{
+    Action, Approval, Break, Callback, CallbackOutput, Cause, Children, Condition, Continue,
+    Decision, Effect, Event, Fail, Failure, FailureKind, Flow, Halt, Human, Ignored, Interrupter,
+    IntoCondition, Key, LoopEnd, Memo, Mounted, Orchestration, Outcome, Parallel, Phase, Progress,
+    Ralph, RalphHandle, ReadSignal, Recordable, Recorded, Resumed, Returned, RunError, Runner,
+    Sequence, Signal, SignalData, SignalValue, Sleep, SmithersProvider, Stop, StopCondition, Store,
+    StoreMap, Task, Try, Using, Wait, Workflow, WriteSignal, batch, component, create_effect,
+    create_memo, create_persisted, create_persisted_store, create_signal, create_store,
+    create_transient, engine, on_cleanup, on_mount, provide_context, untrack, use_context, use_db,
+    use_ralph, workflow,
+};
 pub use smithers_db as db;
 pub use smithers_macros::main;
 pub use {anyhow, tokio};

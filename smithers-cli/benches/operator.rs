@@ -78,7 +78,7 @@ async fn fill(path: &Path) -> Result<()> {
 
     let (mut restless, mut ledger) = (steps(0, true), Ledger::default());
     for change in 1..=CHANGES {
-        let stamp = Stamp { id: change + 2, transaction: change, trigger: None, moved: false };
+        let stamp = Stamp { id: change + 2, transaction: change, trigger: None, restored: false };
         restless.transitions.extend(ledger.apply("count", Change::Set(json!(change)), stamp));
     }
     record("restless", restless).await?;

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use smithers_db::{Entry, Seq, Status, Usage};
-
-use crate::engine::Waiting;
+use smithers_db::{Entry, Seq, Status, Usage, Waiting};
 
 /// Something that has happened in a run. See [`Runner::observe`](crate::Runner::observe).
 #[derive(Clone, Debug, Serialize)]

@@ -7,7 +7,7 @@ use futures_util::future::{Either, select};
 use smithers_secrets::Redactor;
 use tokio::sync::Notify;
 
-use crate::Halt;
+use crate::failure::Halt;
 use crate::secrets::Redact;
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -5,59 +5,71 @@
 // The macros name this crate as users know it.
 extern crate self as smithers;
 
-mod callback;
-mod components;
-mod durable;
+// Types that every layer uses.
+mod clock;
 mod event;
-mod expansion;
-mod facts;
 mod failure;
-mod flow;
 mod interrupt;
 mod key;
-mod outcome;
-mod reactive;
-mod run;
-mod schedule;
+mod remedy;
 mod secrets;
+
+// The layers, lowest first. Each imports only those before it, which a test checks.
+mod reactive;
+
+mod journal;
+
+mod schedule;
+
 mod step;
+
+mod state;
+
+mod expansion;
+
+mod components;
+
+mod runner;
 
 pub use smithers_macros::{Store, component, workflow};
 
-pub use callback::{Action, Callback, CallbackOutput, Condition, IntoCondition, Returned};
-pub use components::{
+pub use crate::components::{
     Approval, Break, Continue, Decision, Fail, Human, Orchestration, Parallel, Phase, Ralph,
-    RalphHandle, Sequence, Sleep, SmithersProvider, Stop, Task, Try, Using, Wait, use_db,
-    use_ralph,
+    RalphHandle, Sequence, Sleep, Stop, Task, Try, Using, Wait, use_ralph,
 };
-pub use durable::{
+pub use crate::event::{Event, Resumed};
+pub use crate::failure::{Cause, Failure, FailureKind, Halt};
+pub use crate::interrupt::Interrupter;
+pub use crate::journal::LoopEnd;
+pub use crate::key::Key;
+pub use crate::reactive::{
+    Effect, Memo, Mounted, ReadSignal, Returned, Signal, SignalValue, Store, StoreMap, WriteSignal,
+    batch, create_effect, create_memo, on_cleanup, on_mount, provide_context, untrack, use_context,
+};
+pub use crate::runner::{Outcome, RunError, Runner, SmithersProvider, run};
+pub use crate::schedule::{
+    Action, Callback, CallbackOutput, Children, Condition, Flow, Ignored, IntoCondition,
+    Recordable, Recorded, Workflow,
+};
+pub use crate::state::{
     SignalData, create_persisted, create_persisted_store, create_signal, create_store,
-    create_transient,
+    create_transient, use_db,
 };
-pub use event::{Event, Resumed};
-pub use failure::{Cause, Failure, FailureKind, Halt};
-pub use flow::{Children, Flow, Ignored, Recordable, Recorded, Workflow};
-pub use interrupt::Interrupter;
-pub use key::Key;
-pub use outcome::{LoopEnd, Outcome, RunError};
-pub use reactive::{
-    Effect, Memo, Mounted, ReadSignal, Signal, SignalValue, Store, StoreMap, WriteSignal, batch,
-    create_effect, create_memo, on_cleanup, on_mount, provide_context, untrack, use_context,
-};
-pub use run::{Runner, run};
-pub use step::{Progress, StopCondition};
-
-use flow::Running;
+pub use crate::step::{Progress, StopCondition};
 
 /// For writing new kinds of step and container. The built-in agents and commands use only this.
 pub mod engine {
+    pub use smithers_db::{Question, Waiting};
+
+    #[doc(hidden)]
     pub use crate::components::Fingerprint;
-    pub use crate::durable::Fact;
-    pub use crate::schedule::names_step;
+    pub use crate::journal::Fact;
+    pub use crate::remedy::Remedy;
+    pub use crate::schedule::Wait;
     pub use crate::secrets::RunSecrets;
-    pub use crate::step::{
-        Attempt, ClockPause, CostShare, Question, Step, StepOptions, Wait, Waiting, container, step,
-    };
+    pub use crate::step::{Attempt, Step, StepOptions, container, step};
+    #[doc(hidden)]
+    pub use crate::step::{ClockPause, CostShare};
 }
 
 #[doc(hidden)]

@@ -61,9 +61,22 @@ pub use {
         Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, NodeEnd, NodeKind, NodeRow, TOP,
         TaskRow, TranscriptRow,
     },
+    json::{Edit, Op, Segment},
     locate::git_dir_of,
     lock::{branch_record, lock_within},
-    state::{Change, Edit, Ledger, Op, Past, Segment, Stamp, TransitionRow},
+    state::{Change, Ledger, Past, Stamp, TransitionRow},
     step_path::{Label, LabelKind, PathSegment, StepPath},
     time::now,
 };
+
+/// For the other crates of Smithers, and free to change. An engine takes an execution over with
+/// `Db::attach`, and writes through its `Journal`.
+#[doc(hidden)]
+pub mod engine {
+    pub use crate::hash::stable_hash;
+    pub use crate::journal::{
+        Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, NodeEnd, NodeKind, NodeRow, Seq,
+        TOP, TaskRow, TranscriptRow,
+    };
+    pub use crate::state::{Change, Ledger, Past, Stamp, TransitionRow};
+}

@@ -142,6 +142,15 @@ impl<'a> Label<'a> {
         Self { kind, repeat: None }
     }
 
+    /// The label `text`, with `repeat` in place of the number that it has.
+    pub fn renumber(text: &str, repeat: Option<u64>) -> String {
+        let (unnumbered, _) = split_repeat(text);
+        match repeat {
+            Some(repeat) => format!("{unnumbered}~{repeat}"),
+            None => unnumbered.to_owned(),
+        }
+    }
+
     fn parse(text: &'a str) -> Self {
         let (text, repeat) = split_repeat(text);
         Self { kind: LabelKind::parse(text), repeat }

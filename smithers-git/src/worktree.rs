@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use smithers_context::{provide_dir, use_dir};
-use smithers_core::engine::{Fact, Step, container};
+use smithers_core::engine::{Fact, Remedy, Step, container};
 use smithers_core::{
     Children, Halt, Recordable, Recorded, Workflow, component, provide_context, use_context,
 };
@@ -164,8 +164,9 @@ async fn enter(
         // Going on in a new one would report work as landed that no longer exists.
         return Err(Halt::fail(format!(
             "the worktree of `{branch}` at `{}` is gone, with what finished steps did there; \
-             put it back, or start again with `--fresh`",
-            path.display()
+             put it back, or start again with {}",
+            path.display(),
+            step.advise(Remedy::Fresh)
         )));
     } else {
         step.sync().await?;

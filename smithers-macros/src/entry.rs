@@ -15,7 +15,8 @@ pub fn expand(arguments: TokenStream, function: TokenStream) -> Result<TokenStre
         function.sig.ident = format_ident!("main_workflow", span = function.sig.ident.span());
     }
 
-    let (mut fields, mut names) = (Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut names = Vec::new();
     for input in &mut function.sig.inputs {
         let FnArg::Typed(parameter) = input else {
             return Err(Error::new_spanned(input, "a workflow's function cannot take `self`"));
@@ -28,15 +29,17 @@ pub fn expand(arguments: TokenStream, function: TokenStream) -> Result<TokenStre
         if attributes.iter().all(|attribute| attribute.path().is_ident("doc")) {
             attributes.push(parse_quote!(#[arg(long)]));
         }
-        let (field, ty) = (&pattern.ident, &parameter.ty);
+        let field = &pattern.ident;
+        let ty = &parameter.ty;
         fields.push(quote!(#(#attributes)* #field: #ty));
         names.push(field.clone());
     }
 
     let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
-    let (ident, wait) = (&function.sig.ident, function.sig.asyncness.map(|_| quote!(.await)));
+    let ident = &function.sig.ident;
+    let wait = function.sig.asyncness.map(|_| quote!(.await));
     let tree = quote_spanned! {function.sig.output.span()=>
-        ::smithers::__private::Tree::into_running(#ident(#(parameters.#names),*) #wait)
+        ::smithers::__private::Tree::into_future(#ident(#(parameters.#names),*) #wait)
     };
     let parameters = syn::Ident::new("parameters", function.sig.output.span());
     let ItemFn { attrs, vis, sig, block, .. } = &function;

@@ -20,11 +20,14 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
     }
     let (parameters, arguments, bounds) = generics.split_for_impl();
 
-    let (mut signatures, mut methods, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    let mut signatures = Vec::new();
+    let mut methods = Vec::new();
+    let mut errors = Vec::new();
     for (field, name) in
         fields.named.iter().filter_map(|field| Some((field, field.ident.as_ref()?)))
     {
-        let (text, ty) = (name.unraw().to_string(), &field.ty);
+        let text = name.unraw().to_string();
+        let ty = &field.ty;
         if TAKEN.contains(&text.as_str()) {
             let message = format!(
                 "a store's field cannot be named `{text}`, as signals have such a method; rename it"
@@ -40,8 +43,8 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
             },
             None => quote!(::core::option::Option::None),
         };
-        let (doc, signature) =
-            (format!("The signal of `{text}`."), quote!(fn #name(self) -> ::smithers::Signal<#ty>));
+        let doc = format!("The signal of `{text}`.");
+        let signature = quote!(fn #name(self) -> ::smithers::Signal<#ty>);
         signatures.push(quote!(#[doc = #doc] #signature;));
         methods.push(quote! {
             #signature {

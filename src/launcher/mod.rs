@@ -1,5 +1,6 @@
 //! What `#[smithers::main]` runs: read the command line, choose an execution, run it and report.
 
+mod advice;
 mod branch;
 mod budgets;
 mod choose;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use smithers_core::__private::{About, Running, component};
+use smithers_core::__private::{About, NodeFuture, component};
 use smithers_core::{Event, Halt, Outcome, Runner};
 use tokio::runtime::{Builder, Runtime};
 
@@ -30,7 +31,7 @@ const REFUSED: u8 = 2;
 /// Polling a tree recurses through its depth. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 64 << 20;
 
-type Body = Pin<Box<dyn Future<Output = Result<Running<'static>, Halt>> + Send>>;
+type Body = Pin<Box<dyn Future<Output = Result<NodeFuture<'static>, Halt>> + Send>>;
 
 /// The whole `main` of the workflow with this name, whose parameters are a `P`.
 pub fn launch<P: clap::Parser>(workflow: &str, body: impl FnOnce(P) -> Body) -> ExitCode {
@@ -60,7 +61,7 @@ fn run(invocation: &Invocation, body: Body) -> u8 {
 
 /// This thread only watches, so it hears signals even while the workflow blocks its own.
 fn supervise(invocation: &Invocation, body: Body, output: &Output) -> Result<Outcome> {
-    let runner = invocation.flags.runner()?;
+    let runner = invocation.flags.runner()?.word_remedies(advice::as_flag);
     panics::redact_messages(runner.secrets());
     let watcher = Builder::new_current_thread().enable_all().build().context("cannot start")?;
     let workers = Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();

@@ -162,7 +162,7 @@ async fn a_notice_says_that_finished_steps_predate_an_inserted_one() {
     assert_eq!(
         notices,
         "`Say(fix)` now comes before `Say(test)`, whose result predates it and is kept; \
-         `--from 'Say(test)'` runs them in order"
+         `Executions::fork` at `Say(test)` runs them in order"
     );
 }
 

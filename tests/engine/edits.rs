@@ -94,9 +94,12 @@ async fn two_changed_neighbours_are_refused_with_both_names_and_the_ways_on() {
         <Task name="lint" run={|| log.push("lint")} /> <Say log={log}>"B"</Say> <Crash fuse={fuse} />
     });
     let reason = refused.unwrap_err();
-    for part in
-        ["`Say` had finished", "`Task(lint)` at tests/engine/edits.rs", "--from 'Say'", "--fresh"]
-    {
+    for part in [
+        "`Say` had finished",
+        "`Task(lint)` at tests/engine/edits.rs",
+        "fork` at `Say`",
+        "another execution",
+    ] {
         assert!(reason.contains(part), "{reason}");
     }
 }
@@ -165,7 +168,7 @@ async fn the_summary_says_that_an_edited_step_kept_its_old_result() {
     assert_eq!(
         log.take(),
         "build, `Say` was edited after it ran, so its old result is kept; \
-         `--from 'Say'` runs it as it is now"
+         `Executions::fork` at `Say` runs it as it is now"
     );
 }
 

@@ -85,7 +85,7 @@ async fn an_exhausted_loop_goes_on_only_under_a_higher_limit() {
     assert_eq!(log.take(), "1, 2, limit");
     let again = execution.run(workflow(2)).await;
     assert_eq!((again.exit_code(), log.take().as_str()), (3, ""));
-    assert!(again.to_string().contains("--more-iterations"), "{again}");
+    assert!(again.to_string().contains("`Runner::more_iterations`"), "{again}");
     execution.run(workflow(3)).await;
     assert_eq!(log.take(), "3, limit");
     execution.runner().more_iterations(2).run(workflow(3)).await.unwrap_err();
@@ -172,7 +172,7 @@ async fn a_once_step_that_was_cut_short_runs_again_only_when_told_to() {
             let refused = execution.run(workflow()).await;
             assert_eq!(refused.exit_code(), 2);
             assert!(
-                refused.to_string().contains("`--retry 'Task(deploy)'` or `--skip"),
+                refused.to_string().contains(r#"`Runner::retry("Task(deploy)")` or `Runner::skip"#),
                 "{refused}"
             );
         }

@@ -273,7 +273,7 @@ async fn signals_that_look_alike_are_refused_after_an_edit_until_the_user_accept
     };
     execution.crash(mounted(false)).await;
     let refused = execution.run(mounted(true)).await;
-    assert!(refused.is_refused() && refused.to_string().contains("--accept-changes"), "{refused}");
+    assert!(refused.is_refused() && refused.to_string().contains("accept_changes"), "{refused}");
     execution.runner().accept_changes(true).run(mounted(true)).await.unwrap();
     assert_eq!(log.take(), "1 0");
 }
@@ -298,7 +298,9 @@ async fn a_changed_transient_or_outside_signal_is_refused_with_the_price_until_a
         run(false, false).await;
         for _ in 0..2 {
             let refused = run(false, true).await.to_string();
-            for part in ["tests/engine/signals.rs", "--restart", "1 finished step", "cost $1.50"] {
+            for part in
+                ["tests/engine/signals.rs", "Runner::restart", "1 finished step", "cost $1.50"]
+            {
                 assert!(refused.contains(part), "{refused}");
             }
         }

@@ -4,6 +4,7 @@ mod compile_errors;
 mod effects;
 mod graph_model;
 mod isolation;
+mod layers;
 #[allow(dead_code)]
 #[path = "../engine/log.rs"]
 mod log;

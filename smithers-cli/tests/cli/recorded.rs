@@ -88,7 +88,7 @@ impl Recorder {
 
     fn set(&mut self, key: &str, value: Value) {
         let id = self.tick();
-        let stamp = Stamp { id, transaction: id, trigger: None, moved: false };
+        let stamp = Stamp { id, transaction: id, trigger: None, restored: false };
         self.batch.transitions.extend(self.ledger.apply(key, Change::Set(value), stamp));
     }
 }

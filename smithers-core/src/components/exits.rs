@@ -1,19 +1,20 @@
 //! Components that leave: the iteration, the loop, or the run.
 
 use serde::Serialize;
+use smithers_macros::component;
 
-use crate::engine::container;
-use crate::expansion::Keep;
-use crate::flow::encode;
+use crate::expansion::ValueSlot;
+use crate::failure::Halt;
 use crate::interrupt::Interruption;
-use crate::{Halt, Workflow, component};
+use crate::schedule::{Workflow, encode};
+use crate::step::container;
 
 /// Ends the nearest `<Ralph>` normally, once the work that has started beside it has finished.
 #[component(built_in)]
 pub fn Break<V: Serialize + Send>(
     /// What the `<Ralph>` gives, inside `Some`.
     value: Option<V>,
-    #[doc(hidden)] breaks_with: &Keep<V>,
+    #[doc(hidden)] breaks_with: &ValueSlot<V>,
 ) -> Workflow {
     _ = breaks_with;
     container(async move |_| Err(Halt::Break(value.as_ref().map(encode).transpose()?)))

@@ -1,8 +1,11 @@
 //! Components that decide the order of their children.
 
-use crate::schedule::Order;
-use crate::step::share::Width;
-use crate::{Children, Flow, Halt, Workflow, component, provide_context};
+use smithers_macros::component;
+
+use crate::failure::Halt;
+use crate::reactive::provide_context;
+use crate::schedule::{Children, Flow, ListMode, Workflow};
+use crate::step::budget::Width;
 
 /// Runs its children together. Its value is a tuple of theirs, or a lone child's own.
 ///
@@ -31,13 +34,13 @@ pub fn Parallel<T>(
     keep_going: bool,
     children: Children<T>,
 ) -> Workflow<T> {
-    Flow::from_running(match max_concurrency.unwrap_or(usize::MAX) {
+    Flow::from_future(match max_concurrency.unwrap_or(usize::MAX) {
         0 => Box::pin(async {
             Err(Halt::fail("`max_concurrency` is 0, so nothing could run; make it 1 or more"))
         }),
         limit => {
             provide_context(Width(limit));
-            children.run_in(Order::Parallel { limit, keep_going })
+            children.run_in(ListMode::Parallel { limit, keep_going })
         }
     })
 }
@@ -45,7 +48,7 @@ pub fn Parallel<T>(
 /// The list that never goes back: each of its regions is read once, in order.
 #[component(built_in)]
 pub fn Sequence<T>(children: Children<T>) -> Workflow<T> {
-    Flow::from_running(children.run_in(Order::Once))
+    Flow::from_future(children.run_in(ListMode::Sequential))
 }
 
 /// Gives its children a heading in paths and logs, and changes nothing else.
@@ -56,5 +59,5 @@ pub fn Phase<T>(
     #[prop(default = crate::expansion::no_children())] children: Children<T>,
 ) -> Workflow<T> {
     drop(name);
-    Flow::from_running(children.run_in(Order::Reactive))
+    Flow::from_future(children.run_in(ListMode::Live))
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use crate::engine::container;
+use smithers_macros::component;
+
+use crate::failure::{Failure, Halt};
 use crate::interrupt::Interruption;
+use crate::journal::facts;
 use crate::reactive::Transaction;
-use crate::schedule::Order;
-use crate::step::budget;
-use crate::{
-    Action, Callback, Children, Failure, Halt, Recorded, StopCondition, Workflow, component, facts,
-};
+use crate::schedule::{Action, Callback, Children, ListMode, Recorded, Workflow};
+use crate::step::{StopCondition, budget, container};
 
 /// Ends the execution as `exhausted` when its children reach a limit. Running agents are stopped,
 /// and `<Try>` cannot catch it. What they have spent carries over a resume.
@@ -47,7 +47,7 @@ pub fn Orchestration<T>(
         let node = &step.node;
         let timeout = global_timeout.map(StopCondition::Time);
         let conditions = stop_conditions.into_iter().chain(timeout).collect();
-        let halt = match budget::within(conditions, children.run_in(Order::Reactive)).await {
+        let halt = match budget::within(conditions, children.run_in(ListMode::Live)).await {
             Ok(value) => {
                 step.act_once(facts::ON_COMPLETE, on_complete.as_ref()).await?;
                 return Ok(Recorded::from_json(value));
@@ -62,14 +62,14 @@ pub fn Orchestration<T>(
         let Some(on_error) = on_error else { return Err(halt) };
         // A limit leaves the node open, so each resume meets it again until it is raised.
         let limit = matches!(halt, Halt::Interrupted).then(|| {
-            let books = node.session.books();
-            (failure.message().to_owned(), books.steps, books.spend.calls)
+            let totals = node.session().totals();
+            (failure.message().to_owned(), totals.steps, totals.spend.calls)
         });
         if limit.is_some() && node.recall(facts::OBSERVED_LIMIT)? == limit {
             return Err(halt);
         }
         let observe = async { Ok(on_error.call_directly(failure).await?) };
-        match (node.callback_then(observe, Transaction::commit).await, halt) {
+        match (node.callback_with_commit(observe, Transaction::commit).await, halt) {
             (Err(Halt::Failed(other)), Halt::Failed(failure)) => {
                 Err(Halt::Failed(failure.also("`on_error`", &other)))
             }

@@ -5,9 +5,12 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smithers_db::{Question, Waiting};
+use smithers_macros::component;
 
-use crate::engine::{Question, Step, StepOptions, Waiting, step};
-use crate::{Callback, Cause, Failure, Halt, Recordable, Workflow, component};
+use crate::failure::{Cause, Failure, Halt};
+use crate::schedule::{Callback, Recordable, Workflow};
+use crate::step::{Step, StepOptions, step};
 
 /// The answer to an `<Approval>`. A denial is also the [cause](Failure::cause) of its failure.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,7 +31,10 @@ impl Decision {
 impl std::fmt::Display for Decision {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if self.approved { "approved" } else { "denied" })?;
-        self.note.as_ref().map_or(Ok(()), |note| write!(f, ": {note}"))
+        if let Some(note) = &self.note {
+            write!(f, ": {note}")?;
+        }
+        Ok(())
     }
 }
 
@@ -106,7 +112,7 @@ async fn ask<T: Recordable + 'static>(
     timeout: Option<Duration>,
     judge: impl FnOnce(Option<T>) -> Result<T, Halt>,
 ) -> Result<T, Halt> {
-    let until = timeout.and_then(|timeout| Waiting::lasting(kind, timeout).until);
+    let until = timeout.map(|timeout| step.deadline(timeout));
     // A denial that failed the run must not answer the question that a resume asks again.
     let name = format!("{kind} {}", step.generation() + 1);
     let wait = step.wait(&name, Waiting { reason: kind.into(), until, question: Some(question) });

@@ -1,11 +1,13 @@
 //! Components for when their children go wrong.
 
 use serde_json::json;
+use smithers_macros::component;
 
-use crate::engine::container;
-use crate::flow::encode;
-use crate::schedule::{Order, catching};
-use crate::{Action, Children, Event, Failure, Halt, Recorded, Workflow, component};
+use crate::event::Event;
+use crate::failure::{Failure, Halt};
+use crate::journal::summary;
+use crate::schedule::{Action, Children, ListMode, Recorded, Workflow, catching, encode};
+use crate::step::container;
 
 /// Catches a failure or a loop's limit below it. Its value is a `Result`.
 ///
@@ -41,17 +43,20 @@ pub fn Try<T>(
         accepts(failure) && faults.all(accepts)
     };
     container(async move |step| {
-        Ok(Recorded::from_json(match children.run_in(Order::Reactive).await {
+        Ok(Recorded::from_json(match children.run_in(ListMode::Live).await {
             Ok(value) => json!({ "Ok": value }),
             Err(Halt::Failed(mut failure)) if catches(&failure) => {
                 step.node.locate(&mut failure);
                 // A loop that retries must not take a failure for having nothing to do.
                 step.node.mark_worked();
                 let value = json!({ "Err": encode(&failure)? });
-                let session = &step.node.session;
-                session.count_caught(&step.node, failure.all().len() as u64);
+                summary::count_caught(
+                    step.node.session(),
+                    step.node.id,
+                    failure.all().len() as u64,
+                );
                 for caught in failure.all() {
-                    session.run.emit(|| Event::Caught {
+                    step.node.run.emit(|| Event::Caught {
                         path: step.path(),
                         origin: caught.path().unwrap_or_default().to_owned(),
                         message: caught.message().to_owned(),

@@ -1,8 +1,10 @@
 //! Rust code as a step.
 
-use crate::engine::{StepOptions, step};
-use crate::schedule::catching;
-use crate::{Action, Callback, Failure, Recordable, Workflow, component};
+use smithers_macros::component;
+
+use crate::failure::Failure;
+use crate::schedule::{Action, Callback, Recordable, Workflow, catching};
+use crate::step::{StepOptions, step};
 
 /// Runs a closure as a step. Its result is recorded, so it never runs again once it has finished.
 ///
@@ -25,7 +27,7 @@ use crate::{Action, Callback, Failure, Recordable, Workflow, component};
 pub fn Task<T: Recordable + Send>(
     /// The work. It returns `()` or `anyhow::Result<T>`.
     run: Action<T>,
-    /// After a crash in the middle of it, resume asks for `--retry` or `--skip`.
+    /// After a crash in the middle of it, a resume asks whether to run it again or skip it.
     once: bool,
     /// Receives the result.
     on_finished: Option<Callback<T>>,

@@ -4,11 +4,13 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Duration;
 
-use crate::durable::Idler;
-use crate::engine::{StepOptions, Waiting, step};
+use smithers_db::Waiting;
+use smithers_macros::component;
+
+use crate::failure::Halt;
 use crate::reactive::Watcher;
-use crate::schedule::read;
-use crate::{Condition, Halt, Workflow, component};
+use crate::schedule::{Condition, SignalWait, Workflow, read};
+use crate::step::{Step, StepOptions, step};
 
 /// Waits. The deadline is stored, so a resume waits only for what is left.
 #[component]
@@ -17,7 +19,8 @@ pub fn Sleep(
     duration: Duration,
 ) -> Workflow {
     step(StepOptions { quick: true, ..StepOptions::default() }, async move |step| {
-        let wait = step.wait("sleep", Waiting::lasting("sleeping", duration));
+        let until = Some(step.deadline(duration));
+        let wait = step.wait("sleep", Waiting { reason: "sleeping".into(), until, question: None });
         step.attempt("sleep").await?.end(wait.elapse().await)
     })
 }
@@ -33,26 +36,36 @@ pub fn Wait(
     until: Condition,
 ) -> Workflow {
     step(StepOptions { quick: true, ..StepOptions::default() }, async move |step| {
-        let holds = || read(None, || Ok(until.holds()));
-        if holds().0? {
+        let (holds, _) = read(None, || Ok(until.holds()));
+        if holds? {
             return Ok(());
         }
         let attempt = step.attempt("wait").await?;
-        let (mut watcher, idler) = (None, Idler::new(&step.node));
-        let held = poll_fn(|cx| match holds() {
-            (Ok(false), reads) if reads.is_empty() => Poll::Ready(Err(Halt::fail(
+        attempt.end(step.unless_interrupted(until_it_holds(&step, &until)).await.flatten())
+    })
+}
+
+async fn until_it_holds(step: &Step, condition: &Condition<'_>) -> Result<(), Halt> {
+    let wait = SignalWait::new(&step.node);
+    let mut watcher = None;
+    poll_fn(|cx| {
+        let (holds, reads) = read(None, || Ok(condition.holds()));
+        if holds? {
+            return Poll::Ready(Ok(()));
+        }
+        if reads.is_empty() {
+            return Poll::Ready(Err(Halt::fail(
                 "`until` is false and reads no signal, so nothing could end the wait; to check \
                  something outside, use `<Sleep>` in a `<Ralph>`",
-            ))),
-            (Ok(false), _) if idler.is_stranded(cx.waker()) => Poll::Ready(Err(Halt::fail(
+            )));
+        }
+        if wait.is_deadlocked(cx.waker()) {
+            return Poll::Ready(Err(Halt::fail(
                 "gave up, as the branches beside it have ended early and nothing else is running",
-            ))),
-            (Ok(false), reads) => {
-                watcher.replace(Watcher::new(&reads, cx.waker()));
-                Poll::Pending
-            }
-            (held, _) => Poll::Ready(held.map(drop)),
-        });
-        attempt.end(step.unless_interrupted(held).await.flatten())
+            )));
+        }
+        watcher.replace(Watcher::new(&reads, cx.waker()));
+        Poll::Pending
     })
+    .await
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use futures_util::future::ready;
 
-use crate::flow::{Body, BodyTraits, encode};
+use crate::failure::Halt;
 use crate::reactive::raise;
-use crate::schedule::{About, Order, component};
-use crate::{Children, Flow, Halt, Ignored, Recordable};
+use crate::schedule::{
+    About, Body, BodyTraits, Children, Flow, Ignored, ListMode, Recordable, component, encode,
+};
 
 /// What `{children}` gives.
 pub trait ChildValue {
@@ -34,7 +35,7 @@ impl<T> Flow<'_, T> {
 #[doc(hidden)]
 impl<'a, T: ChildValue> Children<'a, T> {
     pub fn smithers_embed(&self) -> Flow<'a, T::Value> {
-        Flow::from_running(self.run_in(Order::Reactive))
+        Flow::from_future(self.run_in(ListMode::Live))
     }
 }
 
@@ -44,7 +45,7 @@ pub trait EmbedValue: Sized {
     where
         Self: Recordable,
     {
-        Flow::from_running(Box::pin(ready(encode(self))))
+        Flow::from_future(Box::pin(ready(encode(self))))
     }
 }
 
@@ -71,19 +72,19 @@ impl<T: ?Sized> EmbedStray for T {}
 pub trait Runnable<'a> {
     type Value;
 
-    fn children<T>(make: Arc<Later<'a, Self>>) -> Result<Children<'a, T>, Halt>
+    fn children<T>(make: Arc<Thunk<'a, Self>>) -> Result<Children<'a, T>, Halt>
     where
         Self: Sized;
 }
 
-type Later<'a, V> = dyn Fn(AsIs) -> Result<V, Halt> + Send + Sync + 'a;
+type Thunk<'a, V> = dyn Fn(AsIs) -> Result<V, Halt> + Send + Sync + 'a;
 
 /// They are passed on as they are, so `<Parallel>{children}</Parallel>` runs them together.
 #[diagnostic::do_not_recommend]
 impl<'a, 'c: 'a, U: ChildValue> Runnable<'a> for Children<'c, U> {
     type Value = U::Value;
 
-    fn children<T>(make: Arc<Later<'a, Self>>) -> Result<Children<'a, T>, Halt> {
+    fn children<T>(make: Arc<Thunk<'a, Self>>) -> Result<Children<'a, T>, Halt> {
         Ok(Children::new(make(AsIs)?.body))
     }
 }
@@ -92,9 +93,10 @@ impl<'a, 'c: 'a, U: ChildValue> Runnable<'a> for Children<'c, U> {
 impl<'a, 'w: 'a, U: 'a> Runnable<'a> for Flow<'w, U> {
     type Value = U;
 
-    fn children<T>(make: Arc<Later<'a, Self>>) -> Result<Children<'a, T>, Halt> {
+    fn children<T>(make: Arc<Thunk<'a, Self>>) -> Result<Children<'a, T>, Halt> {
         Ok(Children::new(Body::new(BodyTraits::default(), move |_| {
-            let (make, about) = (Arc::clone(&make), About { name: None, scopes_keys: false });
+            let make = Arc::clone(&make);
+            let about = About { name: None, scopes_keys: false };
             component::<U>(about, Box::pin(async move { Ok(make(AsIs)?.0 as _) })).0
         })))
     }
@@ -102,11 +104,14 @@ impl<'a, 'w: 'a, U: 'a> Runnable<'a> for Flow<'w, U> {
 
 /// The prop that a lone `{expression}` between tags is for. Only its type tells whether that is a
 /// prompt or a list.
-pub struct Lone<P>(PhantomData<P>);
+pub struct SingleChild<P>(PhantomData<P>);
 
 /// A `?` after this call would hide the prop's type from it, so an error is raised instead.
-pub fn lone<P>(_: PhantomData<P>, make: impl FnOnce(Lone<P>) -> Result<P, Halt>) -> P {
-    make(Lone(PhantomData)).unwrap_or_else(|halt| raise(halt.into_error()))
+pub fn single_child<P>(
+    _: PhantomData<P>,
+    make: impl FnOnce(SingleChild<P>) -> Result<P, Halt>,
+) -> P {
+    make(SingleChild(PhantomData)).unwrap_or_else(|halt| raise(halt.into_error()))
 }
 
 /// Takes a prompt's value while the temporaries that it may borrow still live.
@@ -126,13 +131,13 @@ impl AsIs {
     }
 }
 
-impl Lone<String> {
+impl SingleChild<String> {
     pub fn holding(self, make: impl Fn(AsText) -> Result<String, Halt>) -> Result<String, Halt> {
         make(AsText)
     }
 }
 
-pub trait LoneValue<'a, T>: Sized {
+pub trait SingleChildValue<'a, T>: Sized {
     fn holding<V: Runnable<'a, Value = T>>(
         self,
         make: impl Fn(AsIs) -> Result<V, Halt> + Send + Sync + 'a,
@@ -141,9 +146,9 @@ pub trait LoneValue<'a, T>: Sized {
     }
 }
 
-impl<'a, T: Recordable> LoneValue<'a, T> for Lone<Children<'a, T>> {}
+impl<'a, T: Recordable> SingleChildValue<'a, T> for SingleChild<Children<'a, T>> {}
 
-pub trait LoneIgnored<'a> {
+pub trait SingleChildIgnored<'a> {
     fn holding<V: Runnable<'a>>(
         &self,
         make: impl Fn(AsIs) -> Result<V, Halt> + Send + Sync + 'a,
@@ -152,4 +157,4 @@ pub trait LoneIgnored<'a> {
     }
 }
 
-impl<'a> LoneIgnored<'a> for Lone<Children<'a>> {}
+impl<'a> SingleChildIgnored<'a> for SingleChild<Children<'a>> {}

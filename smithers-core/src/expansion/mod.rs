@@ -6,24 +6,20 @@
 #![allow(missing_docs)]
 
 mod embed;
-mod item;
 mod prompt;
 mod props;
-mod want;
+mod value_slot;
 
 pub use anyhow;
-pub use embed::*;
-pub use item::*;
-pub use prompt::*;
-pub use props::*;
 pub use serde_json::Value;
-pub use want::*;
 
-pub use crate::callback::{CallbackOutput, IntoCondition};
-pub use crate::components::note_break;
-pub use crate::flow::{BodyTraits, Running};
+pub use self::embed::*;
+pub use self::prompt::*;
+pub use self::props::*;
+pub use self::value_slot::*;
 pub use crate::reactive::Encode;
 pub use crate::schedule::{
-    About, ArmShape, Child, ChoiceShape, Gate, Gives, List, Own, OwnKey, Pass, Shape, Slot,
-    begin_let, component, lend, own_key,
+    About, ArmShape, BodyTraits, CallbackOutput, Child, ChoiceShape, DebugItem, ForceMove,
+    IntoCondition, Item, ItemServer, List, ListOutput, NodeFuture, OpaqueItem, OwnKey, RegionProbe,
+    SerializedItem, Shape, Slot, begin_let, component, note_break, own_key, with_temporaries,
 };

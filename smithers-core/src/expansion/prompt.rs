@@ -10,7 +10,7 @@ use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Failure, Halt};
+use crate::failure::{Failure, Halt};
 
 pub fn push_formatted(prompt: &mut String, text: Arguments<'_>) -> Result<(), Halt> {
     prompt.write_fmt(text).map_err(|_| Halt::fail("a value in the prompt could not be formatted"))

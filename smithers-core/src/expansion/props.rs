@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use smithers_db::json;
 
-use crate::callback::Pending;
+use crate::failure::Halt;
 use crate::reactive::{Encode, field_encoder};
-use crate::{Action, Callback, Flow, Halt, Running};
+use crate::schedule::{Action, Callback, CallbackFuture, Flow, NodeFuture};
 
 /// A builder's state for a required prop.
 pub struct Missing;
@@ -102,14 +102,14 @@ impl<T> CloneProp<T> for Prop<'_, T> {
 }
 
 impl<'a, A: 'a, T: 'a> Prop<'_, Callback<'a, A, T>> {
-    pub fn value(self) -> impl Fn(A) -> Pending<'a, T> + Send + Sync + use<'a, A, T> {
+    pub fn value(self) -> impl Fn(A) -> CallbackFuture<'a, T> + Send + Sync + use<'a, A, T> {
         let callback = self.0.clone();
         move |argument| callback.call_directly(argument)
     }
 }
 
 impl<'a, T: 'a> Prop<'_, Action<'a, T>> {
-    pub fn value(self) -> impl Fn() -> Pending<'a, T> + Send + Sync + use<'a, T> {
+    pub fn value(self) -> impl Fn() -> CallbackFuture<'a, T> + Send + Sync + use<'a, T> {
         let action = self.0.clone();
         move || action.call_directly()
     }
@@ -120,18 +120,18 @@ impl<'a, T: 'a> Prop<'_, Action<'a, T>> {
     message = "a component must return `Workflow` or `anyhow::Result<Workflow>`, not `{Self}`"
 )]
 pub trait Tree<'a> {
-    fn into_running(self) -> Result<Running<'a>, Halt>;
+    fn into_future(self) -> Result<NodeFuture<'a>, Halt>;
 }
 
 impl<'a, T> Tree<'a> for Flow<'a, T> {
-    fn into_running(self) -> Result<Running<'a>, Halt> {
+    fn into_future(self) -> Result<NodeFuture<'a>, Halt> {
         Ok(self.0)
     }
 }
 
 impl<'a, T, E: Into<Halt>> Tree<'a> for Result<Flow<'a, T>, E> {
-    fn into_running(self) -> Result<Running<'a>, Halt> {
-        self.map_err(Into::into)?.into_running()
+    fn into_future(self) -> Result<NodeFuture<'a>, Halt> {
+        self.map_err(Into::into)?.into_future()
     }
 }
 

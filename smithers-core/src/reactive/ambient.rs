@@ -207,5 +207,5 @@ fn describe(payload: Box<dyn Any + Send>) -> anyhow::Error {
     } else {
         "no message"
     };
-    crate::Failure::panic(message).into()
+    crate::failure::Failure::panic(message).into()
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use serde_json::Value;
+use smithers_db::json;
 
-use super::route::{Change, Data, Encode, Lens, Segment, Step};
-use super::{Mirrored, Signal, SignalValue, Write, atomically, untrack};
-use crate::Key;
+use super::route::{Change, Data, Encode, Lens, Segment};
+use super::{Signal, SignalValue, atomically, untrack};
+use crate::key::Key;
 
 /// Encodes a collection of one member and takes the member out. Only the collection's type is
 /// known to be serialisable, so this is the way to a member's JSON.
@@ -43,7 +44,7 @@ impl<T: SignalValue> Signal<Vec<T>> {
                 let item = move |item: &dyn Data| {
                     Ok(encode_only_member(&encode, &vec![item.get::<T>().clone()])?.1)
                 };
-                Some((Step::Index(index), Arc::new(item)))
+                Some((json::Segment::Index(index), Arc::new(item)))
             },
         )
     }
@@ -53,8 +54,8 @@ impl<T: SignalValue> Signal<Vec<T>> {
     pub fn push(&self, item: T) {
         let one = vec![item.clone()];
         self.handle.write(push_or_pop(Some(item)), |mirror| {
-            let write = Write::Push(encode_only_member(&mirror.encode, &one)?.1);
-            Ok(Some(Mirrored { path: mirror.path.clone(), write }))
+            let op = json::Op::Push(encode_only_member(&mirror.encode, &one)?.1);
+            Ok(Some(json::Edit { path: mirror.path.clone(), op }))
         });
     }
 
@@ -146,13 +147,15 @@ impl<M: StoreMap> Signal<M> {
     /// The entry for `key`, as a signal of its own. [`try_get`](Self::try_get) tells if it exists.
     pub fn key(self, key: impl Into<M::Key>) -> Signal<M::Value> {
         let key = key.into();
-        let (for_get, for_get_mut) = (key.clone(), key.clone());
+        let for_get = key.clone();
+        let for_get_mut = key.clone();
         self.part(
             Segment::Key(key.key()),
             move |map| map.entry(&for_get),
             move |map| map.entry_mut(&for_get_mut),
             |encode| {
-                let (encode, step) = (Arc::clone(encode), Step::Field(key.key()));
+                let encode = Arc::clone(encode);
+                let step = json::Segment::Field(key.key());
                 let entry = move |value: &dyn Data| {
                     let one = only::<M>(&key, value.get::<M::Value>().clone());
                     Ok(encode_only_member(&encode, &one)?.1)
@@ -178,7 +181,8 @@ impl<M: StoreMap> Signal<M> {
     #[track_caller]
     pub fn keys(&self) -> Vec<M::Key> {
         let same = |a: &dyn Data, b: &dyn Data| {
-            let (a, b) = (a.get::<M>(), b.get::<M>());
+            let a = a.get::<M>();
+            let b = b.get::<M>();
             a.all_keys().len() == b.all_keys().len()
                 && a.all_keys().all(|key| b.entry(key).is_some())
         };
@@ -197,9 +201,9 @@ impl<M: StoreMap> Signal<M> {
             };
             self.handle.write(put::<M>(key.clone(), value), |mirror| {
                 let (name, json) = encode_only_member(&mirror.encode, &only::<M>(&key, member))?;
-                let path = [mirror.path.as_slice(), &[Step::Field(name)]].concat();
-                let write = if removing { Write::Remove } else { Write::Insert(json) };
-                Ok(Some(Mirrored { path, write }))
+                let path = [mirror.path.as_slice(), &[json::Segment::Field(name)]].concat();
+                let op = if removing { json::Op::Remove } else { json::Op::Insert(json) };
+                Ok(Some(json::Edit { path, op }))
             });
         });
     }

@@ -12,8 +12,8 @@ use anyhow::{Context as _, bail};
 use super::commit::MAX_CASCADE;
 use super::graph::{self, Created, Graph, Kind, Node, NodeId, Source, graph};
 use super::snapshot::with_snapshot;
+use super::{Async, Plain, Returned};
 use super::{Background, Owner, Scope, Transaction, ambient, atomically, raise};
-use crate::callback::{Async, Plain, Returned};
 
 type Run = Arc<dyn Fn() -> anyhow::Result<()> + Send + Sync>;
 

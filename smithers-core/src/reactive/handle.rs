@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use serde_json::Value;
+use smithers_db::json;
 
 use super::ambient::{self, raise};
 use super::graph::{Cell, Created, Kind, Node, NodeId, Place, Source, graph};
@@ -14,7 +15,7 @@ use super::owner::outermost;
 use super::route::{Change, Data, Edit, Encode, Lens, Mirror, Route, Segment};
 use super::transaction::{Expectation, ReadBy};
 use super::writer::{self, Access};
-use super::{Mirrored, Shared, Transaction, Write, atomically, owner};
+use super::{Shared, Transaction, atomically, owner};
 
 /// Ties a signal to storage.
 pub(crate) trait Backing: Send + Sync {
@@ -34,7 +35,7 @@ pub(crate) trait Backing: Send + Sync {
 pub(crate) enum Written<'w> {
     Whole,
     /// Gives the write in terms of the stored JSON, unless the part's place there is unknown.
-    Part(Box<dyn FnOnce() -> anyhow::Result<Option<Mirrored>> + 'w>),
+    Part(Box<dyn FnOnce() -> anyhow::Result<Option<json::Edit>> + 'w>),
 }
 
 /// A signal without its type, so that the logic is compiled once.
@@ -59,7 +60,8 @@ impl Reading {
 impl Handle {
     #[track_caller]
     pub(crate) fn new(value: Shared, stored: Option<(Arc<dyn Backing>, Encode)>) -> Self {
-        let (created, owner) = (Location::caller(), owner());
+        let created = Location::caller();
+        let owner = owner();
         let (backing, encode) = stored.unzip();
         let cell = Cell {
             value,
@@ -187,8 +189,8 @@ impl Handle {
             {
                 let edit = Edit { route, change: Change::Replace(Arc::clone(&value)) };
                 self.write_opened(transaction, edit, backing, |mirror| {
-                    let write = Write::Set((mirror.encode)(&*value)?);
-                    Ok(Some(Mirrored { path: mirror.path.clone(), write }))
+                    let op = json::Op::Set((mirror.encode)(&*value)?);
+                    Ok(Some(json::Edit { path: mirror.path.clone(), op }))
                 });
             }
         });
@@ -208,7 +210,7 @@ impl Handle {
     pub(super) fn write(
         self,
         change: Change,
-        mirrored: impl FnOnce(&Mirror) -> anyhow::Result<Option<Mirrored>>,
+        mirrored: impl FnOnce(&Mirror) -> anyhow::Result<Option<json::Edit>>,
     ) {
         self.check_writable();
         let (route, backing) = self.open();
@@ -222,7 +224,7 @@ impl Handle {
         transaction: &Transaction,
         edit: Edit,
         backing: Option<Arc<dyn Backing>>,
-        mirrored: impl FnOnce(&Mirror) -> anyhow::Result<Option<Mirrored>>,
+        mirrored: impl FnOnce(&Mirror) -> anyhow::Result<Option<json::Edit>>,
     ) {
         let route = Arc::clone(&edit.route);
         let backing = backing.filter(|backing| backing.is_stored());
@@ -286,7 +288,8 @@ impl Handle {
 
         let mut graph = graph();
         let id = graph.nodes.insert_with_key(|id| {
-            let (cell, created) = (parent.cell, self.created);
+            let cell = parent.cell;
+            let created = self.created;
             let route = Arc::new(Route { id, cell, created, parent: Some((parent, lens)), mirror });
             Node::new(Kind::Place(Place { route, parts: HashMap::new(), cell: None }))
         });

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use parking_lot::Mutex;
 
+use super::Returned;
 use super::graph::{self, Created, NodeId};
 use super::{ambient, effect, raise};
-use crate::callback::Returned;
 
 pub(crate) type Background = Pin<Box<dyn Future<Output = anyhow::Result<()>> + Send>>;
 

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use serde_json::Value;
+use smithers_db::json;
 
 use super::SignalValue;
 use super::graph::{Created, NodeId};
@@ -75,43 +76,8 @@ pub(super) struct Lens {
 /// Where a part lies in the stored JSON, so that writing it need not encode the whole value.
 #[derive(Clone)]
 pub(super) struct Mirror {
-    pub path: Vec<Step>,
+    pub path: Vec<json::Segment>,
     pub encode: Encode,
-}
-
-#[derive(Clone)]
-pub(crate) enum Step {
-    Field(String),
-    Index(usize),
-}
-
-/// An edit in terms of the stored JSON.
-pub(crate) struct Mirrored {
-    pub path: Vec<Step>,
-    pub write: Write,
-}
-
-impl Mirrored {
-    /// Whether `whole` has the place that this edit names.
-    pub fn fits(&self, whole: &Value) -> bool {
-        let existing = self.path.len() - usize::from(matches!(self.write, Write::Insert(_)));
-        let place = self.path[..existing].iter().try_fold(whole, |value, step| match step {
-            Step::Field(name) => value.get(name),
-            Step::Index(index) => value.get(index),
-        });
-        place.is_some_and(|place| match self.write {
-            Write::Push(_) => place.is_array(),
-            Write::Insert(_) => place.is_object(),
-            Write::Set(_) | Write::Remove => true,
-        })
-    }
-}
-
-pub(crate) enum Write {
-    Set(Value),
-    Insert(Value),
-    Push(Value),
-    Remove,
 }
 
 pub(super) struct Route {

@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::Serialize;
+use smithers_db::json;
 
-use super::route::{Encode, Lens, Mirror, Segment, Step};
+use super::route::{Encode, Lens, Mirror, Segment};
 use super::{Handle, Memo, ambient, atomically};
 
 /// What a signal can hold. Equality decides whether a write is a change.
@@ -95,7 +96,7 @@ impl<T: SignalValue> Signal<T> {
             Segment::Field(name),
             move |whole| Some(get(whole)),
             move |whole| Some(get_mut(whole)),
-            |_| stored_as().map(|(name, encode)| (Step::Field(name.to_owned()), encode)),
+            |_| stored_as().map(|(name, encode)| (json::Segment::Field(name.to_owned()), encode)),
         )
     }
 
@@ -105,7 +106,7 @@ impl<T: SignalValue> Signal<T> {
         segment: Segment,
         get: impl Fn(&T) -> Option<&P> + Send + Sync + 'static,
         get_mut: impl Fn(&mut T) -> Option<&mut P> + Send + Sync + 'static,
-        mirror: impl FnOnce(&Encode) -> Option<(Step, Encode)>,
+        mirror: impl FnOnce(&Encode) -> Option<(json::Segment, Encode)>,
     ) -> Signal<P> {
         Signal::typed(self.handle.part(segment, |parent| {
             let lens = Lens {

@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::task::Waker;
 
+use smithers_db::json;
+
 use super::graph::{self, Kind, Node, NodeId, Source, graph};
-use super::route::{Route, Step};
+use super::route::Route;
 use super::{ambient, memo};
 
 /// The signals and memos that some code read.
@@ -83,8 +85,8 @@ fn describe(mut route: Arc<Route>) -> String {
     let mut name = backing.name();
     for step in &mirror.path {
         match step {
-            Step::Field(field) => name += &format!(".{field}"),
-            Step::Index(index) => name += &format!("[{index}]"),
+            json::Segment::Field(field) => name += &format!(".{field}"),
+            json::Segment::Index(index) => name += &format!("[{index}]"),
         }
     }
     match route.follow(&*whole).map(|value| (mirror.encode)(value)) {

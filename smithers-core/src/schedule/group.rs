@@ -1,126 +1,99 @@
 //! Scheduling neighbours: regions written next to each other, or all the children of a `<Parallel>`.
 
-use std::future::{poll_fn, ready};
+use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use serde_json::Value;
-use smithers_db::{NodeKind, Seq};
+use smithers_db::engine::NodeKind;
 
-use super::choice::Choice;
-use super::each::Each;
-use super::element::{Single, Work};
-use super::running::{Ended, RunningSet};
-use super::shape::Place;
-use super::{Child, Gate, Gives, Node, Opening, Order, Shape};
+use super::child::Child;
+use super::flow::NodeFuture;
+use super::future_set::FutureSet;
+use super::list::{ListMode, ListOutput};
+use super::member::{Member, MemberEnd, Reader};
+use super::node::{Node, NodeInit};
+use super::probe::RegionProbe;
+use super::shape::Shape;
+use crate::failure::{Failure, Halt};
 use crate::interrupt::Interruption;
-use crate::{Failure, Halt, Running};
 
 /// After this many starts in one poll, the commit of those can overlap with starting the rest.
 const STARTS_PER_POLL: usize = 256;
 
-/// What a region needs to know in order to read.
-pub(super) struct Reader {
-    pub order: Order,
-    /// Wakes the group.
-    pub waker: Waker,
-}
-
-impl Reader {
-    /// Whether a region is read again when its signals change.
-    pub fn reacts(&self) -> bool {
-        matches!(self.order, Order::Reactive | Order::Parallel { .. })
-    }
-
-    pub fn past(&self) -> Option<Seq> {
-        if let Order::Together { past } = self.order { past } else { None }
-    }
-}
-
-struct Member<'a> {
-    place: Place,
-    wanted: bool,
-    state: State<'a>,
-}
-
-enum State<'a> {
-    Single(Single<'a>),
-    Choice(Choice<'a>),
-    Each(Box<Each<'a>>),
-    /// Started, with its value once it has one. An `if` with no `else` wraps that in `Some`.
-    Started {
-        optional: bool,
-        value: Value,
-    },
-}
-
-/// A member, and for a `for` the item.
-type Tag = (usize, usize);
-
+/// Children that are scheduled together. Whenever there is room, the first with work starts.
 pub(super) struct Group<'a> {
     members: Vec<Member<'a>>,
-    running: RunningSet<'a, Tag>,
+    running: FutureSet<'a, FutureId>,
     reader: Reader,
     failures: Vec<Failure>,
-    /// A `<Break>` or `<Continue>`.
-    leaving: Option<Halt>,
-    interrupted: bool,
+    /// The first `<Break>` or `<Continue>`.
+    loop_exit: Option<Halt>,
+    is_interrupted: bool,
+}
+
+#[derive(Clone, Copy)]
+struct FutureId {
+    member: usize,
+    /// For a `for`, how many of its items started before this one. Otherwise 0.
+    item: usize,
 }
 
 impl<'a> Group<'a> {
     pub fn new(
-        order: Order,
+        mode: ListMode,
         shape: &'static Shape,
         children: impl Iterator<Item = Child<'a>>,
     ) -> Self {
         let node = Node::current();
-        let members = children.map(|Child { position, work }| Member {
-            place: Place { shape, position },
-            wanted: false,
-            state: match work {
-                Work::Single(single) => State::Single(single),
-                Work::Choice(arms) => {
-                    State::Choice(Choice::new(arms, Place { shape, position }, &node))
-                }
-                Work::Each(items) => State::Each(Box::new(Each::new(items))),
-            },
-        });
-        let running = RunningSet::new();
-        let reader = Reader { order, waker: running.woken.parent_waker() };
-        let (failures, leaving, interrupted) = Default::default();
-        Self { members: members.collect(), running, reader, failures, leaving, interrupted }
+        let running = FutureSet::new();
+        Self {
+            members: children.map(|child| Member::new(child, shape, &node)).collect(),
+            reader: Reader { mode, waker: running.wakes.parent_waker() },
+            running,
+            failures: Vec::new(),
+            loop_exit: None,
+            is_interrupted: false,
+        }
     }
 
-    /// Says at each poll whether there is work, until the gate is opened.
-    pub async fn wait_at(&mut self, gate: &Gate) -> Result<(), Halt> {
-        if let Some(Member { state: State::Each(_), .. }) = self.members.last() {
-            gate.signs().idle_value = Value::Array(Vec::new());
+    /// Tells `probe` at each poll whether there is work, until it is opened.
+    pub async fn wait_at(&mut self, probe: &RegionProbe) -> Result<(), Halt> {
+        if let Some(last) = self.members.last() {
+            probe.state().idle_value = last.idle_value();
         }
         poll_fn(|cx| {
-            if gate.signs().open {
+            if probe.state().is_open {
                 return Poll::Ready(Ok(()));
             }
-            self.running.woken.register(cx.waker());
+            self.running.wakes.register(cx.waker());
             let node = Node::current();
-            self.read_together(&node)?;
+            self.read_snapshot(&node)?;
             let found = self.find_work(&node)?;
-            gate.signs().found = found;
+            probe.state().found = found;
             Poll::Pending
         })
         .await
     }
 
-    pub async fn run(mut self: Box<Self>, node: &Arc<Node>, gives: Gives) -> Result<Value, Halt> {
+    /// Runs the members as children of `node`, until none is running and none has work.
+    pub async fn run(
+        mut self: Box<Self>,
+        node: &Arc<Node>,
+        output: ListOutput,
+    ) -> Result<Value, Halt> {
         let last = self.members.len() - 1;
         for (index, member) in self.members.iter_mut().enumerate() {
-            member.wanted = gives == Gives::All || (gives == Gives::Last && index == last);
+            member.is_value_used =
+                output == ListOutput::All || (output == ListOutput::Last && index == last);
         }
-        let mut resumed = false;
+        let mut is_first_poll = true;
         poll_fn(|cx| {
-            for ended in self.running.poll_woken(cx) {
-                self.note(ended);
+            for (id, result) in self.running.poll_woken(cx) {
+                self.note_result(id, result);
             }
-            if !std::mem::replace(&mut resumed, true) {
+            if is_first_poll {
+                is_first_poll = false;
                 self.resume(node);
             }
             self.start_work(node, cx)
@@ -128,67 +101,33 @@ impl<'a> Group<'a> {
         .await;
 
         let mut values = self.finish(node)?;
-        Ok(match gives {
-            Gives::All if values.len() > 1 => Value::Array(values),
+        Ok(match output {
+            ListOutput::All if values.len() > 1 => Value::Array(values),
             _ => values.pop().unwrap_or_default(),
         })
     }
 
-    /// Gives the children that an earlier process started their places, before any other starts.
+    /// Resume rule `open children first`: those that an earlier process started get their places
+    /// before any other starts.
     fn resume(&mut self, node: &Arc<Node>) {
-        for index in 0..self.members.len() {
-            let Member { place, wanted, state } = &mut self.members[index];
-            let (place, wanted) = (*place, *wanted);
-            if let State::Single(single) = state {
-                if single.has_record(node, place.position) {
-                    self.start(node, index);
-                }
-                continue;
-            }
-            let Some(mut record) = node.take_record(place.position) else { continue };
-            if let (State::Choice(choice), Some(_)) = (&mut *state, record.edited_from) {
-                match choice.follow_edit(node, place, record) {
-                    Ok(Some(kept)) => record = kept,
-                    Ok(None) => continue,
-                    Err(halt) => {
-                        *state = State::Started { optional: false, value: Value::Null };
-                        self.halt(halt);
-                        continue;
+        for member in 0..self.members.len() {
+            match self.members[member].resume(node, &self.reader) {
+                Ok(futures) => {
+                    for (item, future) in futures {
+                        self.launch(FutureId { member, item }, future);
                     }
                 }
-            }
-            if record.row.kind == NodeKind::Skipped {
-                *state = State::Started { optional: false, value: state.idle_value() };
-                continue;
-            }
-            let optional = matches!(state, State::Choice(choice) if choice.is_optional());
-            let started = State::Started { optional, value: Value::Null };
-            if let Some(result) = record.result(node, wanted) {
-                *state = started;
-                self.note(((index, 0), result));
-                continue;
-            }
-            let opening = Opening { wanted, ..Opening::at(place, NodeKind::Region, Some(record)) };
-            let open = match std::mem::replace(state, started) {
-                State::Choice(choice) => vec![(0, choice.resume(node, opening))],
-                State::Each(mut each) => {
-                    let open = each.resume(node, opening, &self.reader);
-                    *state = State::Each(each);
-                    open.unwrap_or_else(|halt| vec![(0, Box::pin(ready(Err(halt))))])
-                }
-                State::Single(_) | State::Started { .. } => Vec::new(),
-            };
-            for (item, future) in open {
-                self.launch((index, item), future);
+                Err(halt) => self.halt(halt),
             }
         }
-        if let Err(halt) = self.read_together(node) {
+        if let Err(halt) = self.read_snapshot(node) {
             self.halt(halt);
         }
     }
 
-    fn read_together(&mut self, node: &Arc<Node>) -> Result<(), Halt> {
-        if let Order::Together { .. } = self.reader.order {
+    /// In [`ListMode::Snapshot`], reads every region before any of them runs.
+    fn read_snapshot(&mut self, node: &Arc<Node>) -> Result<(), Halt> {
+        if self.reader.mode.is_snapshot() {
             for member in &mut self.members {
                 member.has_work(node, &self.reader)?;
             }
@@ -196,6 +135,7 @@ impl<'a> Group<'a> {
         Ok(())
     }
 
+    /// The first member with work.
     fn find_work(&mut self, node: &Arc<Node>) -> Result<Option<usize>, Halt> {
         for (index, member) in self.members.iter_mut().enumerate() {
             if member.has_work(node, &self.reader)? {
@@ -206,144 +146,91 @@ impl<'a> Group<'a> {
     }
 
     fn may_start(&self) -> bool {
-        let (limit, keep_going) = match self.reader.order {
-            Order::Parallel { limit, keep_going } => (limit, keep_going),
+        let (limit, keep_going) = match self.reader.mode {
+            ListMode::Parallel { limit, keep_going } => (limit, keep_going),
             _ => (1, false),
         };
-        let halted = self.interrupted || self.leaving.is_some();
-        self.running.len() < limit && !halted && (keep_going || self.failures.is_empty())
+        let is_halted = self.is_interrupted || self.loop_exit.is_some();
+        self.running.len() < limit && !is_halted && (keep_going || self.failures.is_empty())
     }
 
     /// Ready when nothing runs and nothing can start.
     fn start_work(&mut self, node: &Arc<Node>, cx: &Context<'_>) -> Poll<()> {
-        for started in 0.. {
-            if !self.may_start() {
-                break;
-            }
-            if started == STARTS_PER_POLL {
-                node.session.wake_when_caught_up(cx.waker());
+        let mut starts = 0;
+        while self.may_start() {
+            if starts == STARTS_PER_POLL {
+                node.session().queue.wake_unless_behind(cx.waker());
                 return Poll::Pending;
             }
+            starts += 1;
             match self.find_work(node) {
                 Ok(None) => break,
-                Ok(Some(_)) if node.interrupter().check().is_err() => self.interrupted = true,
-                Ok(Some(index)) => self.start(node, index),
+                Ok(Some(_)) if node.interrupter().check().is_err() => self.is_interrupted = true,
+                Ok(Some(member)) => {
+                    if let Some((item, future)) = self.members[member].start(node) {
+                        self.launch(FutureId { member, item }, future);
+                    }
+                }
                 Err(halt) => self.halt(halt),
             }
         }
-        if self.running.len() == 0 {
+        if self.running.is_empty() {
             return Poll::Ready(());
         }
-        if self.leaving.is_some() || !self.failures.is_empty() {
-            node.state().winding_down = true;
+        if self.loop_exit.is_some() || !self.failures.is_empty() {
+            node.wind_down();
         }
         Poll::Pending
     }
 
-    fn start(&mut self, node: &Arc<Node>, index: usize) {
-        let Member { place, wanted, state } = &mut self.members[index];
-        let opening = || Opening { wanted: *wanted, ..Opening::at(*place, NodeKind::Region, None) };
-        let optional = matches!(state, State::Choice(choice) if choice.is_optional());
-        let started =
-            match std::mem::replace(state, State::Started { optional, value: Value::Null }) {
-                State::Single(single) => Some((0, single.start(node, *place, *wanted))),
-                State::Choice(choice) => choice.start(node, opening()).map(|arm| (0, arm)),
-                State::Each(mut each) => {
-                    let item = each.start(node, opening);
-                    *state = State::Each(each);
-                    item
-                }
-                State::Started { .. } => None,
-            };
-        if let Some((item, future)) = started {
-            self.launch((index, item), future);
+    fn launch(&mut self, id: FutureId, future: NodeFuture<'a>) {
+        if let Some((id, result)) = self.running.start(id, future) {
+            self.note_result(id, result);
         }
     }
 
-    fn launch(&mut self, tag: Tag, future: Running<'a>) {
-        if let Some(ended) = self.running.start(tag, future) {
-            self.note(ended);
-        }
-    }
-
-    fn note(&mut self, ((index, item), result): Ended<Tag>) {
-        let Member { wanted, state, .. } = &mut self.members[index];
-        match (result, state) {
-            (Err(halt), _) => self.halt(halt),
-            (Ok(_), _) if !*wanted => {}
-            (Ok(result), State::Each(each)) => each.set_value(item, result),
-            (Ok(result), State::Started { optional, value }) => {
-                *value = if *optional { smithers_db::json::some(result) } else { result };
-            }
-            (Ok(_), State::Single(_) | State::Choice(_)) => {}
+    fn note_result(&mut self, id: FutureId, result: Result<Value, Halt>) {
+        match result {
+            Ok(value) => self.members[id.member].set_value(id.item, value),
+            Err(halt) => self.halt(halt),
         }
     }
 
     fn halt(&mut self, halt: Halt) {
         match halt {
             Halt::Failed(failure) => self.failures.push(failure),
-            Halt::Interrupted => self.interrupted = true,
-            leaving => _ = self.leaving.get_or_insert(leaving),
+            Halt::Interrupted => self.is_interrupted = true,
+            Halt::Break(_) | Halt::Continue => {
+                self.loop_exit.get_or_insert(halt);
+            }
         }
     }
 
     /// Ends the regions, and gives each member's value.
     fn finish(self: Box<Self>, node: &Arc<Node>) -> Result<Vec<Value>, Halt> {
         // A `<Stop>` exits with success, so it must not hide a failure beside it.
-        let stopping = matches!(node.interrupter().reason(), Some(Interruption::Stop(_)));
+        let is_stopping = matches!(node.interrupter().reason(), Some(Interruption::Stop(_)));
         let halt = match Failure::several(self.failures) {
-            Some(failure) if stopping || !self.interrupted => Some(Halt::Failed(failure)),
-            _ if self.interrupted => Some(Halt::Interrupted),
-            _ => self.leaving,
+            Some(failure) if is_stopping || !self.is_interrupted => Some(Halt::Failed(failure)),
+            _ if self.is_interrupted => Some(Halt::Interrupted),
+            _ => self.loop_exit,
         };
-        // Regions that are read together are read against the same state again on resume.
-        let records_skips = halt.is_none() && !matches!(self.reader.order, Order::Together { .. });
-        let values = self.members.into_iter().map(|Member { place, wanted, state }| {
-            let skipped = |value| {
-                if records_skips {
-                    _ = node
-                        .open_child(Opening::at(place, NodeKind::Skipped, None))
-                        .end(Ok(Value::Null));
-                }
-                value
-            };
-            match state {
-                State::Started { value, .. } => value,
-                State::Each(each) => each.finish(wanted, halt.as_ref()).unwrap_or_else(skipped),
-                State::Single(_) | State::Choice(_) => skipped(Value::Null),
+        // The regions of a snapshot need no record: a resume reads them against the same state.
+        let records_skips = halt.is_none() && !self.reader.mode.is_snapshot();
+        let mut values = Vec::with_capacity(self.members.len());
+        for member in self.members {
+            let place = member.place;
+            let MemberEnd { value, has_started } = member.finish(halt.as_ref());
+            if records_skips && !has_started {
+                // Resume rule `skipped regions`: one that the list has left behind stays behind.
+                let skipped = node.open_child(NodeInit::at(place, NodeKind::Skipped, None));
+                _ = skipped.end(Ok(Value::Null));
             }
-        });
-        let values = values.collect();
-        halt.map_or(Ok(values), Err)
-    }
-}
-
-impl State<'_> {
-    /// The value of a region that ran nothing.
-    fn idle_value(&self) -> Value {
-        if let State::Each(_) = self { Value::Array(Vec::new()) } else { Value::Null }
-    }
-}
-
-impl Member<'_> {
-    fn has_work(&mut self, node: &Arc<Node>, reader: &Reader) -> Result<bool, Halt> {
-        let found = match &mut self.state {
-            State::Single(_) => Ok(true),
-            State::Choice(choice) => choice.has_work(node, reader),
-            State::Each(each) => each.has_work(node, reader),
-            State::Started { .. } => Ok(false),
-        };
-        found.map_err(|mut halt| {
-            // A region that cannot be read is given up, or `keep_going` would read it for ever.
-            match &mut self.state {
-                State::Each(each) => each.give_up(),
-                state => *state = State::Started { optional: false, value: Value::Null },
-            }
-            if let Halt::Failed(failure) = &mut halt {
-                let place = self.place;
-                failure.locate(|| (node.path_to(&place.label(None)), Some(place.location())));
-            }
-            halt
-        })
+            values.push(value);
+        }
+        match halt {
+            Some(halt) => Err(halt),
+            None => Ok(values),
+        }
     }
 }

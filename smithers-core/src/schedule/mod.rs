@@ -4,38 +4,49 @@
 //! becomes a [`Node`], which the journal records. Regions and parallel children are scheduled in
 //! groups. Nothing here waits for a timer: work is done when no future and no region has any left.
 
-// What is public here is so only for the macros' output.
+// Much of what is public here is so only for the macros' output.
 #![allow(missing_docs)]
 
+mod align;
+mod breaks;
+mod callback;
+mod child;
 mod choice;
-mod choice_edit;
 mod each;
-mod each_resume;
-mod element;
-mod gate;
+mod evaluate;
+mod flow;
+mod future_set;
 mod group;
-mod lifecycle;
 mod list;
-mod mount;
+mod list_edit;
+mod member;
 mod node;
-mod pass;
-mod path;
-mod repeats;
-mod running;
+mod probe;
+mod run;
 mod shape;
+mod signal_waits;
+mod wait;
 
-pub use element::{Child, lend};
-pub use gate::Gate;
-pub use list::{Gives, List};
-pub use mount::{About, begin_let, component};
-pub use pass::{Own, OwnKey, Pass, own_key};
-pub use path::names_step;
-pub use shape::{ArmShape, ChoiceShape, Shape, Slot};
-
-pub(crate) use choice_edit::ChoiceOutline;
-pub(crate) use gate::pause;
-pub(crate) use lifecycle::{Hold, catching, read};
-pub(crate) use list::Order;
-pub(crate) use node::{Node, Opening};
-pub(crate) use repeats::Repeats;
-pub(crate) use shape::Place;
+pub(crate) use self::breaks::claim_breaks;
+pub use self::breaks::note_break;
+pub(crate) use self::callback::CallbackFuture;
+pub use self::callback::{Action, Callback, CallbackOutput, Condition, IntoCondition};
+pub use self::child::{Child, with_temporaries};
+pub use self::each::{
+    DebugItem, ForceMove, Item, ItemServer, OpaqueItem, OwnKey, SerializedItem, own_key,
+};
+pub(crate) use self::evaluate::{catching, read};
+pub(crate) use self::flow::{Body, encode};
+pub use self::flow::{
+    BodyTraits, Children, Flow, Ignored, NodeFuture, Recordable, Recorded, Workflow, component,
+};
+pub(crate) use self::list::ListMode;
+pub use self::list::{List, ListOutput};
+pub use self::node::{About, begin_let};
+pub(crate) use self::node::{MountListener, Node, NodeInit};
+pub use self::probe::RegionProbe;
+pub(crate) use self::probe::pause;
+pub(crate) use self::run::{Run, Settings};
+pub use self::shape::{ArmShape, ChoiceShape, Shape, Slot};
+pub(crate) use self::signal_waits::SignalWait;
+pub use self::wait::Wait;

@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use smithers_db::{Label, LabelKind};
+
+use crate::journal::Outline;
+
 /// A list's children, with those of its `<Phase>`s, `<Sequence>`s and fragments in their place.
 pub struct Shape {
     pub hash: i64,
@@ -24,20 +28,33 @@ pub struct Slot {
     pub variables: &'static str,
 }
 
+impl Shape {
+    pub(super) fn outline(&self) -> Vec<Outline> {
+        let outline = |slot: &Slot| Outline {
+            tag: slot.tag.into(),
+            name: slot.name.map(Into::into),
+            hash: slot.hash,
+        };
+        self.slots.iter().map(outline).collect()
+    }
+}
+
 impl Slot {
-    /// `label` with what tells this child from earlier ones of the same tag and name.
-    pub(crate) fn numbered(&self, mut label: String) -> String {
-        if self.repeat > 0 {
-            label.push_str(&format!("~{}", self.repeat + 1));
+    /// `name` is the `name` prop, if that was not a literal.
+    pub(super) fn kind<'n>(&self, name: Option<&'n str>) -> LabelKind<'n> {
+        if self.is_region() {
+            LabelKind::Region(self.tag)
+        } else {
+            LabelKind::Element { tag: self.tag, name: name.or(self.name) }
         }
-        label
     }
 
-    pub(crate) fn unnumbered(label: &str) -> &str {
-        label.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('~').unwrap_or(label)
+    /// What tells this child from earlier ones of the same tag and name, as in `Task~2`.
+    pub(super) fn number(&self) -> Option<u64> {
+        (self.repeat > 0).then(|| u64::from(self.repeat) + 1)
     }
 
-    pub(crate) fn is_region(&self) -> bool {
+    pub(super) fn is_region(&self) -> bool {
         matches!(self.tag, "if" | "match" | "for")
     }
 }
@@ -70,11 +87,7 @@ impl Place {
     /// The node's part of a path, which no sibling shares.
     pub fn label(self, name: Option<&str>) -> String {
         let slot = self.slot();
-        let mut label = slot.tag.to_owned();
-        if let Some(name) = name.or(slot.name) {
-            label.extend(["(", name, ")"]);
-        }
-        slot.numbered(label)
+        Label { kind: slot.kind(name), repeat: slot.number() }.to_string()
     }
 
     pub fn variables(self) -> Option<Arc<str>> {

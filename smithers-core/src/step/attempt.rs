@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use smithers_db::{Entry, Seq, TaskStatus, Usage};
 
-use super::Step;
-use super::budget::{self, Budget};
+use super::budget::Budget;
+use super::{Step, budget};
+use crate::event::Event;
+use crate::failure::Halt;
 use crate::schedule::Node;
-use crate::{Event, Halt};
 
 /// A running attempt. Dropping it without [`end`](Self::end) marks it as failed.
 pub struct Attempt {
@@ -16,8 +17,14 @@ pub struct Attempt {
     path: Arc<str>,
     usage: Option<Usage>,
     budgets: Vec<Arc<Budget>>,
-    /// `None` once it has succeeded.
-    error: Option<String>,
+    end: AttemptEnd,
+}
+
+enum AttemptEnd {
+    /// What an attempt that is simply dropped ends as.
+    Interrupted,
+    Completed,
+    Failed(String),
 }
 
 impl Step {
@@ -40,17 +47,24 @@ impl Step {
         name: Option<Arc<str>>,
         usage: Option<Usage>,
     ) -> Result<Attempt, Halt> {
-        let (node, kind) = (Arc::clone(&self.node), Arc::<str>::from(kind));
+        let node = Arc::clone(&self.node);
+        let calls_agent = usage.is_some();
         let budgets = budget::around(&node);
-        budgets.iter().for_each(|budget| budget.check(usage.is_some()));
-        if usage.is_some() {
+        for budget in &budgets {
+            budget.check(calls_agent);
+        }
+        if calls_agent {
             budget::check_default_cap(&node, &budgets);
         }
         node.interrupter().check()?;
-        budgets.iter().for_each(|budget| budget.attempt_started(usage.as_ref()));
-        let (id, path) = node.session.start_task(&node, Arc::clone(&kind), name, usage, None);
-        node.session.run.emit(|| Event::StepStarted { task: id, path: Arc::clone(&path), kind });
-        let attempt = Attempt { node, id, path, usage, budgets, error: Some(String::new()) };
+
+        for budget in &budgets {
+            budget.attempt_started(usage.as_ref());
+        }
+        let kind = Arc::<str>::from(kind);
+        let (id, path) = node.start_task(Arc::clone(&kind), name, usage);
+        node.run.emit(|| Event::StepStarted { task: id, path: Arc::clone(&path), kind });
+        let attempt = Attempt { node, id, path, usage, budgets, end: AttemptEnd::Interrupted };
         self.sync().await?;
         self.node.interrupter().check()?;
         Ok(attempt)
@@ -65,12 +79,15 @@ impl Attempt {
 
     /// Adds to the transcript. It waits only if the disk has fallen behind.
     pub async fn log(&self, entry: Entry) -> Result<(), Halt> {
-        let (session, task) = (&self.node.session, self.id);
         let entry = self.node.secrets().redacted(entry);
-        let path = || Arc::clone(&self.path);
-        session.run.emit(|| Event::StepProgress { task, path: path(), entry: entry.clone() });
-        session.add_entry(task, entry);
-        session.keep_up().await
+        self.node.run.emit(|| Event::StepProgress {
+            task: self.id,
+            path: Arc::clone(&self.path),
+            entry: entry.clone(),
+        });
+        let session = self.node.session();
+        session.tasks.add_entry(self.id, entry);
+        session.queue.wait_if_behind().await
     }
 
     /// Says what this attempt has spent in all so far. A budget that this reaches stops the run.
@@ -81,20 +98,24 @@ impl Attempt {
         if before == self.usage {
             return;
         }
-        self.node.session.set_usage(self.id, usage);
+        self.node.session().tasks.set_usage(self.id, usage);
         let before = before.map(without_estimate);
         let usage = without_estimate(usage);
         if before != Some(usage) {
-            self.node.session.run.emit(|| Event::StepSpent { task: self.id, usage });
-            self.budgets.iter().for_each(|budget| budget.spent(before.as_ref(), &usage));
+            self.node.run.emit(|| Event::StepSpent { task: self.id, usage });
+            for budget in &self.budgets {
+                budget.spent(before.as_ref(), &usage);
+            }
         }
     }
 
     /// Ends the attempt as `result` says, and passes that on.
     pub fn end<T>(mut self, result: Result<T, Halt>) -> Result<T, Halt> {
         match &result {
-            Ok(_) => self.error = None,
-            Err(Halt::Failed(failure)) => self.error = Some(failure.message().to_owned()),
+            Ok(_) => self.end = AttemptEnd::Completed,
+            Err(Halt::Failed(failure)) => {
+                self.end = AttemptEnd::Failed(failure.message().to_owned())
+            }
             Err(_) => {}
         }
         result
@@ -102,7 +123,7 @@ impl Attempt {
 
     /// Ends the attempt as failed, for a step that will try again.
     pub fn fail(mut self, why: impl Into<String>) {
-        self.error = Some(why.into());
+        self.end = AttemptEnd::Failed(why.into());
     }
 }
 
@@ -112,20 +133,26 @@ fn without_estimate(usage: Usage) -> Usage {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        let (session, task) = (&self.node.session, self.id);
-        let error =
-            self.error.take().map(|why| if why.is_empty() { "interrupted".into() } else { why });
-        let error = self.node.secrets().redacted(error);
-        let status = if error.is_some() { TaskStatus::Failed } else { TaskStatus::Completed };
         for budget in &self.budgets {
             if let Some(usage) = self.usage.filter(|usage| usage.estimated_usd.is_some()) {
                 budget.spent(Some(&without_estimate(usage)), &usage);
             }
             budget.attempt_ended();
         }
-        if let Some(duration_ms) = session.end_task(task, status, error.clone()) {
-            let (path, usage) = (Arc::clone(&self.path), self.usage);
-            session.run.emit(|| Event::StepEnded { task, path, duration_ms, usage, error });
+        let (status, error) = match &mut self.end {
+            AttemptEnd::Completed => (TaskStatus::Completed, None),
+            AttemptEnd::Interrupted => (TaskStatus::Failed, Some("interrupted".to_owned())),
+            AttemptEnd::Failed(why) => (TaskStatus::Failed, Some(std::mem::take(why))),
+        };
+        let error = self.node.secrets().redacted(error);
+        if let Some(duration_ms) = self.node.session().tasks.end(self.id, status, error.clone()) {
+            self.node.run.emit(|| Event::StepEnded {
+                task: self.id,
+                path: Arc::clone(&self.path),
+                duration_ms,
+                usage: self.usage,
+                error,
+            });
         }
     }
 }

@@ -1,14 +1,15 @@
 //! The life of a step: do the work once, keep its result, and hand that to the callbacks.
 
-use futures_util::future::BoxFuture;
+use std::sync::Arc;
+
 use serde_json::Value;
-use smithers_db::{NodeKind, json};
+use smithers_db::json;
 
 use super::Step;
-use super::once::Decision;
-use crate::flow::encode;
-use crate::schedule::{Node, catching};
-use crate::{Callback, Failure, Flow, Halt, Recordable, facts};
+use super::once::OnceDecision;
+use crate::failure::{Failure, Halt};
+use crate::journal::facts;
+use crate::schedule::{Callback, Flow, Node, NodeFuture, Recordable, catching, encode};
 
 /// The props that all steps share.
 pub struct StepOptions<'a, T> {
@@ -65,40 +66,31 @@ where
         })
     });
     let work = Box::pin(async { encode(&work(Step { node: Node::current() }).await?) });
-    Flow::from_running(Box::pin(run(
+    Flow::from_future(Box::pin(run(
         StepOptions { on_finished, on_error, once, inputs, quick },
         work,
     )))
 }
 
-async fn run(
-    options: StepOptions<'_, Value>,
-    work: BoxFuture<'_, Result<Value, Halt>>,
-) -> Result<Value, Halt> {
+async fn run(options: StepOptions<'_, Value>, work: NodeFuture<'_>) -> Result<Value, Halt> {
     let step = Step { node: Node::current() };
     let node = &step.node;
-    node.session.check_is_the_journal()?;
-    node.state().kind = NodeKind::Step;
-    node.state().syncs_end = !options.quick;
-    node.mark_worked();
+    node.require_recorded()?;
+    // The result of a step with no callback is committed as its node's end, in `Node::drive`.
+    node.become_step(!options.quick);
 
-    let kept_result = node.recall(facts::RESULT)?;
-    let kept_failure =
-        if node.remounted { node.recall(facts::failure(node.reopened))? } else { None };
-    let result = match (kept_result, kept_failure) {
-        (Some(value), _) => Ok(value),
-        (None, Some(failure)) => Err(Halt::Failed(failure)),
-        (None, None)
-            if options.once && step.decide_once(options.inputs.as_deref())? == Decision::Skip =>
-        {
-            return Ok(Value::Null);
-        }
-        (None, None) if !options.once && step.is_asked_to_skip() => return Err(step.refuse_skip()),
-        (None, None) => catching(work).await,
+    let result = match kept_result(node)? {
+        Some(result) => result,
+        None => match step.decide_to_run(options.once, options.inputs.as_deref())? {
+            OnceDecision::Run => catching(work).await,
+            OnceDecision::Skip => return Ok(Value::Null),
+        },
     };
 
     match (result, options.on_finished, options.on_error) {
         (Ok(value), Some(on_finished), _) => {
+            // Resume rule `kept result`: it is committed before the callback runs, so neither a kill
+            // nor a callback that fails can make the work run again.
             node.remember_json(&facts::RESULT, value.to_string());
             if !options.quick {
                 step.sync().await?;
@@ -108,7 +100,7 @@ async fn run(
         }
         (Err(Halt::Failed(mut failure)), _, Some(on_error)) => {
             node.locate(&mut failure);
-            step.remember(facts::failure(node.reopened), &failure)?;
+            step.remember(facts::failure(node.generation), &failure)?;
             Err(match Box::pin(step.call(&on_error, failure.clone())).await {
                 Ok(()) => Halt::Failed(failure),
                 Err(Halt::Failed(other)) => Halt::Failed(failure.also("`on_error`", &other)),
@@ -117,4 +109,16 @@ async fn run(
         }
         (result, ..) => result,
     }
+}
+
+/// How the work ended in an earlier process, which did not get to the end of the callback.
+fn kept_result(node: &Arc<Node>) -> Result<Option<Result<Value, Halt>>, Halt> {
+    if !node.is_resumed {
+        return Ok(None);
+    }
+    if let Some(value) = node.recall(facts::RESULT)? {
+        return Ok(Some(Ok(value)));
+    }
+    let failure = node.recall(facts::failure(node.generation))?;
+    Ok(failure.map(|failure| Err(Halt::Failed(failure))))
 }

@@ -4,27 +4,23 @@ mod attempt;
 pub(crate) mod budget;
 mod deliver;
 mod once;
-pub(crate) mod share;
-mod wait;
 
 use std::fs::File;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
+use smithers_db::{Millis, Waiting};
 
-pub use attempt::Attempt;
-pub use budget::{ClockPause, Progress, StopCondition};
-pub use deliver::{StepOptions, step};
-pub(crate) use once::OnceStarts;
-pub use share::CostShare;
-pub use smithers_db::{Question, Waiting};
-pub use wait::Wait;
-
-use crate::durable::Fact;
-use crate::flow::encode;
-use crate::schedule::Node;
+pub use self::attempt::Attempt;
+pub use self::budget::{ClockPause, CostShare, Progress, StopCondition};
+pub use self::deliver::{StepOptions, step};
+use crate::failure::Halt;
+use crate::interrupt::Interrupter;
+use crate::journal::{Fact, facts, summary};
+use crate::remedy::Remedy;
+use crate::schedule::{Action, Callback, Flow, Node, Recordable, Recorded, Wait, encode};
 use crate::secrets::RunSecrets;
-use crate::{Action, Callback, Flow, Halt, Interrupter, Recordable, Recorded};
 
 /// The running element, as its own code sees it.
 #[derive(Clone)]
@@ -53,7 +49,7 @@ pub fn container<'a, T, F>(run: impl FnOnce(Step) -> F + Send + 'a) -> Flow<'a, 
 where
     F: Future<Output = Result<Recorded<T>, Halt>> + Send + 'a,
 {
-    Flow::from_running(Box::pin(async { Ok(run(Step { node: Node::current() }).await?.0) }))
+    Flow::from_future(Box::pin(async { Ok(run(Step { node: Node::current() }).await?.0) }))
 }
 
 impl Step {
@@ -64,12 +60,7 @@ impl Step {
 
     /// The one `T` that all steps of this run share. It is in memory, so a resume gets a new one.
     pub fn run_local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        let locals = &self.node.session.run.locals;
-        locals.context().unwrap_or_else(|| {
-            let value = Arc::<T>::default();
-            locals.provide(value.clone());
-            value
-        })
+        self.node.run.local()
     }
 
     /// Where it is in the tree, such as `Ralph/#2/Claude(review)`.
@@ -79,12 +70,12 @@ impl Step {
 
     /// Its `name` prop.
     pub fn name(&self) -> Option<Arc<str>> {
-        self.node.state().name.clone()
+        self.node.name()
     }
 
     /// The id of the execution.
     pub fn execution_id(&self) -> &str {
-        self.node.session.db.execution_id()
+        self.node.execution.db.execution_id()
     }
 
     /// A number that no other node of the execution has, and that a resume keeps.
@@ -94,12 +85,12 @@ impl Step {
 
     /// Whether an earlier process had started it.
     pub fn is_resumed(&self) -> bool {
-        self.node.remounted
+        self.node.is_resumed
     }
 
     /// How often it has failed the execution and been resumed. Each time earns fresh retries.
     pub fn generation(&self) -> u32 {
-        self.node.reopened
+        self.node.generation
     }
 
     /// Records a fact for [`recall`](Self::recall), in this process or after a resume.
@@ -117,23 +108,43 @@ impl Step {
 
     /// Records a fact that every step of the execution can recall. All are read on each resume.
     pub fn remember_shared<T: Serialize>(&self, fact: Fact<T>, value: &T) -> Result<(), Halt> {
-        self.node.session.remember_json(&self.shared(fact), encode(value)?.to_string());
+        self.node.session().remember_json(&self.shared(fact), encode(value)?.to_string());
         Ok(())
     }
 
     /// The last value that any step gave [`remember_shared`](Self::remember_shared) for `fact`.
     pub fn recall_shared<T: Recordable>(&self, fact: Fact<T>) -> Result<Option<T>, Halt> {
-        self.node.session.recall(self.shared(fact))
+        self.node.session().recall(self.shared(fact))
     }
 
-    /// A new pass over a finished execution starts with no shared facts.
     fn shared<T>(&self, fact: Fact<T>) -> Fact<T> {
-        fact.with_prefix(&format!("{}:", self.node.session.since))
+        facts::shared(self.node.execution.since, fact)
     }
 
     /// Waits until everything recorded so far is on disk.
     pub async fn sync(&self) -> Result<(), Halt> {
-        self.node.session.durable().await
+        self.node.synced().await
+    }
+
+    /// The time by the run's clock, in milliseconds since the Unix epoch.
+    pub fn now(&self) -> Millis {
+        self.node.session().clock.now()
+    }
+
+    /// The time at which `duration` will have passed, for [`Waiting::until`].
+    pub fn deadline(&self, duration: Duration) -> Millis {
+        self.node.session().clock.after(duration)
+    }
+
+    /// Records a wait, or finds the one that an earlier process recorded under `name`, whose
+    /// deadline then stands. No two waits of one step may share a name.
+    pub fn wait(&self, name: &str, waiting: Waiting) -> Wait {
+        Wait::open(&self.node, name, waiting)
+    }
+
+    /// A remedy for a message, in the words of whatever started the run.
+    pub fn advise(&self, remedy: Remedy<'_>) -> String {
+        self.node.session().advise(remedy)
     }
 
     /// Resolves when the run is being stopped. End the work, then return [`Halt::Interrupted`].
@@ -163,7 +174,11 @@ impl Step {
 
     /// Sets or withdraws what the summary says about `topic`, in this process and after each resume.
     pub fn standing_notice(&self, topic: &str, text: Option<String>) {
-        self.node.session.set_standing_notice(topic, self.node.secrets().redacted(text));
+        summary::set_standing_notice(
+            self.node.session(),
+            topic,
+            self.node.secrets().redacted(text),
+        );
     }
 
     /// The run's secrets, which it redacts from failures, notices, questions, reports and transcripts.
@@ -172,8 +187,9 @@ impl Step {
     }
 
     /// A locked file for watchdog processes to inherit. A resume waits until all have closed it.
+    #[doc(hidden)]
     pub fn children_lock(&self) -> Option<Arc<File>> {
-        self.node.session.journal().ok()?.children_lock()
+        self.node.session().journal().ok()?.children_lock()
     }
 
     /// Runs a callback that may be called many times, such as one that reports progress.

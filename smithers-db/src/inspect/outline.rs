@@ -179,7 +179,7 @@ impl Inspection {
         let any = |standing| children.iter().any(|child| child.standing == standing);
         let standing = match ending {
             Some(Ending::Failed) => DisplayStatus::Failed,
-            Some(Ending::Done | Ending::Left) => DisplayStatus::Completed,
+            Some(Ending::Done | Ending::BrokeOut) => DisplayStatus::Completed,
             None if any(DisplayStatus::Waiting) && !any(DisplayStatus::Running) => {
                 DisplayStatus::Waiting
             }

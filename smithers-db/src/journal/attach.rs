@@ -22,7 +22,7 @@ pub struct Attached {
     /// How its last run ended: `None` if there was none, `Interrupted` if the process died.
     pub previous: Option<Status>,
     /// The last transition made by `restore` or `replay_to`.
-    pub moved_at: Option<Seq>,
+    pub restored_at: Option<Seq>,
     /// When the last owner last wrote anything.
     pub last_active: Option<Millis>,
     /// The iteration of its newest task or iteration node.
@@ -33,7 +33,7 @@ pub struct Attached {
 struct PreviousRun {
     clock: Seq,
     status: Option<Status>,
-    moved_at: Option<Seq>,
+    restored_at: Option<Seq>,
     active_at: Option<Millis>,
     iteration: u32,
 }
@@ -75,7 +75,7 @@ impl Db {
             ledger,
             clock: previous.clock,
             previous: previous.status.map(Status::without_owner),
-            moved_at: previous.moved_at,
+            restored_at: previous.restored_at,
             last_active: previous.active_at,
             iteration: previous.iteration,
         })
@@ -96,7 +96,7 @@ fn mark_running(
          FROM smithers_executions WHERE number = ?1",
         args![number.0, number.first_slot(), number.last_slot()],
     )?;
-    let (mut clock, status, moved_at, active_at, iteration, has_running_tasks) =
+    let (mut clock, status, restored_at, active_at, iteration, has_running_tasks) =
         row.ok_or_else(|| Error::damaged("execution"))?;
     let at = now();
     if has_running_tasks {
@@ -117,5 +117,5 @@ fn mark_running(
         launch.record(connection, number);
     }
     let status = status.map(Status::from_code).transpose()?;
-    Ok(PreviousRun { clock, status, moved_at, active_at, iteration })
+    Ok(PreviousRun { clock, status, restored_at, active_at, iteration })
 }

@@ -128,7 +128,8 @@ impl Batch {
     ) {
         let (newest, iteration) = self.newest_iteration();
         let completed = self.tasks.iter().filter(|task| task.status == TaskStatus::Completed);
-        let moved_at = self.transitions.iter().rfind(|row| row.stamp.moved).map(|row| row.stamp.id);
+        let restored_at =
+            self.transitions.iter().rfind(|row| row.stamp.restored).map(|row| row.stamp.id);
         // SQLite evaluates every right-hand side with the old `clock`. So `? > clock` is false for
         // a row that is only being rewritten, and that cannot set the iteration back.
         connection.defer(
@@ -138,7 +139,11 @@ impl Batch {
              WHERE number = ?",
             |values| {
                 values.bind(newest).bind(iteration).bind(self.clock());
-                values.bind(completed.count() as i64).bind(moved_at).bind(active_at).bind(number.0)
+                values
+                    .bind(completed.count() as i64)
+                    .bind(restored_at)
+                    .bind(active_at)
+                    .bind(number.0)
             },
         );
     }

@@ -18,12 +18,12 @@ pub trait Live: Send + Sync {
     fn get(&self, key: &str) -> Option<Value>;
     /// Every key's value.
     fn get_all(&self) -> BTreeMap<String, Value>;
-    /// Makes all of `changes` or none. `None` deletes. `moved` marks `restore` and `replay_to`.
+    /// Makes all of `changes` or none. `None` deletes. `restored` marks `restore` and `replay_to`.
     fn write(
         &self,
         changes: Vec<(String, Option<Value>)>,
         trigger: Option<&str>,
-        moved: bool,
+        restored: bool,
     ) -> Result<()>;
     /// Reads, changes and writes a key atomically.
     fn update(

@@ -64,11 +64,9 @@ impl Journal {
             .await
     }
 
-    /// What the tasks from `since` on have spent, at `path_prefix` or below it. `""` is everywhere.
-    pub async fn spend(&self, path_prefix: &str, since: Seq) -> Result<Spend> {
-        let prefix = path_prefix.to_owned();
-        self.read(move |connection, number| tasks::table::spend(connection, number, &prefix, since))
-            .await
+    /// What the tasks from `since` on have spent.
+    pub async fn spend(&self, since: Seq) -> Result<Spend> {
+        self.read(move |connection, number| tasks::table::spend(connection, number, since)).await
     }
 
     /// What has been spent below `node`, whatever its path was at the time.
@@ -98,8 +96,14 @@ impl Journal {
 
     /// The messages that no [`Batch::handled`] has named yet, oldest first. Each that cannot be
     /// read is an error in its place.
-    pub async fn inbox(&self) -> Result<Vec<(i64, Result<Message>)>> {
-        self.read(inbox::unhandled).await
+    ///
+    /// The future does not hold the execution's lock.
+    pub fn inbox(
+        &self,
+    ) -> impl Future<Output = Result<Vec<(i64, Result<Message>)>>> + Send + use<> {
+        let number = self.lease.number;
+        let shared = Arc::clone(&self.lease.shared);
+        async move { shared.read(move |connection| inbox::unhandled(connection, number)).await }
     }
 
     /// A locked file for watchdogs to inherit: the next owner waits until all have closed it.

@@ -21,7 +21,7 @@ impl SqlEnum for NodeKind {
 }
 
 impl SqlEnum for Ending {
-    const ALL: &[Self] = &[Self::Done, Self::Failed, Self::Left];
+    const ALL: &[Self] = &[Self::Done, Self::Failed, Self::BrokeOut];
 }
 
 /// The update does not set `parent`, which spares SQLite a write to the index on it.

@@ -49,7 +49,7 @@ pub enum Ending {
     /// It failed; the value describes the failure, with the text under `message`.
     Failed,
     /// A `<Break>` or `<Continue>` left it; the value says which.
-    Left,
+    BrokeOut,
 }
 
 /// One node. Writing a row replaces any earlier row with the same `parent` and `id`.

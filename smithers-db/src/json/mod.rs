@@ -14,6 +14,7 @@
 //! ```
 
 mod decode;
+pub(crate) mod edit;
 mod encode;
 
 use std::fmt::Display;
@@ -21,6 +22,9 @@ use std::fmt::Display;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+#[doc(hidden)]
+pub use self::edit::{Edit, Op, Segment};
 
 const SOME: &str = "$some";
 

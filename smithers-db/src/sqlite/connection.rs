@@ -291,7 +291,7 @@ mod tests {
             usage: None,
             error: None,
         };
-        let stamp = Stamp { id: 7, transaction: 7, trigger: None, moved: false };
+        let stamp = Stamp { id: 7, transaction: 7, trigger: None, restored: false };
         let batch = Batch {
             nodes: (1..=4).map(node).collect(),
             tasks: (5..=6).map(task).collect(),

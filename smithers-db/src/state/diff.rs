@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::{Map, Value};
 
-use super::edit::Segment;
 use super::patch::Step;
+use crate::json::Segment;
 
 /// A shorter string is replaced whole.
 const SHORT_TEXT: usize = 32;

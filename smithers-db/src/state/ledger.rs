@@ -6,11 +6,22 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::diff::diff;
-use super::edit::{Change, Edit, Op, find};
 use super::patch::{Step, weight};
 use super::table;
+use crate::json::edit::{Edit, Op, find};
 use crate::sqlite::{Connection, ExecutionNo, from_json, to_json};
 use crate::{Error, Millis, Result, Seq, now};
+
+/// What happens to a key.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// It gets this value.
+    Set(Value),
+    /// It is removed.
+    Delete,
+    /// Parts of its value change, in order. This costs the size of the edits, not of the value.
+    Edit(Vec<Edit>),
+}
 
 /// What reading one more row costs, in units of [`weight`].
 const ROW_WEIGHT: usize = 64;
@@ -25,7 +36,7 @@ pub struct Stamp {
     /// What caused the change.
     pub trigger: Option<Arc<str>>,
     /// Whether `restore` or `replay_to` did.
-    pub moved: bool,
+    pub restored: bool,
 }
 
 /// One change of a key, ready for a [`Batch`](crate::Batch).
@@ -90,8 +101,8 @@ impl Version {
     /// The steps that make `edit`. Each edit's depend on the value that the one before left.
     fn steps(&mut self, Edit { path, op }: Edit) -> Vec<Step> {
         match (op, find(&mut self.value, &path)) {
-            (Op::Set(new), Some(old)) => diff(path, old, &new),
-            (Op::Set(new), None) => vec![Step::Set(path, new)],
+            (Op::Set(new) | Op::Insert(new), Some(old)) => diff(path, old, &new),
+            (Op::Set(new) | Op::Insert(new), None) => vec![Step::Set(path, new)],
             (Op::Push(item), Some(Value::Array(items))) => {
                 vec![Step::Items(path, items.len(), 0, vec![item])]
             }
@@ -132,7 +143,7 @@ impl Version {
 /// use serde_json::json;
 /// use smithers_db::{Change, Ledger, Stamp};
 ///
-/// let stamp = |id| Stamp { id, transaction: id, trigger: None, moved: false };
+/// let stamp = |id| Stamp { id, transaction: id, trigger: None, restored: false };
 /// let mut ledger = Ledger::default();
 /// assert!(ledger.apply("count", Change::Set(json!(1)), stamp(1)).is_some());
 /// assert!(ledger.apply("count", Change::Set(json!(1)), stamp(2)).is_none());

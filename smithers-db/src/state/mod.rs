@@ -2,7 +2,6 @@
 
 mod diff;
 pub(crate) mod direct;
-mod edit;
 mod history;
 mod ledger;
 mod past;
@@ -18,9 +17,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use edit::{Change, Edit, Op, Segment};
 pub use history::Transition;
-pub use ledger::{Ledger, Stamp, TransitionRow};
+pub use ledger::{Change, Ledger, Stamp, TransitionRow};
 pub use past::Past;
 pub use snapshot::Snapshot;
 pub(crate) use write::StateWrite;

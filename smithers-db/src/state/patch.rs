@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::edit::{Segment, find, remove, set};
+use crate::json::edit::{Segment, find, remove, set};
 
 /// One step of a patch. Each starts with the path that it applies to.
 #[derive(Debug, Serialize, Deserialize)]

@@ -25,7 +25,7 @@ pub(crate) fn write(
 ) -> Result<()> {
     connection.insert(&INSERT, rows, |values, TransitionRow { key, stamp, at, base, body }| {
         values.bind(number.slot(stamp.id)).bind(number.0).bind(key).bind(number.slot(base));
-        values.bind(stamp.transaction).bind(stamp.trigger).bind(stamp.moved).bind(at).bind(body);
+        values.bind(stamp.transaction).bind(stamp.trigger).bind(stamp.restored).bind(at).bind(body);
     })
 }
 

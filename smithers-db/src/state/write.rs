@@ -44,7 +44,7 @@ impl StateWrite {
                 id: first_id + transitions.len() as Seq,
                 transaction: first_id,
                 trigger: self.trigger.clone(),
-                moved: self.is_restore,
+                restored: self.is_restore,
             };
             let change = value.map_or(Change::Delete, Change::Set);
             if let Some(row) = ledger.apply(&key, change, stamp) {

@@ -100,18 +100,11 @@ pub(crate) fn decode(columns: Columns) -> Result<TaskRow> {
     })
 }
 
-pub(crate) fn spend(
-    connection: &mut Connection,
-    number: ExecutionNo,
-    prefix: &str,
-    since: Seq,
-) -> Result<Spend> {
-    // Paths below `a` sort from `a/` up to `a0`.
+pub(crate) fn spend(connection: &mut Connection, number: ExecutionNo, since: Seq) -> Result<Spend> {
     let rows: Vec<(String,)> = connection.rows(
         "SELECT usage FROM smithers_tasks INDEXED BY smithers_tasks_with_usage
-         WHERE usage IS NOT NULL AND slot BETWEEN ?1 AND ?2
-           AND (?3 IN ('', path) OR (path >= ?3 || '/' AND path < ?3 || '0'))",
-        args![number.slot(since), number.last_slot(), prefix],
+         WHERE usage IS NOT NULL AND slot BETWEEN ?1 AND ?2",
+        args![number.slot(since), number.last_slot()],
     )?;
     total(rows)
 }

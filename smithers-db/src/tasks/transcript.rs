@@ -53,6 +53,21 @@ pub enum Entry {
     },
 }
 
+impl Entry {
+    /// About how many bytes it holds.
+    #[doc(hidden)]
+    pub fn size(&self) -> usize {
+        match self {
+            Self::ToolCall { input, .. } => input.to_string().len(),
+            Self::Prompt { text }
+            | Self::Text { text }
+            | Self::ToolResult { text, .. }
+            | Self::Output { text }
+            | Self::Notice { text } => text.len(),
+        }
+    }
+}
+
 /// An [`Entry`] in its place.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TranscriptEntry {

@@ -115,7 +115,10 @@ async fn a_fork_copies_what_came_before_and_reopens_what_was_running() {
     assert_eq!((&*listed.id, listed.forked_from.as_deref()), ("copy", Some("default")));
     let copy = db.with_execution("copy");
     let fork = copy.attach(None).await.unwrap();
-    assert_eq!((fork.previous, fork.clock, fork.moved_at), (Some(Status::Interrupted), 13, None));
+    assert_eq!(
+        (fork.previous, fork.clock, fork.restored_at),
+        (Some(Status::Interrupted), 13, None)
+    );
     assert_eq!(fork.ledger.get("k"), Some(&json!(text + "2")));
     let slow = NodeRow { end: None, ..nodes[2].clone() };
     assert_eq!(

@@ -35,7 +35,7 @@ pub async fn memory() -> Db {
 }
 
 pub fn stamp(id: Seq) -> Stamp {
-    Stamp { id, transaction: id, trigger: None, moved: false }
+    Stamp { id, transaction: id, trigger: None, restored: false }
 }
 
 pub fn set(ledger: &mut Ledger, id: Seq, key: &str, value: impl Into<Value>) -> TransitionRow {

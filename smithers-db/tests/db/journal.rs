@@ -12,9 +12,9 @@ use crate::fixtures::*;
 async fn a_crash_keeps_every_commit_that_was_submitted() {
     let folder = Folder::new();
     let db = folder.open().await;
-    let Attached { journal, mut ledger, clock, previous, moved_at, last_active, iteration } =
+    let Attached { journal, mut ledger, clock, previous, restored_at, last_active, iteration } =
         db.attach(None).await.unwrap();
-    assert_eq!((clock, previous, moved_at, last_active, iteration), (0, None, None, None, 0));
+    assert_eq!((clock, previous, restored_at, last_active, iteration), (0, None, None, None, 0));
     for id in 1..=50 {
         drop(journal.commit(of_transitions(vec![set(&mut ledger, id, "n", id)])));
     }
@@ -48,7 +48,7 @@ async fn the_clock_covers_every_kind_of_row_and_direct_writes() {
     db.state().restore(&Snapshot::default(), None).await.unwrap();
     db.state().set("n", 2).await.unwrap();
     let attached = db.attach(None).await.unwrap();
-    assert_eq!((attached.clock, attached.moved_at), (12, Some(11)));
+    assert_eq!((attached.clock, attached.restored_at), (12, Some(11)));
 }
 
 #[tokio::test]
@@ -119,7 +119,7 @@ async fn a_wide_batch_is_written_whole_and_its_last_rows_win() {
 }
 
 #[tokio::test]
-async fn spend_and_completed_tasks_are_counted_by_path_and_moment() {
+async fn spend_and_completed_tasks_are_counted_from_a_moment_on() {
     let db = memory().await;
     let journal = db.attach(None).await.unwrap().journal;
     let usage =
@@ -133,16 +133,10 @@ async fn spend_and_completed_tasks_are_counted_by_path_and_moment() {
     ];
     journal.commit(of_tasks(tasks)).await.unwrap();
 
-    for (prefix, since, tokens) in
-        [("", 0, 15), ("a", 0, 3), ("a", 2, 2), ("a%", 0, 8), ("b", 0, 0)]
-    {
-        assert_eq!(
-            journal.spend(prefix, since).await.unwrap().tokens(),
-            tokens,
-            "{prefix} {since}"
-        );
+    for (since, tokens) in [(0, 15), (2, 14), (5, 0)] {
+        assert_eq!(journal.spend(since).await.unwrap().tokens(), tokens, "since {since}");
     }
-    let all = journal.spend("", 0).await.unwrap();
+    let all = journal.spend(0).await.unwrap();
     assert_eq!((all.cost_usd, all.calls, all.unpriced_calls), (0.55, 4, 2));
     assert_eq!(db.tasks().usage(TaskId::new(3)).await, Ok(usage(4, None)));
     for (since, done) in [(0, 3), (1, 3), (2, 2), (6, 0)] {

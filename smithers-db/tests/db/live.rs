@@ -45,9 +45,9 @@ impl Live for Recorder {
         &self,
         changes: Vec<(String, Option<Value>)>,
         trigger: Option<&str>,
-        moved: bool,
+        restored: bool,
     ) -> Result<()> {
-        self.log(json!([changes, trigger, moved]).to_string());
+        self.log(json!([changes, trigger, restored]).to_string());
         Ok(())
     }
 

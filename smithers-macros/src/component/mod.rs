@@ -35,7 +35,8 @@ pub fn expand(arguments: TokenStream, function: TokenStream) -> Result<TokenStre
         }
     };
     let component = Component::parse(&arguments, function)?;
-    let (tag, builder) = (component.tag(), component.builder());
+    let tag = component.tag();
+    let builder = component.builder();
     Ok(quote! {
         #tag
         #[allow(dead_code, missing_docs, non_camel_case_types, private_bounds, private_interfaces)]
@@ -102,7 +103,8 @@ impl Component {
     fn tag(&self) -> TokenStream {
         let ItemFn { attrs, vis, sig, .. } = &self.function;
         let docs = attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
-        let (name, marker) = (&sig.ident, phantom(&self.written));
+        let name = &sig.ident;
+        let marker = phantom(&self.written);
         let mut generics = self.written.clone();
         generics.type_params_mut().for_each(|parameter| parameter.bounds.clear());
         let props = self.props.iter().filter_map(Prop::summary);
@@ -119,17 +121,21 @@ impl Component {
     fn builder(&self) -> TokenStream {
         let ItemFn { vis, sig, .. } = &self.function;
         let builder = format_ident!("{}Props", sig.ident);
-        let (parameters, bounds) = (&self.generics.params, &self.generics.where_clause);
+        let parameters = &self.generics.params;
+        let bounds = &self.generics.where_clause;
         let parameters: Vec<_> = parameters.iter().collect();
         let arguments: Vec<_> = parameters.iter().copied().map(argument).collect();
         let required: Vec<_> =
             self.props.iter().filter(|p| matches!(p.presence, Presence::Required)).collect();
         let states: Vec<_> =
             (0..required.len()).map(|index| format_ident!("State{index}")).collect();
-        let (types, marker) = (self.props.iter().map(|prop| &prop.ty), phantom(&sig.generics));
+        let types = self.props.iter().map(|prop| &prop.ty);
+        let marker = phantom(&sig.generics);
 
         let setters = self.props.iter().enumerate().map(|(index, prop)| {
-            let (index, name, ty) = (Index::from(index), &prop.name, &prop.ty);
+            let index = Index::from(index);
+            let name = &prop.name;
+            let ty = &prop.ty;
             let (generics, accepted, stored) = prop.setter();
             let states = states.iter().zip(&required).map(|(state, other)| match other.name == *name {
                 true => quote!(::smithers::__private::Given),
@@ -158,11 +164,14 @@ impl Component {
         let complaints = required.iter().map(|prop| self.complaint(prop));
         let missing = required.iter().map(|_| quote!(::smithers::__private::Missing));
         let unset = quote!(#builder<#(#arguments,)* #(#missing),*>);
-        let (constructors, build) = (self.constructors(&builder, &unset), self.build());
+        let constructors = self.constructors(&builder, &unset);
+        let build = self.build();
         let value =
             prop::outline(&self.workflow).and_then(|(_, types)| types.first().copied().cloned());
         let value = value.unwrap_or_else(|| parse_quote!(()));
-        let (body, names, list) = (self.body(), self.names_type(), self.list_of_names());
+        let body = self.body();
+        let names = self.names_type();
+        let list = self.list_of_names();
         let recordable =
             sig.generics.type_params().map(|syn::TypeParam { ident, bounds, .. }| {
                 let bounds = bounds.iter().filter(|bound| bounds::is_recordable(bound));
@@ -207,8 +216,10 @@ impl Component {
 
     /// A struct with a field for each prop, for the compiler to check a tag's props against.
     fn list_of_names(&self) -> TokenStream {
-        let (vis, names) = (&self.function.vis, self.names_type());
-        let (mut fields, mut kinds) = (Vec::new(), Vec::new());
+        let vis = &self.function.vis;
+        let names = self.names_type();
+        let mut fields = Vec::new();
+        let mut kinds = Vec::new();
         for prop in self.props.iter().filter(|prop| !prop.is_hidden()) {
             let field = field_of_prop(&prop.name);
             if !fields.contains(&field) {
@@ -224,7 +235,8 @@ impl Component {
     }
 
     fn complaint(&self, prop: &Prop) -> TokenStream {
-        let (tag, name) = (&self.function.sig.ident, prop.name.unraw());
+        let tag = &self.function.sig.ident;
+        let name = prop.name.unraw();
         let (message, label) = match (name == "children", prop.is_text()) {
             (true, true) => {
                 (format!("`<{tag}>` needs a prompt"), format!("write `<{tag}>\"…\"</{tag}>`"))
@@ -244,7 +256,8 @@ impl Component {
     /// would not apply their defaults in an expression.
     fn constructors(&self, builder: &syn::Ident, unset: &TokenStream) -> TokenStream {
         let sig = &self.function.sig;
-        let (name, lifetimes) = (&sig.ident, sig.generics.lifetimes());
+        let name = &sig.ident;
+        let lifetimes = sig.generics.lifetimes();
         let implied = self.implied.iter().map(|parameter| &parameter.ident);
         let own = quote!(<#(#lifetimes,)* #(#implied),*>);
         let mut bare = self.written.clone();
@@ -318,7 +331,7 @@ impl Component {
             let values = self.values;
             let about = ::smithers::__private::About { name: #name, scopes_keys: #scopes_keys };
             ::smithers::__private::component(about, ::std::boxed::Box::pin(async move {
-                ::smithers::__private::Tree::into_running(smithers_body::<#(#generics),*>(#(#values),*) #wait)
+                ::smithers::__private::Tree::into_future(smithers_body::<#(#generics),*>(#(#values),*) #wait)
             }))
         }
     }
@@ -326,8 +339,9 @@ impl Component {
     fn body(&self) -> TokenStream {
         let ItemFn { attrs, sig, block, .. } = &self.function;
         let attributes = attrs.iter().filter(|attribute| !attribute.path().is_ident("doc"));
-        let (mut sig, statements, workflow) =
-            (sig.clone(), crate::body::statements(block), &self.workflow);
+        let mut sig = sig.clone();
+        let statements = crate::body::statements(block);
+        let workflow = &self.workflow;
         sig.ident = format_ident!("smithers_body");
         quote! {
             #(#attributes)*

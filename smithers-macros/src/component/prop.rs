@@ -73,7 +73,8 @@ impl Prop {
             let message = "each parameter is a prop, so it needs a plain name";
             return Err(Error::new_spanned(&parameter.pat, message));
         };
-        let (name, ty) = (pattern.ident.clone(), (*parameter.ty).clone());
+        let name = pattern.ident.clone();
+        let ty = (*parameter.ty).clone();
         let mut prop =
             Self { name, ty, presence: Presence::Required, into: false, doc: Some(String::new()) };
         for attribute in std::mem::take(&mut parameter.attrs) {
@@ -99,7 +100,8 @@ impl Prop {
 
     /// The prop that every component has.
     pub fn implicit_name() -> Self {
-        let (name, ty) = (format_ident!("name"), parse_quote!(::std::string::String));
+        let name = format_ident!("name");
+        let ty = parse_quote!(::std::string::String);
         let doc = Some(" Shows in paths and logs, and identifies the element across edits.".into());
         Self { name, ty, presence: Presence::Optional, into: true, doc }
     }

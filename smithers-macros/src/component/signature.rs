@@ -65,7 +65,8 @@ impl VisitMut for PropTypes {
         visit_mut::visit_type_mut(self, ty);
         match ty {
             Type::ImplTrait(opaque) => {
-                let (name, bounds) = (format_ident!("Impl{}", self.implied.len()), &opaque.bounds);
+                let name = format_ident!("Impl{}", self.implied.len());
+                let bounds = &opaque.bounds;
                 self.implied.push(parse_quote!(#name: #bounds));
                 *ty = parse_quote!(#name);
             }

@@ -198,7 +198,7 @@ fn borrowing(mut closure: ExprClosure) -> TokenStream {
     };
     let span = closure.inputs_begin.span;
     let future = quote_spanned! {generated(span)=>
-        #(let #names = ::smithers::__private::Own(#names);)*
+        #(let #names = ::smithers::__private::ForceMove(#names);)*
         #[allow(unused_braces)]
         async {
             #output

@@ -7,7 +7,7 @@ use syn::{Expr, ExprLit, Ident, Lit};
 
 use super::ast::{Element, Keyword, Kind, Node, Prop, is_prompt};
 use super::code::{generated, local, local_at};
-use super::list::{Expander, Gives, Want, erase};
+use super::list::{Expander, ListValue, ValueTarget, erase};
 use super::loop_body;
 use crate::component::field_of_prop;
 
@@ -32,7 +32,8 @@ impl Element {
     /// that is unknown, the compiler then lists the others.
     fn with_props(&self, builder: &Ident, names: &Ident) -> TokenStream {
         let field = |name: &Ident, span| {
-            let (names, field) = (local_at(names, span), field_of_prop(name));
+            let names = local_at(names, span);
+            let field = field_of_prop(name);
             quote_spanned!(generated(span)=> #names.#field)
         };
         let children = self.children.first().map(|first| Ident::new("children", first.span));
@@ -52,17 +53,19 @@ impl Element {
             } else {
                 field(name, value.span())
             };
-            let (setter, value) = (local_at(name, name.span()), value.prop_value(&kind));
+            let setter = local_at(name, name.span());
+            let value = value.prop_value(&kind);
             calls.extend(quote_spanned!(generated(name.span())=> .#setter(#value)));
         }
         calls
     }
 
     fn constructor(&self) -> TokenStream {
-        let (tag, path, span) = (self.tag(), &self.path, self.tag().span());
+        let tag = self.tag();
+        let span = tag.span();
         let path = match self.keyword() {
             Some(_) => quote_spanned!(generated(span)=> ::smithers::#tag),
-            None => path.to_token_stream(),
+            None => self.path.to_token_stream(),
         };
         match &self.generics {
             Some(generics) => quote_spanned!(generated(span)=> #path::#generics::props_of()),
@@ -72,8 +75,9 @@ impl Element {
 }
 
 impl Expander<'_> {
-    pub fn element(&mut self, node: &Node, element: &Element, want: &Want) -> TokenStream {
-        let (keyword, tag) = (element.keyword(), element.tag());
+    pub fn element(&mut self, node: &Node, element: &Element, target: &ValueTarget) -> TokenStream {
+        let keyword = element.keyword();
+        let tag = element.tag();
         let position = match keyword {
             Some(Keyword::Transparent) => self.shape.len(),
             _ => self.shape.push(&tag.to_string(), element.literal_name(), node.hash, node.span),
@@ -82,12 +86,13 @@ impl Expander<'_> {
         let [builder, names] = ["builder", "_names"].map(|name| local_at(&local(name), tag.span()));
         let mut calls = element.with_props(&builder, &names);
         // A loop and its `<Break>`s agree on a type through a variable that they share.
-        let (breaks, no_value) = (local("breaks"), quote!(::smithers::__private::keep::<()>()));
+        let breaks = local("breaks");
+        let no_value = quote!(::smithers::__private::value_slot::<()>());
         let constructor = element.constructor();
         let mut setup = quote!(let #builder = #constructor; let #names = #builder.names;);
         match keyword {
             Some(Keyword::Ralph) if breaks_with_value(&element.children) => {
-                setup.extend(quote!(let #breaks = ::smithers::__private::keep();));
+                setup.extend(quote!(let #breaks = ::smithers::__private::value_slot();));
                 calls.extend(quote!(.breaks_with(#breaks)));
             }
             Some(Keyword::Break) if element.prop("value").is_some() => {
@@ -97,11 +102,11 @@ impl Expander<'_> {
             _ => {}
         }
         if let Some(first) = element.children.first() {
-            let (setter, children) =
-                (Ident::new("children", first.span), self.children(element, want));
+            let setter = Ident::new("children", first.span);
+            let children = self.children(element, target);
             calls.extend(quote_spanned!(generated(first.span)=> .#setter(#children)));
-        } else if let (Some(Keyword::Transparent | Keyword::Parallel), None) =
-            (keyword, &element.generics)
+        } else if matches!(keyword, Some(Keyword::Transparent | Keyword::Parallel))
+            && element.generics.is_none()
         {
             calls.extend(quote!(.children(::smithers::__private::no_children::<()>())));
         }
@@ -110,12 +115,12 @@ impl Expander<'_> {
         let calls = quote_spanned!(generated(tag.span())=> match #calls { #builder => #builder.smithers_build() });
 
         let never_gives = matches!(keyword, Some(Keyword::Break | Keyword::Exit));
-        let mut flow = erase(&calls, if never_gives { &None } else { want }, tag.span());
+        let mut flow = erase(&calls, if never_gives { &None } else { target }, tag.span());
         // Temporaries must live until the element ends, which takes a future of its own.
         if element.props.iter().any(|prop| prop.value.may_borrow_a_temporary()) {
-            let want = want.iter().map(|want| quote!(let #want = &*#want;));
-            flow = quote!(::smithers::__private::lend(::std::boxed::Box::pin(async {
-                #(#want)* #setup
+            let target = target.iter().map(|target| quote!(let #target = &*#target;));
+            flow = quote!(::smithers::__private::with_temporaries(::std::boxed::Box::pin(async {
+                #(#target)* #setup
                 ::smithers::__private::after_pause(#flow).await
             })));
         } else {
@@ -128,9 +133,10 @@ impl Expander<'_> {
         }
     }
 
-    pub fn fragment(&mut self, children: &[Node], want: &Want) -> TokenStream {
-        let (list, position) = (local("list"), self.shape.len());
-        let body = self.list(children, want.clone(), Gives::Last);
+    pub fn fragment(&mut self, children: &[Node], target: &ValueTarget) -> TokenStream {
+        let list = local("list");
+        let position = self.shape.len();
+        let body = self.list(children, target.clone(), ListValue::Last);
         let props = quote!(::std::boxed::Box::new(|| {
             let #list = ::smithers::__private::List::ordinary();
             ::core::result::Result::Ok(#body)
@@ -144,26 +150,28 @@ impl Expander<'_> {
         quote!(::smithers::__private::Child::transparent(#position, #count, #props))
     }
 
-    fn children(&mut self, element: &Element, outer: &Want) -> TokenStream {
-        let (nodes, keyword) = (&element.children[..], element.keyword());
+    fn children(&mut self, element: &Element, outer: &ValueTarget) -> TokenStream {
+        let nodes = &element.children[..];
+        let keyword = element.keyword();
         let phantom = quote!(::core::marker::PhantomData);
         if is_prompt(nodes) {
             return self.prompt(nodes);
         }
-        if let ([Node { kind: Kind::Braced(code), span, .. }], false) =
-            (nodes, keyword == Some(Keyword::Transparent))
+        if let [Node { kind: Kind::Braced(code), span, .. }] = nodes
+            && keyword != Some(Keyword::Transparent)
         {
-            let ([prop, form], value) = (["prop", "form"].map(local), code.unmoved());
+            let [prop, form] = ["prop", "form"].map(local);
+            let value = code.unmoved();
             return quote_spanned! {generated(*span)=>
-                ::smithers::__private::lone(#phantom, |#prop| #prop.holding(|#form| ::core::result::Result::Ok(#form.of(#value))))
+                ::smithers::__private::single_child(#phantom, |#prop| #prop.holding(|#form| ::core::result::Result::Ok(#form.of(#value))))
             };
         }
 
-        let [expected, want, list] = ["expected", "_want", "list"].map(local);
+        let [expected, target, list] = ["expected", "_target", "list"].map(local);
         let body = match keyword {
-            Some(Keyword::Transparent) => self.list(nodes, Some(want.clone()), Gives::Last),
-            Some(Keyword::Parallel) => self.own_list(nodes, Some(want.clone()), Gives::Tuple),
-            _ => self.own_list(nodes, Some(want.clone()), Gives::Last),
+            Some(Keyword::Transparent) => self.list(nodes, Some(target.clone()), ListValue::Last),
+            Some(Keyword::Parallel) => self.own_list(nodes, Some(target.clone()), ListValue::Tuple),
+            _ => self.own_list(nodes, Some(target.clone()), ListValue::Last),
         };
         let outer = outer
             .as_ref()
@@ -171,7 +179,7 @@ impl Expander<'_> {
         let traits = loop_body::traits(nodes);
         quote_spanned! {generated(nodes[0].span)=>
             ::smithers::__private::children(#phantom, #outer, #traits, |#[allow(unused_mut)] mut #expected, #list| {
-                let #want = #expected.want();
+                let #target = #expected.slot();
                 #body
             })
         }

@@ -3,7 +3,7 @@
 mod ast;
 mod code;
 mod element;
-mod habits;
+mod lints;
 mod list;
 mod loop_body;
 mod parse;

@@ -10,7 +10,7 @@ use syn::{Error, Expr, LitStr, Pat, Result, Token, Type, braced};
 
 use super::ast::{Arm, Choice, Each, Head, Kind, Let, Node};
 use super::code::Code;
-use super::{habits, shape};
+use super::{lints, shape};
 
 syn::custom_keyword!(key);
 
@@ -92,9 +92,9 @@ fn is_unit_in_rust(expr: &Expr) -> bool {
 fn braced_code(group: &Group) -> Result<Code> {
     let code = Code::braced(group);
     if code.expr.is_none() {
-        habits::no_guarded_element(group.stream())?;
+        lints::no_guarded_element(group.stream())?;
     }
-    habits::no_element_inside(code)
+    lints::no_element_inside(code)
 }
 
 impl Parser<'_> {
@@ -140,7 +140,8 @@ impl Parser<'_> {
         input: ParseStream,
         parse: fn(&mut Self, ParseStream) -> Result<Kind>,
     ) -> Result<Node> {
-        let (span, begin) = (input.span(), input.cursor());
+        let span = input.span();
+        let begin = input.cursor();
         let kind = parse(self, input)?;
         Ok(Node { kind, span, hash: shape::hash(between(begin, input.cursor())) })
     }
@@ -186,7 +187,7 @@ impl Parser<'_> {
     fn unparsed(&mut self, input: ParseStream) -> Result<Code> {
         let rest_of_statement =
             take_until(&input.fork(), |input| input.peek(Token![;]) || at_closing_tag(input))?;
-        habits::no_guarded_element(rest_of_statement)?;
+        lints::no_guarded_element(rest_of_statement)?;
         let mut tokens = Vec::new();
         while !input.is_empty() && !input.peek(Token![;]) && !tag_follows(tokens.last(), input) {
             tokens.push(input.parse::<TokenTree>()?);
@@ -197,7 +198,7 @@ impl Parser<'_> {
             |token| matches!(token, TokenTree::Group(g) if g.delimiter() == Delimiter::Parenthesis),
         );
         let starts_as_prose = tokens.len() > 1 && tokens[..2].iter().all(is_word);
-        let code = habits::no_element_inside(Code::new(tokens.into_iter().collect()))?;
+        let code = lints::no_element_inside(Code::new(tokens.into_iter().collect()))?;
         if !starts_as_prose && (input.peek(Token![;]) || (input.is_empty() && self.open.is_empty()))
         {
             Ok(code)
@@ -268,7 +269,8 @@ impl Parser<'_> {
 
     fn match_arms(&mut self, input: ParseStream) -> Result<Choice> {
         input.parse::<Token![match]>()?;
-        let (scrutinee, mut arms) = (Some(head(input)?), Vec::new());
+        let scrutinee = Some(head(input)?);
+        let mut arms = Vec::new();
         let content;
         braced!(content in input);
         let input = &content;

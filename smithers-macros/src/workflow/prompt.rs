@@ -24,7 +24,8 @@ fn respan(tokens: TokenStream, span: Span) -> TokenStream {
 }
 
 fn push_value(value: &TokenStream, format: &str, span: Span) -> TokenStream {
-    let (prompt, template) = (local("prompt"), LitStr::new(&format!("{{:{format}}}"), span));
+    let prompt = local("prompt");
+    let template = LitStr::new(&format!("{{:{format}}}"), span);
     match format {
         "json" => {
             quote_spanned!(generated(span)=> ::smithers::__private::push_json(&mut #prompt, &(#value))?;)
@@ -53,7 +54,9 @@ fn is_plain_format(pieces: &[Piece]) -> bool {
 }
 
 fn text(literal: &LitStr) -> syn::Result<TokenStream> {
-    let (prompt, span, source) = (local("prompt"), literal.span(), literal.token().to_string());
+    let prompt = local("prompt");
+    let span = literal.span();
+    let source = literal.token().to_string();
     let text = syn::parse_str::<LitStr>(&dedent(&source, shape::start(span).1 - 1))?.value();
     if source.starts_with('r') {
         return Ok(quote!(#prompt.push_str(#text);));
@@ -79,10 +82,12 @@ fn text(literal: &LitStr) -> syn::Result<TokenStream> {
 }
 
 fn template(element: &Element) -> TokenStream {
-    let (prompt, file) =
-        (local("prompt"), element.prop("file").map(|file| file.value.parenthesised()));
+    let prompt = local("prompt");
+    let file = element.prop("file").map(|file| file.value.parenthesised());
     let values = element.props.iter().filter(|prop| prop.name != "file").map(|Prop { name, value }| {
-        let (span, name, value) = (name.span(), name.unraw().to_string(), value.parenthesised());
+        let span = name.span();
+        let name = name.unraw().to_string();
+        let value = value.parenthesised();
         quote_spanned!(generated(span)=> (#name, ::smithers::__private::template_value(&#value)?))
     });
     quote! {
@@ -92,7 +97,8 @@ fn template(element: &Element) -> TokenStream {
 
 impl Expander<'_> {
     pub fn prompt(&mut self, nodes: &[Node]) -> TokenStream {
-        let (prompt, parts) = (local("prompt"), self.prompt_parts(nodes));
+        let prompt = local("prompt");
+        let parts = self.prompt_parts(nodes);
         let prompt = local_at(&prompt, nodes[0].span);
         quote_spanned!(generated(nodes[0].span)=> {
             let mut #prompt = ::std::string::String::new();
@@ -119,12 +125,14 @@ impl Expander<'_> {
                 choice.expand(bodies.into_iter(), &quote!())
             }
             Kind::Each(Each { pattern, iterable, body, .. }) => {
-                let (iterable, body) = (iterable.unmoved(), self.prompt_parts(body));
+                let iterable = iterable.unmoved();
+                let body = self.prompt_parts(body);
                 quote!(for #pattern in #iterable { #body })
             }
             Kind::Let(Let { pattern, ty, value }) => match &value.kind {
                 Kind::Code(code) | Kind::Braced(code) => {
-                    let (ty, value) = (ty.iter(), code.unmoved());
+                    let ty = ty.iter();
+                    let value = code.unmoved();
                     quote!(let #pattern #(: #ty)* = #value;)
                 }
                 _ => quote!(),

@@ -7,7 +7,7 @@ use syn::spanned::Spanned;
 
 use super::ast::{Arm, Choice, Each, Head, Node, only_regions};
 use super::code::{Bindings, generated, local};
-use super::list::{Expander, Gives, Want};
+use super::list::{Expander, ListValue, ValueTarget};
 use super::shape::{Shape, hash};
 
 impl Head {
@@ -60,51 +60,58 @@ impl Choice {
 }
 
 impl Expander<'_> {
-    pub fn choice(&mut self, node: &Node, choice: &Choice, want: &Want) -> TokenStream {
+    pub fn choice(&mut self, node: &Node, choice: &Choice, target: &ValueTarget) -> TokenStream {
         let keyword = if choice.scrutinee.is_some() { "match" } else { "if" };
         let position = self.shape.push(keyword, None, node.hash, node.span);
-        let [gate, list, arm, inner] = ["gate", "list", "arm", "_arm_want"].map(local);
+        let [probe, list, arm, inner] = ["probe", "list", "arm", "_arm_target"].map(local);
         let optional = choice.is_optional();
-        let setup = want.iter().map(|want| match optional {
-            true => quote_spanned!(generated(node.span)=> let #inner = #want.option();),
-            false => quote!(let #inner = &*#want;),
+        let setup = target.iter().map(|target| {
+            if optional {
+                quote_spanned!(generated(node.span)=> let #inner = #target.option();)
+            } else {
+                quote!(let #inner = &*#target;)
+            }
         });
-        let inner = want.as_ref().map(|_| inner.clone());
-        let gives = if choice.arms.len() > 1 { Gives::LastOrNever } else { Gives::Last };
+        let inner = target.as_ref().map(|_| inner.clone());
+        let list_value =
+            if choice.arms.len() > 1 { ListValue::LastOrNever } else { ListValue::Last };
         let nothing = quote!(return ::core::result::Result::Ok(::smithers::__private::Value::Null));
 
         // An arm that binds nothing is run from outside the condition, so a resume can go straight to it.
-        let (mut inline, mut hoisted, mut numbers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut inline = Vec::new();
+        let mut hoisted = Vec::new();
+        let mut hoisted_indices = Vec::new();
         let mut bodies = Vec::new();
         for (index, Arm { head, body }) in choice.arms.iter().enumerate() {
             if body.is_empty() {
                 let unit =
-                    inner.iter().map(|want| quote_spanned!(generated(node.span)=> #want.unit();));
+                    inner.iter().map(|inner| quote_spanned!(generated(node.span)=> #inner.unit();));
                 inline.push(quote!(#(#unit)* #nothing));
                 bodies.push(Shape::default().expand());
                 continue;
             }
-            let (body, shape) = self.list_and_shape(body, inner.clone(), gives);
+            let (body, shape) = self.list_and_shape(body, inner.clone(), list_value);
             bodies.push(shape);
-            let run = quote!({ let #list = #gate.enter(#index).await; #body.await });
+            let run = quote!({ let #list = #probe.enter(#index).await; #body.await });
             if head.binds() {
                 inline.push(quote!(return #run));
             } else {
                 inline.push(quote!(#index));
                 hoisted.push(run);
-                numbers.push(index);
+                hoisted_indices.push(index);
             }
         }
         let read = choice.expand(inline.into_iter(), &nothing);
-        let body = match numbers.is_empty() {
-            true => read,
-            false => quote! {
-                let #arm = match #gate.forced() {
-                    ::core::option::Option::Some(#arm @ (#(#numbers)|*)) => #arm,
+        let body = if hoisted.is_empty() {
+            read
+        } else {
+            quote! {
+                let #arm = match #probe.forced() {
+                    ::core::option::Option::Some(#arm @ (#(#hoisted_indices)|*)) => #arm,
                     _ => #read,
                 };
-                match #arm { #(#numbers => #hoisted)* _ => #nothing }
-            },
+                match #arm { #(#hoisted_indices => #hoisted)* _ => #nothing }
+            }
         };
         let heads = choice.arms.iter().map(|arm| arm.head.hash());
         let scrutinee = choice.scrutinee.as_ref().map_or(0, |code| hash(code.to_token_stream()));
@@ -113,11 +120,11 @@ impl Expander<'_> {
             arms: &[#(::smithers::__private::ArmShape { head: #heads, body: #bodies }),*],
         });
         quote! {
-            ::smithers::__private::Child::choice(#position, #shape, #optional, ::std::boxed::Box::new(|#gate| {
-                let #gate = ::smithers::__private::Own(#gate);
+            ::smithers::__private::Child::choice(#position, #shape, #optional, ::std::boxed::Box::new(|#probe| {
+                let #probe = ::smithers::__private::ForceMove(#probe);
                 ::std::boxed::Box::pin(async {
                     #[allow(unused_variables)]
-                    let #gate = #gate.take();
+                    let #probe = #probe.take();
                     #(#setup)*
                     #body
                 })
@@ -125,20 +132,21 @@ impl Expander<'_> {
         }
     }
 
-    pub fn each(&mut self, node: &Node, each: &Each, want: &Want) -> TokenStream {
+    pub fn each(&mut self, node: &Node, each: &Each, target: &ValueTarget) -> TokenStream {
         let position = self.shape.push("for", None, node.hash, node.span);
-        let [pass, item, list, inner] = ["pass", "item", "list", "_item_want"].map(local);
+        let [server, item, list, inner] = ["server", "item", "list", "_item_target"].map(local);
         let Each { pattern, iterable, key, body } = each;
-        let setup = want
+        let setup = target
             .iter()
-            .map(|want| quote_spanned!(generated(node.span)=> let #inner = #want.vec();));
-        let run = self.own_list(body, want.as_ref().map(|_| inner.clone()), Gives::Last);
+            .map(|target| quote_spanned!(generated(node.span)=> let #inner = #target.vec();));
+        let run = self.own_list(body, target.as_ref().map(|_| inner.clone()), ListValue::Last);
 
         let (serve, identity, key_counts_as_use) = match key {
             Some(key) => {
-                let whole = match Bindings::of(pattern).needs_value {
-                    true => quote!(::core::clone::Clone::clone(#item)),
-                    false => quote!(#item),
+                let whole = if Bindings::of(pattern).needs_value {
+                    quote!(::core::clone::Clone::clone(#item))
+                } else {
+                    quote!(#item)
                 };
                 let key = key.parenthesised();
                 let text = quote_spanned!(generated(key.span())=> ::smithers::Key::key(&#key));
@@ -167,12 +175,13 @@ impl Expander<'_> {
             }
         };
         let source = hash(iterable.to_token_stream());
-        let (iterable, only_regions) = (iterable.unmoved(), only_regions(body));
+        let iterable = iterable.unmoved();
+        let only_regions = only_regions(body);
         quote! {
-            ::smithers::__private::Child::each(#position, #source, #only_regions, ::std::boxed::Box::new(|#pass| {
+            ::smithers::__private::Child::each(#position, #source, #only_regions, ::std::boxed::Box::new(|#server| {
                 ::std::boxed::Box::pin(async {
                     #(#setup)*
-                    #pass.#serve(#iterable, #identity, |#item, #list| {
+                    #server.#serve(#iterable, #identity, |#item, #list| {
                         ::std::boxed::Box::pin(async {
                             let #pattern = #item.take();
                             let #list = #list;

@@ -10,7 +10,7 @@ use syn::{AngleBracketedGenericArguments, Error, Ident, Lit, Path, Result, Token
 
 use super::ast::{Element, Kind, Node, Prop};
 use super::code::Code;
-use super::habits::no_element_inside;
+use super::lints::no_element_inside;
 use super::parse::{Parser, at_closing_tag};
 
 fn name_of(path: Option<&Path>) -> String {

@@ -32,7 +32,8 @@ pub enum Piece {
 }
 
 pub fn pieces(mut text: &str) -> Result<Vec<Piece>, String> {
-    let (mut pieces, mut plain) = (Vec::new(), String::new());
+    let mut pieces = Vec::new();
+    let mut plain = String::new();
     while let Some(at) = text.find(['{', '}']) {
         plain.push_str(&text[..at]);
         let (brace, rest) = text[at..].split_at(1);
@@ -97,7 +98,9 @@ pub fn placeholder(text: &str) -> Option<&str> {
 
 /// Reads up to the brace that closes an interpolation, and gives what follows it too.
 fn value(text: &str) -> Option<(Piece, &str)> {
-    let (mut depth, mut quoted, mut letters) = (0_usize, false, text.char_indices().peekable());
+    let mut depth = 0_usize;
+    let mut quoted = false;
+    let mut letters = text.char_indices().peekable();
     while let Some((at, letter)) = letters.next() {
         match letter {
             '\\' if quoted => _ = letters.next(),

@@ -4,7 +4,7 @@ use syn::Error;
 
 use super::ast::{Element, Keyword, Kind, Let, Node, is_prompt};
 use super::code::Bindings;
-use super::habits;
+use super::lints;
 
 pub fn validate(nodes: &[Node], errors: &mut Vec<Error>) {
     Validator { errors, in_ralph: false }.list(nodes);
@@ -31,19 +31,20 @@ impl Validator<'_> {
                 ),
                 Kind::Let(Let { value, .. })
                     if let Kind::Code(code) = &value.kind
-                        && let Err(error) = habits::no_borrowed_value(code) =>
+                        && let Err(error) = lints::no_borrowed_value(code) =>
                 {
                     self.errors.push(error)
                 }
-                Kind::Code(code) | Kind::Braced(code) => self.errors.extend(habits::no_jump(code).err()),
+                Kind::Code(code) | Kind::Braced(code) => self.errors.extend(lints::no_jump(code).err()),
                 _ => node.lists().into_iter().for_each(|list| self.list(list)),
             }
         }
     }
 
     fn element(&mut self, element: &Element) {
-        let (keyword, span) = (element.keyword(), element.tag().span());
-        let placeholders = element.props.iter().map(|prop| habits::no_placeholder(&prop.value));
+        let keyword = element.keyword();
+        let span = element.tag().span();
+        let placeholders = element.props.iter().map(|prop| lints::no_placeholder(&prop.value));
         self.errors.extend(placeholders.filter_map(Result::err));
         let takes_list =
             matches!(keyword, Some(Keyword::Ralph | Keyword::Parallel | Keyword::Transparent));

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use parking_lot::Mutex;
 use serde_json::Value;
 use smithers::__private::{
-    ArmShape, Child, ChoiceShape, Discard, List, Running, Shape, Slot, bind, keep,
+    ArmShape, Child, ChoiceShape, Discard, List, NodeFuture, Shape, Slot, bind, value_slot,
 };
 use smithers::engine::{StepOptions, step};
 use smithers::prelude::*;
@@ -56,11 +56,11 @@ impl Process<'_> {
     }
 
     /// Binds each child's value, which names what gave it, and gives the block's own id.
-    fn run_list<'a>(&'a self, block: &'a Block, list: List, context: String) -> Running<'a> {
+    fn run_list<'a>(&'a self, block: &'a Block, list: List, context: String) -> NodeFuture<'a> {
         Box::pin(async move {
             for (position, part) in (0..).zip(&block.parts) {
                 let (child, expected) = self.child(position, part, context.clone());
-                let value = keep::<Value>().decode(bind(&list, child).await?)?;
+                let value = value_slot::<Value>().decode(bind(&list, child).await?)?;
                 // A region that was passed over gives nothing, whatever it holds now.
                 if value != expected && !value.is_null() {
                     self.misdelivered.lock().push(format!("{expected} got {value}"));
@@ -132,15 +132,15 @@ impl Process<'_> {
             position,
             shape,
             false,
-            Box::new(move |gate| {
+            Box::new(move |probe| {
                 let context = context.clone();
                 Box::pin(async move {
-                    let arm = gate.forced().filter(|&arm| !arms[arm].parts.is_empty());
+                    let arm = probe.forced().filter(|&arm| !arms[arm].parts.is_empty());
                     let arm = arm.unwrap_or(picked);
                     if arms[arm].parts.is_empty() {
                         return Ok(Value::Null);
                     }
-                    let list = gate.enter(arm).await;
+                    let list = probe.enter(arm).await;
                     self.run_list(arms[arm], list, context).await
                 })
             }),

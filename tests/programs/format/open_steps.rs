@@ -135,6 +135,6 @@ async fn a_damaged_iteration_refuses_the_resume_by_name() {
     fixture.execute("UPDATE smithers_nodes SET detail = '{' WHERE label = '#2'").await;
     run(&mut fixture.command(&[]))
         .expect(2)
-        .says("`match/Loops/Ralph`: the record of its newest iteration cannot be read");
+        .says("`match/Loops/Ralph`, the record of its newest iteration cannot be read");
     assert!(fixture.ran().is_empty());
 }

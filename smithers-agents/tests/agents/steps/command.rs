@@ -147,7 +147,10 @@ async fn a_once_command_that_was_killed_or_timed_out_asks_before_it_runs_again()
         trial.sandbox.write("project/go", "");
         for _ in 0..2 {
             let refusal = trial.runner().run(workflow(600)).await.unwrap_err();
-            assert!(refusal.is_refused() && refusal.to_string().contains("--retry"), "{refusal}");
+            assert!(
+                refusal.is_refused() && refusal.to_string().contains("Runner::retry"),
+                "{refusal}"
+            );
         }
         trial.runner().retry("publish").run(workflow(600)).await.unwrap();
     }

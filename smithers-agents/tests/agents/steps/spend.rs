@@ -211,7 +211,7 @@ async fn a_runaway_ends_after_a_thousand_calls_even_if_each_item_has_a_budget() 
             let workflow = workflow! { <Runaway has_own_budget={has_own_budget} /> };
             let ended = trial.scripted(&script).run(workflow).await.unwrap_err();
             assert_eq!((ended.status(), script.requests().len()), (Status::Exhausted, 1000));
-            assert!(ended.to_string().contains("`--max-calls`"), "{ended}");
+            assert!(ended.to_string().contains("`StopCondition::AgentCalls`"), "{ended}");
         }
     }
 }

@@ -1,8 +1,7 @@
 //! The only component that repeats.
 
-mod breaks;
+mod handle;
 mod reasons;
-mod round;
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -10,23 +9,24 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use smithers_db::{NodeKind, json::some};
+use smithers_db::engine::NodeKind;
+use smithers_db::json::some;
+use smithers_db::{Label, LabelKind};
+use smithers_macros::component;
 
-pub use self::breaks::note_break;
+pub use self::handle::{RalphHandle, use_ralph};
 use self::reasons::{iterations, with_values};
-use self::round::Round;
-pub(crate) use self::round::iterations_begun;
-use crate::durable::Record;
-use crate::engine::Step;
-use crate::expansion::Keep;
-use crate::flow::{Body, BodyTraits};
-use crate::interrupt::Interruption;
-use crate::reactive::{Reads, Transaction, track};
-use crate::schedule::{Gate, List, Node, Opening, Order, read};
-use crate::{
-    Action, Callback, Children, Condition, Event, Failure, FailureKind, Flow, Halt, Workflow,
-    component, facts, use_context,
+use crate::event::Event;
+use crate::expansion::ValueSlot;
+use crate::failure::{Failure, FailureKind, Halt};
+use crate::journal::{IterationRecord, LoopEnd, Record, facts, summary};
+use crate::reactive::{Reads, Transaction, track, use_context};
+use crate::remedy::Remedy;
+use crate::schedule::{
+    Action, Body, BodyTraits, Callback, Children, Condition, Flow, List, ListMode, Node, NodeInit,
+    RegionProbe, Workflow, claim_breaks, read,
 };
+use crate::step::Step;
 
 /// Repeats its children, a bounded number of times. Each iteration mounts them afresh.
 ///
@@ -69,7 +69,7 @@ pub fn Ralph<V: 'static>(
     on_complete: Option<Action>,
     /// Called instead of `on_complete` when the limit is hit.
     on_max_iterations: Option<Action>,
-    #[doc(hidden)] breaks_with: &Keep<V>,
+    #[doc(hidden)] breaks_with: &ValueSlot<V>,
     #[prop(default = crate::expansion::no_children())] children: Children,
 ) -> Workflow<Option<V>> {
     _ = breaks_with;
@@ -86,11 +86,11 @@ pub fn Ralph<V: 'static>(
         on_complete,
         on_max_iterations,
         plain_break,
-        last: Round::default(),
+        last: IterationRecord::default(),
         last_changed_state: true,
         regions_read: Reads::default(),
     };
-    Flow::from_running(Box::pin(ralph.run()))
+    Flow::from_future(Box::pin(ralph.run()))
 }
 
 /// Sums up the files that a loop works on, for `stall_after`. Provide one as context.
@@ -117,7 +117,8 @@ struct Loop<'a> {
     on_max_iterations: Option<Action<'a>>,
     /// The loop's value after a `<Break />` with none.
     plain_break: Value,
-    last: Round,
+    /// The newest iteration.
+    last: IterationRecord,
     last_changed_state: bool,
     /// What a state machine's regions read when it last looked for work.
     regions_read: Reads,
@@ -138,18 +139,18 @@ impl Loop<'_> {
             return Ok(Value::Null);
         }
         let BodyTraits { is_state_machine, has_break } = self.body.traits;
-        breaks::claim_breaks(&node, !is_state_machine && !has_break);
+        claim_breaks(&node, !is_state_machine && !has_break);
 
         let end = self.repeat().await;
         let is_outermost = !node.lineage().any(|above| above.kind() == NodeKind::Iteration);
-        if is_outermost && let Some(root) = node.session.root() {
-            let count = node.session.books().iterations;
-            root.remember(facts::ITERATIONS, &count);
+        if is_outermost {
+            node.root().remember(facts::ITERATIONS, &node.session().totals().iterations);
         }
         let end = end?;
         if is_outermost {
             let (End::Normal { why, .. } | End::Limit { why }) = &end;
-            node.session.set_loop_end(&node, Some(why.clone()));
+            let end = LoopEnd { path: node.path(), reason: why.clone() };
+            summary::set_loop_end(node.session(), node.id, Some(end));
         }
         match end {
             End::Normal { value, .. } => {
@@ -170,10 +171,15 @@ impl Loop<'_> {
         let mut record = node.take_records(|row| row.kind == NodeKind::Iteration).pop();
         let was_limited = node.has_fact(facts::LIMITED);
         let exhausted_the_run =
-            was_limited && node.recall(facts::LIMITED_IN)? < Some(node.reopened);
-        let mut granted = if exhausted_the_run { node.session.granted_iterations()? } else { 0 };
+            was_limited && node.recall(facts::LIMITED_IN)? < Some(node.generation);
+        let mut granted = if exhausted_the_run { self.granted_iterations()? } else { 0 };
         if let Some(record) = &record {
-            self.last = Round::of(&record.row).map_err(|cause| self.refuse_damaged(&cause))?;
+            // Going on without it would lose the iterations that were granted, and the count of stalls.
+            self.last = IterationRecord::of(&record.row).map_err(|cause| {
+                node.refuse_unreadable(&format!(
+                    "the record of its newest iteration cannot be read: {cause}"
+                ))
+            })?;
             self.last_changed_state = !was_limited || granted > 0;
             self.last.extra = self.last.extra.saturating_add(granted);
         }
@@ -200,13 +206,10 @@ impl Loop<'_> {
         }
     }
 
-    /// Going on without it would lose the iterations that were granted, and the count of stalls.
-    fn refuse_damaged(&self, cause: &serde_json::Error) -> Halt {
-        let path = self.step.path();
-        self.step.node.interrupter().raise(Interruption::Refused(format!(
-            "cannot resume `{path}`: the record of its newest iteration cannot be read: {cause}. \
-             Go on from before it with `--from '{path}'`, or start again with `--fresh`"
-        )))
+    /// The iterations that this resume was given, beyond the limit.
+    fn granted_iterations(&self) -> Result<u32, Halt> {
+        let root = self.step.node.root();
+        Ok(root.recall(facts::granted_iterations(root.generation))?.unwrap_or(0))
     }
 
     /// Whether the body is plain and has a `<Break>`, which makes that its goal.
@@ -245,7 +248,7 @@ impl Loop<'_> {
     /// Ends the loop, or gets the next iteration ready.
     async fn decide(&mut self) -> Result<Option<End>, Halt> {
         let node = Arc::clone(&self.step.node);
-        node.session.keep_up().await?;
+        node.session().queue.wait_if_behind().await?;
         if self.goal().0? == Some(true) {
             return Ok(Some(self.reached_goal()));
         }
@@ -272,11 +275,12 @@ impl Loop<'_> {
         }
         if node.has_fact(facts::LIMITED) {
             node.forget(facts::LIMITED);
-            node.session.set_loop_end(&node, None);
+            summary::set_loop_end(node.session(), node.id, None);
         }
-        let mut books = node.session.books();
-        books.iterations += 1;
-        self.last.total = books.iterations;
+        self.last.total = node.session().update_totals(|totals| {
+            totals.iterations += 1;
+            totals.iterations
+        });
         Ok(None)
     }
 
@@ -287,11 +291,12 @@ impl Loop<'_> {
     }
 
     fn probe_regions(&self) -> Result<bool, Halt> {
-        let gate = Gate::default();
-        let mut body = self.body.mount(List::gated(Order::Together { past: None }, gate.clone()));
+        let probe = RegionProbe::default();
+        let mut body =
+            self.body.mount(List::probed(ListMode::Snapshot { past: None }, probe.clone()));
         match body.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(result) => result.map(|_| false),
-            Poll::Pending => Ok(gate.signs().found.is_some()),
+            Poll::Pending => Ok(probe.state().found.is_some()),
         }
     }
 
@@ -307,29 +312,34 @@ impl Loop<'_> {
 
     /// Runs an iteration or takes one up again, and says whether it did anything.
     async fn iterate(&mut self, record: Option<Record>) -> (Result<Value, Halt>, bool) {
-        let (node, iteration) = (&self.step.node, self.last.number);
-        if let Some((record, result)) =
-            record.as_ref().and_then(|r| Some((r, r.result(node, false)?)))
+        let node = &self.step.node;
+        if let Some(record) = &record
+            && let Some(result) = node.replay(record, false)
         {
             return (result, record.worked());
         }
-        let mut opening = Opening::new(NodeKind::Iteration, format!("#{iteration}"), record);
-        opening.iteration = Some(iteration);
-        opening.detail = serde_json::to_string(&self.last).ok().map(Into::into);
-        let round = node.open_child(opening);
-        node.session.books().iteration = iteration;
-        node.session.run.emit(|| Event::Iteration {
+        let number = self.last.number;
+        let label = Label::new(LabelKind::Iteration(number.into())).to_string();
+        let mut init = NodeInit::new(NodeKind::Iteration, label, record);
+        init.iteration = Some(number);
+        init.detail = serde_json::to_string(&self.last).ok().map(Into::into);
+        let iteration = node.open_child(init);
+        node.session().update_totals(|totals| totals.latest_iteration = number);
+        node.run.emit(|| Event::Iteration {
             path: node.path(),
-            iteration,
+            iteration: number,
             limit: self.limit(),
         });
 
-        let together = Order::Together { past: round.remounted.then_some(round.cursor) };
-        let order = if self.body.traits.is_state_machine { together } else { Order::Reactive };
-        let result = Arc::clone(&round).drive(self.body.mount(List::new(order))).await;
-        let state = round.state();
-        self.last_changed_state = state.changed || round.remounted;
-        (result, state.worked)
+        let mut mode = ListMode::Live;
+        if self.body.traits.is_state_machine {
+            // Resume rule `start state`: the regions are read as the iteration found the state.
+            mode = ListMode::Snapshot { past: iteration.is_resumed.then_some(iteration.cursor) };
+        }
+        let result = Arc::clone(&iteration).drive(self.body.mount(List::new(mode))).await;
+        let activity = iteration.activity();
+        self.last_changed_state = activity.changed_state || iteration.is_resumed;
+        (result, activity.worked)
     }
 
     async fn hit_limit(&self, why: String) -> Result<Value, Halt> {
@@ -338,17 +348,18 @@ impl Loop<'_> {
         if !node.has_fact(facts::LIMITED) {
             if let Some(handler) = &self.on_max_iterations {
                 let call = async { Ok(handler.call_directly().await?) };
-                let call = node.callback_then(call, |writes| self.commit_handler(writes));
+                let call = node.callback_with_commit(call, |writes| self.commit_handler(writes));
                 ((), handled) = node.interrupter().or(call).await??;
             }
             node.remember(facts::LIMITED, &handled);
-            node.remember(facts::LIMITED_IN, &node.reopened);
+            node.remember(facts::LIMITED_IN, &node.generation);
         }
         if handled || self.allow_limit {
             return Ok(Value::Null);
         }
+        let more_iterations = self.step.advise(Remedy::MoreIterations);
         let message = format!(
-            "the loop {why}; go on with `--more-iterations N`, or let the workflow continue with \
+            "the loop {why}; go on with {more_iterations}, or let the workflow continue with \
              `allow_limit`"
         );
         Err(Halt::Failed(Failure::of_kind(
@@ -359,10 +370,12 @@ impl Loop<'_> {
 
     /// Commits the handler's writes, and says whether they change what led into this loop.
     fn commit_handler(&self, writes: &Transaction) -> anyhow::Result<bool> {
-        let mut steering = self.goal().1;
-        self.step.node.lineage().for_each(|above| steering.extend(&above.state().watched));
-        steering.catch_up();
+        let (_, mut reads) = self.goal();
+        for above in self.step.node.lineage() {
+            reads.extend(&above.region_reads());
+        }
+        reads.catch_up();
         writes.commit()?;
-        Ok(steering.changed())
+        Ok(reads.changed())
     }
 }

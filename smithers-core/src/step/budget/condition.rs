@@ -50,7 +50,7 @@ impl StopCondition {
         &self,
         progress: &Progress,
         worst: Option<Severity>,
-        calling: bool,
+        is_calling_agent: bool,
     ) -> Option<String> {
         let Progress { spend, elapsed } = progress;
         match self {
@@ -65,7 +65,7 @@ impl StopCondition {
                 }
                 format!("the cost limit of ${limit} was reached ({spent})")
             }),
-            Self::AgentCalls(limit) => (calling && spend.calls >= *limit)
+            Self::AgentCalls(limit) => (is_calling_agent && spend.calls >= *limit)
                 .then(|| format!("the limit of {limit} agent calls was reached")),
             Self::Time(limit) => {
                 (elapsed >= limit).then(|| format!("the timeout of {limit:?} was reached"))

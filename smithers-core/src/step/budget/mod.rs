@@ -1,7 +1,8 @@
 //! Limits on what a part of the tree may spend, counted across restarts.
 
-mod clock;
 mod condition;
+mod share;
+mod stopwatch;
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -9,18 +10,23 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use smithers_db::{NodeKind, Severity, Spend, Usage};
+use smithers_db::engine::NodeKind;
+use smithers_db::{Severity, Spend, Usage};
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::clock::Clock;
-use self::clock::Stopwatch;
 pub use self::condition::{Progress, StopCondition};
-use super::Step;
-use super::share::Shares;
+pub use self::share::CostShare;
+use self::share::Shares;
+pub(crate) use self::share::Width;
+use self::stopwatch::Stopwatch;
+use crate::failure::Halt;
 use crate::interrupt::Interruption;
-use crate::reactive::{self, Watcher};
-use crate::schedule::Node;
-use crate::{Halt, Running, facts};
+use crate::journal::facts;
+use crate::reactive;
+use crate::reactive::Watcher;
+use crate::remedy::Remedy;
+use crate::schedule::{Node, NodeFuture};
+use crate::step::Step;
 
 /// How many agent calls an execution may make where no budget limits their spend.
 const DEFAULT_MAX_CALLS: u64 = 1000;
@@ -33,12 +39,12 @@ pub(crate) struct Budget {
     node: Arc<Node>,
     conditions: Vec<StopCondition>,
     meter: Mutex<Meter>,
-    pub(super) shares: Shares,
+    shares: Shares,
 }
 
 struct Meter {
     spend: Spend,
-    clock: Stopwatch,
+    stopwatch: Stopwatch,
     worst: Option<Severity>,
     attempts: usize,
     pauses: usize,
@@ -58,14 +64,16 @@ pub(crate) fn note_report(author: &Arc<Node>, severity: Severity) {
             let waker = meter.waker.clone();
             drop(meter);
             budget.node.remember(facts::SEVERITY, &severity);
-            waker.into_iter().for_each(Waker::wake);
+            if let Some(waker) = waker {
+                waker.wake();
+            }
         }
     }
 }
 
 /// Interrupts the run if an agent call that `node` is about to make would pass the default cap.
 pub(crate) fn check_default_cap(node: &Arc<Node>, budgets: &[Arc<Budget>]) {
-    let mut calls = node.session.books().spend.calls;
+    let mut calls = node.session().totals().spend.calls;
     let outermost =
         budgets.iter().rfind(|it| it.conditions.iter().any(StopCondition::limits_spend));
     if let Some(budget) = outermost {
@@ -76,15 +84,16 @@ pub(crate) fn check_default_cap(node: &Arc<Node>, budgets: &[Arc<Budget>]) {
         calls = calls.saturating_sub(budget.progress().spend.calls);
     }
     if calls >= DEFAULT_MAX_CALLS {
+        let max_calls = node.session().advise(Remedy::MaxCalls);
         node.interrupter().raise(Interruption::Budget(format!(
             "the default limit of {DEFAULT_MAX_CALLS} agent calls was reached; to go on, give \
-             `--max-calls` or another budget of cost, tokens or calls"
+             {max_calls} or another budget of cost, tokens or calls"
         )));
     }
 }
 
 /// Runs `work` in the current node, and interrupts the run when one of `conditions` is met.
-pub(crate) fn within(conditions: Vec<StopCondition>, mut work: Running<'_>) -> Running<'_> {
+pub(crate) fn within(conditions: Vec<StopCondition>, mut work: NodeFuture<'_>) -> NodeFuture<'_> {
     Box::pin(async move {
         let budget = Arc::new(Budget::open(Node::current(), conditions).await?);
         budget.node.scope.provide(budget.clone());
@@ -113,18 +122,19 @@ pub(crate) fn within(conditions: Vec<StopCondition>, mut work: Running<'_>) -> R
 
 impl Budget {
     async fn open(node: Arc<Node>, conditions: Vec<StopCondition>) -> Result<Self, Halt> {
-        let session = &node.session;
+        let session = node.session();
         let mut spend = Spend::default();
-        let given_up = session.since..session.root().map_or(session.since, |root| root.id);
+        // What was spent before a start from the top still counts.
+        let given_up = node.execution.since..node.root().id;
         if node.lineage().nth(1).is_none() {
-            spend = session.books().spend;
-        } else if node.remounted || !given_up.is_empty() {
+            spend = session.totals().spend;
+        } else if node.is_resumed || !given_up.is_empty() {
             let earlier = session.journal()?.spend_below(node.id, &node.path(), given_up).await;
             spend = earlier.map_err(|error| session.fault(&error))?;
         }
         let meter = Meter {
             spend,
-            clock: Stopwatch::start(&node)?,
+            stopwatch: Stopwatch::start(&node)?,
             worst: node.recall(facts::SEVERITY)?,
             attempts: 0,
             pauses: 0,
@@ -135,14 +145,14 @@ impl Budget {
 
     fn progress(&self) -> Progress {
         let meter = self.meter.lock();
-        Progress { spend: meter.spend, elapsed: meter.clock.elapsed() }
+        Progress { spend: meter.spend, elapsed: meter.stopwatch.elapsed() }
     }
 
     fn record_time(&self) {
-        self.meter.lock().clock.record(&self.node);
+        self.meter.lock().stopwatch.record(&self.node);
     }
 
-    pub(super) fn cost_left(&self) -> Option<f64> {
+    fn cost_left(&self) -> Option<f64> {
         let left = self.conditions.iter().filter_map(|condition| match condition {
             StopCondition::Cost(limit) => Some((limit - self.progress().spend.cost_usd).max(0.0)),
             _ => None,
@@ -157,9 +167,9 @@ impl Budget {
             _ => None,
         });
         let Some(timeout) = timeouts.min() else { return TICK };
-        let clock = &self.meter.lock().clock;
-        let left = timeout.saturating_sub(clock.elapsed());
-        if clock.is_running() && !left.is_zero() { left.min(TIMED_TICK) } else { TIMED_TICK }
+        let stopwatch = &self.meter.lock().stopwatch;
+        let left = timeout.saturating_sub(stopwatch.elapsed());
+        if stopwatch.is_running() && !left.is_zero() { left.min(TIMED_TICK) } else { TIMED_TICK }
     }
 
     fn watch(&self, cx: &Context<'_>, watcher: &mut Option<Watcher>) {
@@ -170,8 +180,8 @@ impl Budget {
         }
     }
 
-    /// Interrupts the run if a limit is reached. `calling` is for the start of an agent call.
-    pub fn check(&self, calling: bool) {
+    /// Interrupts the run if a limit is reached. `is_calling_agent` is for the start of an agent call.
+    pub fn check(&self, is_calling_agent: bool) {
         if self.conditions.is_empty() || self.node.interrupter().check().is_err() {
             return;
         }
@@ -180,7 +190,7 @@ impl Budget {
         let reached = reactive::read_only("a stop condition", || {
             self.conditions
                 .iter()
-                .find_map(|condition| condition.reached(&progress, worst, calling))
+                .find_map(|condition| condition.reached(&progress, worst, is_calling_agent))
         });
         if let Some(reason) = reached {
             self.node
@@ -192,7 +202,9 @@ impl Budget {
     pub fn attempt_started(&self, usage: Option<&Usage>) {
         self.adjust(|meter| {
             meter.attempts += 1;
-            usage.into_iter().for_each(|usage| meter.spend.add(usage));
+            if let Some(usage) = usage {
+                meter.spend.add(usage);
+            }
         });
     }
 
@@ -202,7 +214,9 @@ impl Budget {
 
     pub fn spent(&self, before: Option<&Usage>, now: &Usage) {
         self.adjust(|meter| {
-            before.into_iter().for_each(|before| meter.spend.remove(before));
+            if let Some(before) = before {
+                meter.spend.remove(before);
+            }
             meter.spend.add(now);
         });
         self.check(false);
@@ -213,7 +227,7 @@ impl Budget {
         let mut meter = self.meter.lock();
         change(&mut meter);
         let runs = meter.pauses == 0 || meter.attempts > 0;
-        meter.clock.set_running(runs);
+        meter.stopwatch.set_running(runs);
     }
 }
 
@@ -222,7 +236,9 @@ pub struct ClockPause(Vec<Arc<Budget>>);
 
 impl Drop for ClockPause {
     fn drop(&mut self) {
-        self.0.iter().for_each(|budget| budget.adjust(|meter| meter.pauses -= 1));
+        for budget in &self.0 {
+            budget.adjust(|meter| meter.pauses -= 1);
+        }
     }
 }
 
@@ -238,9 +254,12 @@ impl Step {
     }
 
     /// Stops the time that budgets count, for as long as no other step is working.
+    #[doc(hidden)]
     pub fn pause_clock(&self) -> ClockPause {
         let budgets = around(&self.node);
-        budgets.iter().for_each(|budget| budget.adjust(|meter| meter.pauses += 1));
+        for budget in &budgets {
+            budget.adjust(|meter| meter.pauses += 1);
+        }
         ClockPause(budgets)
     }
 }
