@@ -234,7 +234,7 @@ async fn a_typed_answer_is_repaired_in_its_conversation_and_counted_once() {
 
 #[tokio::test]
 #[ignore = "needs the real CLIs: run .ci/install-clis"]
-async fn a_stopped_attempt_is_continued_and_its_cost_recovered() {
+async fn a_stopped_attempt_reports_its_cost_and_its_continuation_counts_only_its_own() {
     let sandbox = Sandbox::new();
     let (api, mut request) = start(
         &sandbox,
@@ -243,7 +243,7 @@ async fn a_stopped_attempt_is_continued_and_its_cost_recovered() {
     request.settings.allowed_tools = Some(strings(&["Bash"]));
     let stopped = run_until_tokens(&ClaudeCode, &request, 100).await;
     assert_fails(&stopped, FailureKind::Stopped, "stopped");
-    assert_eq!((stopped.spend.usage.output_tokens, stopped.spend.usage.cost_usd), (100, None));
+    assert_eq!(stopped.spend.usage.output_tokens, 100);
 
     request.conversation = stopped.continuation().unwrap();
     let (continued, _) = run(&ClaudeCode, &request).await;
@@ -255,7 +255,9 @@ async fn a_stopped_attempt_is_continued_and_its_cost_recovered() {
 
     let (_api, single) = start(&sandbox, [Response::text("Done.")]);
     let one_call = run(&ClaudeCode, &single).await.0.spend.usage.cost_usd.unwrap();
-    assert!((continued.spend.usage.cost_usd.unwrap() / one_call - 3.0).abs() < 1e-9);
+    for (spend, calls) in [(stopped.spend, 2.0), (continued.spend, 1.0)] {
+        assert!((spend.usage.cost_usd.unwrap() / one_call - calls).abs() < 1e-9, "{spend:?}");
+    }
 }
 
 #[tokio::test]
