@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::bail;
 
 use super::graph::{Graph, Kind, NodeId, Place, Stale};
-use super::route::{Change, Data, Edit, Segment};
+use super::lens::{Change, Data, Edit, Segment};
 
 /// Applies `edit` and marks its readers as stale. It gives the edit that undoes it, or `None` if
 /// nothing changed.
@@ -14,11 +14,11 @@ pub(super) fn apply_edit(
     edit: &Edit,
     stale: &mut Stale,
 ) -> anyhow::Result<Option<Edit>> {
-    let route = &edit.route;
-    let Some(applied) = graph.cell(route.cell).and_then(|cell| edit.apply(&mut cell.value)) else {
+    let path = &edit.path;
+    let Some(applied) = graph.cell(path.cell).and_then(|cell| edit.apply(&mut cell.value)) else {
         bail!(
             "a write to the store created at {} names an item or entry that is not there",
-            route.created
+            path.created
         );
     };
 
@@ -27,8 +27,8 @@ pub(super) fn apply_edit(
         if old.same(&**new) {
             return Ok(None);
         }
-        collect_changed_parts(graph, route.id, Some((&**old, &**new)), &mut parts);
-    } else if let Some(collection) = place(graph, route.id) {
+        collect_changed_parts(graph, path.id, Some((&**old, &**new)), &mut parts);
+    } else if let Some(collection) = place(graph, path.id) {
         // A member was added or removed, which also changes the length or the keys.
         for segment in applied.member.into_iter().chain([Segment::Shape]) {
             if let Some(&part) = collection.parts.get(&segment) {
@@ -37,10 +37,10 @@ pub(super) fn apply_edit(
             }
         }
     }
-    for id in route.lineage().chain(parts) {
+    for id in path.lineage().chain(parts) {
         graph.mark_changed(id, stale);
     }
-    Ok(Some(Edit { route: Arc::clone(route), change: applied.undo }))
+    Ok(Some(Edit { path: Arc::clone(path), change: applied.undo }))
 }
 
 fn place(graph: &Graph, id: NodeId) -> Option<&Place> {
@@ -61,7 +61,7 @@ fn collect_changed_parts(
     let Some(whole) = place(graph, id) else { return };
     for &part_id in whole.parts.values() {
         let Some(part) = place(graph, part_id) else { continue };
-        let Some((_, lens)) = &part.route.parent else { continue };
+        let Some((_, lens)) = &part.path.parent else { continue };
         let mut part_values = None;
         if let Some((old, new)) = values {
             match ((lens.get)(old), (lens.get)(new)) {

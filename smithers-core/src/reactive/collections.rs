@@ -8,7 +8,7 @@ use anyhow::Context;
 use serde_json::Value;
 use smithers_db::json;
 
-use super::route::{Change, Data, Encode, Lens, Segment};
+use super::lens::{Change, Data, Encode, Lens, Segment};
 use super::{Signal, SignalValue, atomically, untrack};
 use crate::key::Key;
 
@@ -53,9 +53,9 @@ impl<T: SignalValue> Signal<Vec<T>> {
     #[track_caller]
     pub fn push(&self, item: T) {
         let one = vec![item.clone()];
-        self.handle.write(push_or_pop(Some(item)), |mirror| {
-            let op = json::Op::Push(encode_only_member(&mirror.encode, &one)?.1);
-            Ok(Some(json::Edit { path: mirror.path.clone(), op }))
+        self.handle.write(push_or_pop(Some(item)), |json_place| {
+            let op = json::Op::Push(encode_only_member(&json_place.encode, &one)?.1);
+            Ok(Some(json::Edit { path: json_place.path.clone(), op }))
         });
     }
 
@@ -199,9 +199,10 @@ impl<M: StoreMap> Signal<M> {
                 (Some(old), None) => (old, true),
                 (None, Some(new)) => (new, false),
             };
-            self.handle.write(put::<M>(key.clone(), value), |mirror| {
-                let (name, json) = encode_only_member(&mirror.encode, &only::<M>(&key, member))?;
-                let path = [mirror.path.as_slice(), &[json::Segment::Field(name)]].concat();
+            self.handle.write(put::<M>(key.clone(), value), |json_place| {
+                let (name, json) =
+                    encode_only_member(&json_place.encode, &only::<M>(&key, member))?;
+                let path = [json_place.path.as_slice(), &[json::Segment::Field(name)]].concat();
                 let op = if removing { json::Op::Remove } else { json::Op::Insert(json) };
                 Ok(Some(json::Edit { path, op }))
             });

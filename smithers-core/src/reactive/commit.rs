@@ -10,14 +10,14 @@ use parking_lot::ReentrantMutex;
 use super::apply::apply_edit;
 use super::effect::Outcome;
 use super::graph::{Created, NodeId, Stale, graph};
-use super::route::{Change, Edit, Route};
+use super::lens::{Change, Edit, LensPath};
 use super::transaction::{Drafts, ReadBy};
 use super::{Deferred, Handle, Owner, Transaction, ambient, effect, writer};
 
 /// An effect that sets off effects this often in one commit is taken to be feeding itself.
 pub(super) const MAX_CASCADE: u32 = 1000;
 
-/// Held while a commit hands its writes to storage. No effect, memo or `batch` runs under it.
+/// Held while a commit hands its writes to storage. No code of a user's runs under it.
 static PUBLISHING: ReentrantMutex<()> = ReentrantMutex::new(());
 
 /// Runs `body` at a moment when storage has been given each commit wholly or not at all.
@@ -120,13 +120,13 @@ fn reserve_and_verify(drafts: &Drafts) -> anyhow::Result<()> {
 /// The persisted stores that someone else has written since this transaction first edited a part
 /// of them. The JSON that it prepared for storage may lack that write, or name a place that has
 /// gone, so these must be stored whole.
-fn concurrently_edited_stores(drafts: &Drafts) -> Vec<Arc<Route>> {
+fn concurrently_edited_stores(drafts: &Drafts) -> Vec<Arc<LensPath>> {
     let mut stores = Vec::new();
     for (&id, draft) in &drafts.cells {
         let Some(first) = draft.edits.first() else { continue };
-        let replaces_all = first.route.is_whole() && matches!(first.change, Change::Replace(_));
+        let replaces_all = first.path.is_whole() && matches!(first.change, Change::Replace(_));
         if draft.persisted && !replaces_all && draft.base_version != graph().version(id) {
-            stores.push(Arc::clone(&first.route));
+            stores.push(Arc::clone(&first.path));
         }
     }
     stores
@@ -170,7 +170,7 @@ impl Commit {
     fn endless_cascade(&self, outcome: Outcome) -> anyhow::Error {
         let through = match (outcome, self.undo.last()) {
             (Outcome::UpToDate, Some(edit)) => {
-                format!("the signal created at {}", edit.route.created)
+                format!("the signal created at {}", edit.path.created)
             }
             _ => "a signal that another thread writes while they run".to_owned(),
         };
@@ -187,9 +187,9 @@ impl Commit {
         reserve_and_verify(&drafts)?;
         let stores = concurrently_edited_stores(&drafts);
         self.apply(drafts)?;
-        for route in stores {
+        for path in stores {
             let writes = Transaction::with_id(self.transaction_id, None);
-            Handle::store_whole(&route, &writes)?;
+            Handle::store_whole(&path, &writes)?;
             self.apply(writes.take())?;
         }
         Ok(())
@@ -204,7 +204,7 @@ impl Commit {
             }
         }
         let edits = drafts.cells.values().flat_map(|draft| &draft.edits);
-        graph.preserve_for_snapshots(edits.map(|edit| &*edit.route));
+        graph.preserve_for_snapshots(edits.map(|edit| &*edit.path));
         for (&id, draft) in &drafts.cells {
             let Some(cell) = graph.cell(id) else { continue };
             if draft.persisted && self.stored_writes == StoredWrites::Discard {
@@ -217,7 +217,7 @@ impl Commit {
                 let Some(undo) = apply_edit(&mut graph, edit, &mut self.stale)? else { continue };
                 self.undo.push(undo);
                 if !draft.persisted && !is_initialisation && concerns_a_run {
-                    let created = edit.route.created;
+                    let created = edit.path.created;
                     self.transient_changes.push(TransientChange { owner: owner.clone(), created });
                 }
             }
@@ -232,6 +232,9 @@ impl Commit {
     fn publish(&mut self) {
         if self.deferred.is_empty() && self.transient_changes.is_empty() {
             return;
+        }
+        for deferred in &mut self.deferred {
+            deferred.prepare();
         }
         let _publishing = PUBLISHING.lock();
         let mut group = None;
@@ -252,7 +255,7 @@ impl Commit {
 
     fn roll_back(&mut self) {
         let mut graph = graph();
-        graph.preserve_for_snapshots(self.undo.iter().map(|edit| &*edit.route));
+        graph.preserve_for_snapshots(self.undo.iter().map(|edit| &*edit.path));
         for edit in self.undo.iter().rev() {
             _ = apply_edit(&mut graph, edit, &mut self.stale);
         }

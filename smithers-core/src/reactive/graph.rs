@@ -10,11 +10,11 @@ use parking_lot::{Mutex, MutexGuard};
 use slotmap::SlotMap;
 
 use super::effect::EffectNode;
+use super::lens::{LensPath, Segment, Shared};
 use super::memo::{self, MemoNode};
-use super::route::{Route, Segment, Shared};
 use super::snapshot::Snapshot;
 use super::writer::{Access, Writer};
-use super::{Backing, Owner};
+use super::{Owner, Persistence};
 
 slotmap::new_key_type! {
     pub(crate) struct NodeId;
@@ -86,7 +86,7 @@ pub(super) enum Kind {
 
 /// A signal or a part of one. A part has a node of its own so that it can have its own observers.
 pub(super) struct Place {
-    pub route: Arc<Route>,
+    pub path: Arc<LensPath>,
     pub parts: HashMap<Segment, NodeId>,
     /// Only the outermost place holds the value.
     pub cell: Option<Cell>,
@@ -96,7 +96,7 @@ pub(super) struct Place {
 pub(super) struct Cell {
     pub value: Shared,
     pub access: Access,
-    pub backing: Option<Arc<dyn Backing>>,
+    pub persistence: Option<Arc<dyn Persistence>>,
     /// Is told when a value that is not stored changes, since it can then no longer be resumed.
     pub owner: Option<Weak<dyn Owner>>,
     /// The transaction that created the signal, whose writes are only initialisation.
@@ -145,14 +145,14 @@ impl Graph {
     pub fn depends_on(
         &self,
         nodes: impl IntoIterator<Item = NodeId>,
-        matches: impl Fn(&Route) -> bool,
+        matches: impl Fn(&LensPath) -> bool,
     ) -> bool {
         let mut pending = Vec::from_iter(nodes);
         let mut seen = NodeSet::default();
         while let Some(id) = pending.pop() {
             let Some(node) = self.nodes.get(id) else { continue };
             if let Kind::Place(place) = &node.kind {
-                if matches(&place.route) {
+                if matches(&place.path) {
                     return true;
                 }
             } else if seen.insert(id) {

@@ -11,14 +11,14 @@ use smithers_db::json;
 
 use super::ambient::{self, raise};
 use super::graph::{Cell, Created, Kind, Node, NodeId, Place, Source, graph};
+use super::lens::{Change, Data, Edit, Encode, JsonPlace, Lens, LensPath, Segment};
 use super::owner::outermost;
-use super::route::{Change, Data, Edit, Encode, Lens, Mirror, Route, Segment};
 use super::transaction::{Expectation, ReadBy};
 use super::writer::{self, Access};
 use super::{Shared, Transaction, atomically, owner};
 
 /// Ties a signal to storage.
-pub(crate) trait Backing: Send + Sync {
+pub(crate) trait Persistence: Send + Sync {
     /// What to call the signal in a message.
     fn name(&self) -> String;
     /// Called before each use, so that a signal made outside a run can join the one that uses it.
@@ -48,32 +48,32 @@ pub(crate) struct Handle {
 /// A value, and the way to the part of it that was asked for.
 pub(super) struct Reading {
     pub root: Shared,
-    pub route: Option<Arc<Route>>,
+    pub path: Option<Arc<LensPath>>,
 }
 
 impl Reading {
     pub fn value(&self) -> Option<&dyn Data> {
-        self.route.as_ref().map_or(Some(&*self.root), |route| route.follow(&*self.root))
+        self.path.as_ref().map_or(Some(&*self.root), |path| path.follow(&*self.root))
     }
 }
 
 impl Handle {
     #[track_caller]
-    pub(crate) fn new(value: Shared, stored: Option<(Arc<dyn Backing>, Encode)>) -> Self {
+    pub(crate) fn new(value: Shared, stored: Option<(Arc<dyn Persistence>, Encode)>) -> Self {
         let created = Location::caller();
         let owner = owner();
-        let (backing, encode) = stored.unzip();
+        let (persistence, encode) = stored.unzip();
         let cell = Cell {
             value,
             access: Access::new(owner.clone()),
-            backing,
+            persistence,
             owner: owner.as_ref().map(Arc::downgrade),
             created_in: ambient::transaction().map(|transaction| transaction.id()),
         };
         let id = graph().nodes.insert_with_key(|id| {
-            let mirror = encode.map(|encode| Mirror { path: Vec::new(), encode });
-            let route = Arc::new(Route { id, cell: id, created, parent: None, mirror });
-            Node::new(Kind::Place(Place { route, parts: HashMap::new(), cell: Some(cell) }))
+            let json_place = encode.map(|encode| JsonPlace { path: Vec::new(), encode });
+            let path = Arc::new(LensPath { id, cell: id, created, parent: None, json_place });
+            Node::new(Kind::Place(Place { path, parts: HashMap::new(), cell: Some(cell) }))
         });
         if let Some(owner) = owner {
             owner.scope().adopt(id);
@@ -100,48 +100,48 @@ impl Handle {
     }
 
     #[track_caller]
-    fn open(self) -> (Arc<Route>, Option<Arc<dyn Backing>>) {
+    fn open(self) -> (Arc<LensPath>, Option<Arc<dyn Persistence>>) {
         let find = || {
             let mut graph = graph();
-            let route = Arc::clone(&graph.place(self.id)?.route);
-            let cell = graph.cell(route.cell)?;
+            let path = Arc::clone(&graph.place(self.id)?.path);
+            let cell = graph.cell(path.cell)?;
             if cell.owner.as_ref().is_none_or(|owner| owner.strong_count() == 0) {
                 cell.owner = owner().map(|owner| Arc::downgrade(&outermost(owner)));
             }
-            Some((route, cell.backing.clone()))
+            Some((path, cell.persistence.clone()))
         };
-        let Some((route, backing)) = find() else { self.disposed() };
-        if route.lineage().any(ambient::is_busy) {
+        let Some((path, persistence)) = find() else { self.disposed() };
+        if path.lineage().any(ambient::is_busy) {
             self.misuse("was used inside its own `update`; use the closure's argument instead");
         }
-        if let Some(backing) = &backing {
-            Arc::clone(backing).join();
+        if let Some(persistence) = &persistence {
+            Arc::clone(persistence).join();
         }
-        (route, backing)
+        (path, persistence)
     }
 
     #[track_caller]
     pub(super) fn read(self) -> Reading {
-        let (route, backing) = self.open();
-        self.read_opened(route, backing.as_deref())
+        let (path, persistence) = self.open();
+        self.read_opened(path, persistence.as_deref())
     }
 
     #[track_caller]
-    fn read_opened(self, route: Arc<Route>, backing: Option<&dyn Backing>) -> Reading {
+    fn read_opened(self, path: Arc<LensPath>, persistence: Option<&dyn Persistence>) -> Reading {
         let committed = || {
             let mut graph = graph();
-            writer::take_turn(&mut graph, route.cell);
-            graph.read_signal(&route)
+            writer::take_turn(&mut graph, path.cell);
+            graph.read_signal(&path)
         };
         let Some((mut root, version)) = committed() else { self.disposed() };
         ambient::note_read(Source { id: self.id, version });
         let Some(transaction) = ambient::transaction() else {
-            return Reading { root, route: Some(route) };
+            return Reading { root, path: Some(path) };
         };
-        if let (Some(cursor), Some(backing)) = (transaction.past(), backing) {
-            root = backing.past(cursor).unwrap_or(root);
+        if let (Some(cursor), Some(persistence)) = (transaction.past(), persistence) {
+            root = persistence.past(cursor).unwrap_or(root);
         }
-        transaction.view(route, root)
+        transaction.view(path, root)
     }
 
     /// Keeps other threads from writing this signal, if this thread is a [`writer`].
@@ -152,7 +152,7 @@ impl Handle {
     /// Reads the newest value, and has the commit check that it still is.
     #[track_caller]
     pub(super) fn read_for_update(self, transaction: &Transaction) -> Reading {
-        let (route, backing) = self.open();
+        let (path, persistence) = self.open();
         let mut graph = graph();
         let reserved = writer::reserve(&mut graph, self.id);
         let version = graph.version(self.id);
@@ -165,32 +165,34 @@ impl Handle {
             let created = self.created;
             transaction.expect(Expectation { source, created, read_by: ReadBy::Update });
         }
-        transaction.catch_up(route.cell);
-        self.read_newest(route, backing.as_deref())
+        transaction.catch_up(path.cell);
+        self.read_newest(path, persistence.as_deref())
     }
 
     /// Reads for the sake of a write: past this thread's snapshot, and without subscribing.
     #[track_caller]
-    fn read_newest(self, route: Arc<Route>, backing: Option<&dyn Backing>) -> Reading {
-        ambient::with_snapshot(None, || super::untrack(|| self.read_opened(route, backing)))
+    fn read_newest(self, path: Arc<LensPath>, persistence: Option<&dyn Persistence>) -> Reading {
+        ambient::with_snapshot(None, || super::untrack(|| self.read_opened(path, persistence)))
     }
 
     #[track_caller]
     pub(super) fn set(self, value: Shared) {
         self.check_writable();
-        let (route, backing) = self.open();
+        let (path, persistence) = self.open();
         let is_alone = ambient::transaction().is_none();
         atomically(|transaction| {
             // The comparison must not be with a value that another thread may yet undo.
             if is_alone && let Err(error) = self.reserve() {
                 raise(error);
             }
-            if !self.expect(&self.read_newest(Arc::clone(&route), backing.as_deref())).same(&*value)
+            if !self
+                .expect(&self.read_newest(Arc::clone(&path), persistence.as_deref()))
+                .same(&*value)
             {
-                let edit = Edit { route, change: Change::Replace(Arc::clone(&value)) };
-                self.write_opened(transaction, edit, backing, |mirror| {
-                    let op = json::Op::Set((mirror.encode)(&*value)?);
-                    Ok(Some(json::Edit { path: mirror.path.clone(), op }))
+                let edit = Edit { path, change: Change::Replace(Arc::clone(&value)) };
+                self.write_opened(transaction, edit, persistence, |json_place| {
+                    let op = json::Op::Set((json_place.encode)(&*value)?);
+                    Ok(Some(json::Edit { path: json_place.path.clone(), op }))
                 });
             }
         });
@@ -205,17 +207,17 @@ impl Handle {
         }
     }
 
-    /// Makes a change. `mirrored` says the same in terms of JSON, if it can.
+    /// Makes a change. `as_json` says the same in terms of JSON, if it can.
     #[track_caller]
     pub(super) fn write(
         self,
         change: Change,
-        mirrored: impl FnOnce(&Mirror) -> anyhow::Result<Option<json::Edit>>,
+        as_json: impl FnOnce(&JsonPlace) -> anyhow::Result<Option<json::Edit>>,
     ) {
         self.check_writable();
-        let (route, backing) = self.open();
-        let edit = Edit { route, change };
-        atomically(|transaction| self.write_opened(transaction, edit, backing, mirrored));
+        let (path, persistence) = self.open();
+        let edit = Edit { path, change };
+        atomically(|transaction| self.write_opened(transaction, edit, persistence, as_json));
     }
 
     #[track_caller]
@@ -223,19 +225,19 @@ impl Handle {
         self,
         transaction: &Transaction,
         edit: Edit,
-        backing: Option<Arc<dyn Backing>>,
-        mirrored: impl FnOnce(&Mirror) -> anyhow::Result<Option<json::Edit>>,
+        persistence: Option<Arc<dyn Persistence>>,
+        as_json: impl FnOnce(&JsonPlace) -> anyhow::Result<Option<json::Edit>>,
     ) {
-        let route = Arc::clone(&edit.route);
-        let backing = backing.filter(|backing| backing.is_stored());
-        let is_whole = route.is_whole() && matches!(edit.change, Change::Replace(_));
-        transaction.push(edit, backing.is_some());
-        let Some(backing) = backing else { return };
-        let written = match &route.mirror {
-            Some(mirror) if !is_whole => Written::Part(Box::new(|| mirrored(mirror))),
+        let path = Arc::clone(&edit.path);
+        let persistence = persistence.filter(|persistence| persistence.is_stored());
+        let is_whole = path.is_whole() && matches!(edit.change, Change::Replace(_));
+        transaction.push(edit, persistence.is_some());
+        let Some(persistence) = persistence else { return };
+        let written = match &path.json_place {
+            Some(json_place) if !is_whole => Written::Part(Box::new(|| as_json(json_place))),
             _ => Written::Whole,
         };
-        if let Err(cause) = backing.store(transaction, written) {
+        if let Err(cause) = persistence.store(transaction, written) {
             self.misuse(format_args!("cannot store this value: {cause:#}"));
         }
     }
@@ -243,8 +245,9 @@ impl Handle {
     /// The whole value as JSON, as the current transaction sees it.
     pub(crate) fn encode(self) -> anyhow::Result<Value> {
         ambient::catch(|| {
-            let mirror = self.open().0.mirror.clone().expect("a stored signal has an encoder");
-            (mirror.encode)(self.expect(&super::untrack(|| self.read())))
+            let json_place =
+                self.open().0.json_place.clone().expect("a stored signal has an encoder");
+            (json_place.encode)(self.expect(&super::untrack(|| self.read())))
         })?
     }
 
@@ -253,45 +256,46 @@ impl Handle {
         Some(Arc::clone(&graph().cell(self.id)?.value))
     }
 
-    /// Stores the committed value of the signal that `route` is a part of.
-    pub(super) fn store_whole(route: &Route, transaction: &Transaction) -> anyhow::Result<()> {
-        let backing = graph().cell(route.cell).and_then(|cell| cell.backing.clone());
-        match backing {
-            Some(backing) => backing.store(transaction, Written::Whole),
+    /// Stores the committed value of the signal that `path` is a part of.
+    pub(super) fn store_whole(path: &LensPath, transaction: &Transaction) -> anyhow::Result<()> {
+        let persistence = graph().cell(path.cell).and_then(|cell| cell.persistence.clone());
+        match persistence {
+            Some(persistence) => persistence.store(transaction, Written::Whole),
             None => Ok(()),
         }
     }
 
     /// Takes on a value that storage already knows about.
     pub(crate) fn follow_storage(self, transaction: &Transaction, value: Shared) {
-        let route = graph().place(self.id).map(|place| Arc::clone(&place.route));
-        if let Some(route) = route {
-            transaction.push(Edit { route, change: Change::Replace(value) }, true);
+        let path = graph().place(self.id).map(|place| Arc::clone(&place.path));
+        if let Some(path) = path {
+            transaction.push(Edit { path, change: Change::Replace(value) }, true);
         }
     }
 
     pub(super) fn part(
         self,
         segment: Segment,
-        describe: impl FnOnce(&Route) -> (Lens, Option<Mirror>),
+        describe: impl FnOnce(&LensPath) -> (Lens, Option<JsonPlace>),
     ) -> Handle {
         let signal = |id| Handle { id, ..self };
         let known = graph().place(self.id).map(|place| {
-            (place.parts.get(&segment).copied()).ok_or_else(|| Arc::clone(&place.route))
+            (place.parts.get(&segment).copied()).ok_or_else(|| Arc::clone(&place.path))
         });
         let parent = match known {
             Some(Ok(id)) => return signal(id),
             Some(Err(parent)) => parent,
             None => self.disposed(),
         };
-        let (lens, mirror) = describe(&parent);
+        let (lens, json_place) = describe(&parent);
 
         let mut graph = graph();
         let id = graph.nodes.insert_with_key(|id| {
             let cell = parent.cell;
             let created = self.created;
-            let route = Arc::new(Route { id, cell, created, parent: Some((parent, lens)), mirror });
-            Node::new(Kind::Place(Place { route, parts: HashMap::new(), cell: None }))
+            let path =
+                Arc::new(LensPath { id, cell, created, parent: Some((parent, lens)), json_place });
+            Node::new(Kind::Place(Place { path, parts: HashMap::new(), cell: None }))
         });
         // Another thread may have made the same part, or disposed of the store, meanwhile.
         let kept = graph.place(self.id).map(|place| *place.parts.entry(segment).or_insert(id));

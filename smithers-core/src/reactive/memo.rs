@@ -107,7 +107,7 @@ fn differs_in(transaction: &Transaction, id: NodeId, version: u64) -> bool {
         // The graph does not know the sources of a value that came from a frozen snapshot.
         version == OUTDATED
             || drafts.memos.contains_key(&id)
-            || graph().depends_on([id], |route| drafts.cells.contains_key(&route.cell))
+            || graph().depends_on([id], |path| drafts.cells.contains_key(&path.cell))
     })
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use smithers_db::json;
 
-use super::route::{Encode, Lens, Mirror, Segment};
+use super::lens::{Encode, JsonPlace, Lens, Segment};
 use super::{Handle, Memo, ambient, atomically};
 
 /// What a signal can hold. Equality decides whether a write is a change.
@@ -100,13 +100,13 @@ impl<T: SignalValue> Signal<T> {
         )
     }
 
-    /// The signal for one part. `mirror` is given this value's encoder, and places the part.
+    /// The signal for one part. `json_place` is given this value's encoder, and places the part.
     pub(super) fn part<P: SignalValue>(
         self,
         segment: Segment,
         get: impl Fn(&T) -> Option<&P> + Send + Sync + 'static,
         get_mut: impl Fn(&mut T) -> Option<&mut P> + Send + Sync + 'static,
-        mirror: impl FnOnce(&Encode) -> Option<(json::Segment, Encode)>,
+        json_place: impl FnOnce(&Encode) -> Option<(json::Segment, Encode)>,
     ) -> Signal<P> {
         Signal::typed(self.handle.part(segment, |parent| {
             let lens = Lens {
@@ -114,11 +114,11 @@ impl<T: SignalValue> Signal<T> {
                 get_mut: Box::new(move |whole| Some(get_mut(whole.get_mut())?)),
                 same: |a, b| a.same(b),
             };
-            let mirror = parent.mirror.as_ref().and_then(|whole| {
-                let (step, encode) = mirror(&whole.encode)?;
-                Some(Mirror { path: [whole.path.as_slice(), &[step]].concat(), encode })
+            let json_place = parent.json_place.as_ref().and_then(|whole| {
+                let (step, encode) = json_place(&whole.encode)?;
+                Some(JsonPlace { path: [whole.path.as_slice(), &[step]].concat(), encode })
             });
-            (lens, mirror)
+            (lens, json_place)
         }))
     }
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::ambient::{self, OnDrop};
 use super::graph::{Graph, NodeId, NodeMap, Source, graph};
-use super::route::{Route, Shared};
+use super::lens::{LensPath, Shared};
 
 /// The version of a value from a frozen snapshot. No node has it, so its reader counts as stale.
 pub(super) const OUTDATED: u64 = u64::MAX;
@@ -82,34 +82,34 @@ impl Graph {
         }
     }
 
-    /// The whole value of a signal as this thread sees it, and the version of the part at `route`.
-    pub fn read_signal(&mut self, route: &Route) -> Option<(Shared, u64)> {
-        let mut value = Arc::clone(&self.cell(route.cell)?.value);
-        let mut version = self.version(route.id)?;
+    /// The whole value of a signal as this thread sees it, and the version of the part at `path`.
+    pub fn read_signal(&mut self, path: &LensPath) -> Option<(Shared, u64)> {
+        let mut value = Arc::clone(&self.cell(path.cell)?.value);
+        let mut version = self.version(path.id)?;
         if let Some(frozen) = self.frozen_values()
-            && let Some(earlier) = frozen.get(&route.cell)
+            && let Some(earlier) = frozen.get(&path.cell)
         {
             value = Arc::clone(earlier);
             version = OUTDATED;
         }
-        self.record_read(Source { id: route.id, version });
+        self.record_read(Source { id: path.id, version });
         Some((value, version))
     }
 
-    /// Called before the places at `routes` change, under the same hold of the graph's lock.
-    pub fn preserve_for_snapshots<'r>(&mut self, routes: impl Iterator<Item = &'r Route>) {
+    /// Called before the places at `paths` change, under the same hold of the graph's lock.
+    pub fn preserve_for_snapshots<'r>(&mut self, paths: impl Iterator<Item = &'r LensPath>) {
         if self.snapshots.is_empty() {
             return;
         }
-        let mut changing: NodeMap<Vec<&Route>> = NodeMap::default();
-        for route in routes {
-            changing.entry(route.cell).or_default().push(route);
+        let mut changing: NodeMap<Vec<&LensPath>> = NodeMap::default();
+        for path in paths {
+            changing.entry(path.cell).or_default().push(path);
         }
         if changing.is_empty() {
             return;
         }
-        let is_changing = |read: &Route| match changing.get(&read.cell) {
-            Some(routes) => routes.iter().any(|route| route.overlaps(read)),
+        let is_changing = |read: &LensPath| match changing.get(&read.cell) {
+            Some(paths) => paths.iter().any(|path| path.overlaps(read)),
             None => false,
         };
 

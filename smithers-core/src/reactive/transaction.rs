@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::commit::StoredWrites;
 use super::graph::{Created, NodeId, NodeMap, Source, graph};
 use super::handle::Reading;
-use super::route::{Change, Edit, Route, Shared};
+use super::lens::{Change, Edit, LensPath, Shared};
 use super::snapshot::with_snapshot;
 use super::{ambient, commit, raise, writer};
 
@@ -27,6 +27,9 @@ pub(crate) trait Deferred: Any + Send {
     fn verify(&self) -> anyhow::Result<()> {
         Ok(())
     }
+
+    /// Does what may run a user's code, such as a `Serialize`. No lock is held yet.
+    fn prepare(&mut self) {}
 
     /// `group` is shared by one commit's writes, for storage to name them by.
     fn publish(self: Box<Self>, group: &mut Option<i64>);
@@ -172,7 +175,7 @@ impl Transaction {
         let mut replaced = NodeMap::default();
         for edit in drafts.cells.values().flat_map(|draft| &draft.edits) {
             if let Change::Replace(_) = edit.change {
-                replaced.insert(edit.route.id, edit.route.created);
+                replaced.insert(edit.path.id, edit.path.created);
             }
         }
         // An `update` starts from the newest value, whatever was read before it.
@@ -209,19 +212,19 @@ impl Transaction {
     /// Adds an edit. One that replaces the whole value makes the earlier ones needless.
     pub(super) fn push(&self, edit: Edit, persisted: bool) {
         let mut graph = graph();
-        writer::take_turn(&mut graph, edit.route.cell);
-        let base_version = graph.visible_version(edit.route.cell);
+        writer::take_turn(&mut graph, edit.path.cell);
+        let base_version = graph.visible_version(edit.path.cell);
         drop(graph);
 
         let mut drafts = self.drafts.lock();
         drafts.memos.clear();
         let draft = drafts
             .cells
-            .entry(edit.route.cell)
+            .entry(edit.path.cell)
             .or_insert(Draft { base_version, ..Draft::default() });
         draft.persisted = persisted;
         if let Change::Replace(new) = &edit.change
-            && edit.route.is_whole()
+            && edit.path.is_whole()
         {
             draft.edits.clear();
             draft.whole = Some(Arc::clone(new));
@@ -232,19 +235,19 @@ impl Transaction {
     }
 
     /// A part of `base`, as it is with this transaction's edits.
-    pub(super) fn view(&self, route: Arc<Route>, mut base: Shared) -> Reading {
+    pub(super) fn view(&self, path: Arc<LensPath>, mut base: Shared) -> Reading {
         let mut drafts = self.drafts.lock();
-        let Some(draft) = drafts.cells.get_mut(&route.cell) else {
-            return Reading { root: base, route: Some(route) };
+        let Some(draft) = drafts.cells.get_mut(&path.cell) else {
+            return Reading { root: base, path: Some(path) };
         };
         if draft.whole.is_none() && draft.edits.len() <= EDITS_WORTH_SCANNING {
             // No copy is needed if no edit touches the part, or if the last one replaced just it.
-            match draft.edits.iter().rfind(|edit| edit.route.overlaps(&route)) {
-                None => return Reading { root: base, route: Some(route) },
-                Some(Edit { route: written, change: Change::Replace(new) })
-                    if written.id == route.id =>
+            match draft.edits.iter().rfind(|edit| edit.path.overlaps(&path)) {
+                None => return Reading { root: base, path: Some(path) },
+                Some(Edit { path: written, change: Change::Replace(new) })
+                    if written.id == path.id =>
                 {
-                    return Reading { root: Arc::clone(new), route: None };
+                    return Reading { root: Arc::clone(new), path: None };
                 }
                 Some(_) => {}
             }
@@ -255,7 +258,7 @@ impl Transaction {
             }
             base
         });
-        Reading { root: Arc::clone(whole), route: Some(route) }
+        Reading { root: Arc::clone(whole), path: Some(path) }
     }
 }
 

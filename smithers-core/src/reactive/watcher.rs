@@ -7,7 +7,7 @@ use std::task::Waker;
 use smithers_db::json;
 
 use super::graph::{self, Kind, Node, NodeId, Source, graph};
-use super::route::Route;
+use super::lens::LensPath;
 use super::{ambient, memo};
 
 /// The signals and memos that some code read.
@@ -56,15 +56,15 @@ impl Reads {
             if !seen.insert(id) {
                 continue;
             }
-            let route = match graph().nodes.get(id) {
-                Some(Node { kind: Kind::Place(place), .. }) => Arc::clone(&place.route),
+            let path = match graph().nodes.get(id) {
+                Some(Node { kind: Kind::Place(place), .. }) => Arc::clone(&place.path),
                 Some(memo) => {
                     pending.extend(memo.sources.iter().rev().map(|source| source.id));
                     continue;
                 }
                 None => continue,
             };
-            let description = describe(route);
+            let description = describe(path);
             if !descriptions.contains(&description) {
                 descriptions.push(description);
             }
@@ -73,23 +73,24 @@ impl Reads {
     }
 }
 
-fn describe(mut route: Arc<Route>) -> String {
+fn describe(mut path: Arc<LensPath>) -> String {
     // A part whose place in the JSON is unknown is shown by what holds it.
-    while let (None, Some((parent, _))) = (&route.mirror, &route.parent) {
-        route = Arc::clone(parent);
+    while let (None, Some((parent, _))) = (&path.json_place, &path.parent) {
+        path = Arc::clone(parent);
     }
-    let cell = graph().cell(route.cell).map(|cell| (cell.backing.clone(), Arc::clone(&cell.value)));
-    let (Some(mirror), Some((Some(backing), whole))) = (&route.mirror, cell) else {
-        return format!("the signal created at {}", route.created);
+    let cell =
+        graph().cell(path.cell).map(|cell| (cell.persistence.clone(), Arc::clone(&cell.value)));
+    let (Some(json_place), Some((Some(persistence), whole))) = (&path.json_place, cell) else {
+        return format!("the signal created at {}", path.created);
     };
-    let mut name = backing.name();
-    for step in &mirror.path {
+    let mut name = persistence.name();
+    for step in &json_place.path {
         match step {
             json::Segment::Field(field) => name += &format!(".{field}"),
             json::Segment::Index(index) => name += &format!("[{index}]"),
         }
     }
-    match route.follow(&*whole).map(|value| (mirror.encode)(value)) {
+    match path.follow(&*whole).map(|value| (json_place.encode)(value)) {
         Some(Ok(value)) => format!("{name} = {value}"),
         Some(Err(_)) => name,
         None => format!("{name} is absent"),

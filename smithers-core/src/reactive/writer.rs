@@ -122,8 +122,8 @@ pub(super) fn take_turn(graph: &mut MutexGuard<'_, Graph>, signal: NodeId) {
 pub(super) fn reserve(graph: &mut MutexGuard<'_, Graph>, place: NodeId) -> anyhow::Result<()> {
     let Some(me) = ambient::writer() else { return Ok(()) };
     let Some(place) = graph.place(place) else { return Ok(()) };
-    let signal = place.route.cell;
-    let created = place.route.created;
+    let signal = place.path.cell;
+    let created = place.path.created;
     let run = graph.cell(signal).and_then(|cell| cell.access.run);
     if wait(graph, me, run, Some(&Resource::Signal(signal))).is_err() {
         return give_up(&format!("the signal created at {created}"));

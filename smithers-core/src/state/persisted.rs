@@ -16,7 +16,7 @@ use crate::failure::Halt;
 use crate::journal::Provenance;
 use crate::reactive;
 use crate::reactive::{
-    Backing, Encode, Handle, Shared, Signal, SignalValue, Store, Transaction, Written,
+    Encode, Handle, Persistence, Shared, Signal, SignalValue, Store, Transaction, Written,
     field_encoder, raise,
 };
 use crate::schedule::{Node, Recordable, Run};
@@ -214,7 +214,7 @@ impl Binding {
     }
 }
 
-impl Backing for Binding {
+impl Persistence for Binding {
     fn name(&self) -> String {
         self.key.to_string()
     }

@@ -16,7 +16,7 @@ use crate::failure::Halt;
 use crate::journal::{Provenance, facts};
 use crate::reactive;
 use crate::reactive::{
-    Backing, Created, Deferred, Encode, Handle, Owner, Shared, Signal, SignalValue, Store,
+    Created, Deferred, Encode, Handle, Owner, Persistence, Shared, Signal, SignalValue, Store,
     Transaction, Written, field_encoder, raise,
 };
 use crate::schedule::{Node, Run};
@@ -202,18 +202,21 @@ impl RecordedSignal {
         Some((storage.run.upgrade()?, storage))
     }
 
-    /// Records `edit`, or else the whole committed value, and says whether that is a change.
-    pub fn record(&self, edit: Option<json::Edit>) -> bool {
+    /// The change that stores the whole committed value. `None` if the signal is not being stored.
+    pub fn whole_change(&self) -> Option<anyhow::Result<Change>> {
+        let (run, _) = self.attached()?;
+        Some(self.encode(&run, &self.value()?).map(Change::Set))
+    }
+
+    /// Records a change, or why there is none to store, and says whether that changes anything.
+    pub fn record(&self, change: anyhow::Result<Change>) -> bool {
         let Some((run, storage)) = self.attached() else { return false };
-        let (Some(node), Some(value)) = (storage.node.upgrade(), self.value()) else {
-            return false;
-        };
+        let Some(node) = storage.node.upgrade() else { return false };
         let signals = &run.session.signals;
-        let change = match edit {
-            // An earlier write of the same commit may have left nothing stored to edit.
-            Some(edit) if signals.contains(&storage.key) => Ok(Change::Edit(vec![edit])),
-            _ => self.encode(&run, &value).map(Change::Set),
-        };
+        if matches!(change, Ok(Change::Edit(_))) && !signals.contains(&storage.key) {
+            // An earlier write of the same commit has found that the value cannot be stored.
+            return true;
+        }
 
         let unrecorded = facts::unrecorded_signal(&storage.key);
         match change {
@@ -261,7 +264,7 @@ impl Drop for RecordedSignal {
     }
 }
 
-impl Backing for RecordedSignal {
+impl Persistence for RecordedSignal {
     fn name(&self) -> String {
         let is_one_variable = !self.variables.is_empty() && !self.variables.contains(' ');
         if is_one_variable {
@@ -307,7 +310,13 @@ impl Backing for RecordedSignal {
             *self.whole_pending_in.lock() = Some(transaction.id());
         }
         let is_initialisation = self.created_in == Some(transaction.id());
-        transaction.defer(SignalWrite { signal: self, run, edit, is_initialisation });
+        transaction.defer(SignalWrite {
+            signal: self,
+            run,
+            edit,
+            prepared: None,
+            is_initialisation,
+        });
         Ok(())
     }
 }
@@ -318,16 +327,29 @@ struct SignalWrite {
     run: Arc<Run>,
     /// `None` for the whole value, which is encoded only once, when the transaction commits.
     edit: Option<json::Edit>,
+    prepared: Option<anyhow::Result<Change>>,
     is_initialisation: bool,
 }
 
 impl Deferred for SignalWrite {
-    fn publish(self: Box<Self>, _: &mut Option<i64>) {
+    fn prepare(&mut self) {
         if self.edit.is_none() {
             *self.signal.whole_pending_in.lock() = None;
         }
-        let has_changed = self.signal.record(self.edit);
-        if has_changed
+        let is_stored = self
+            .signal
+            .storage
+            .get()
+            .is_some_and(|storage| self.run.session.signals.contains(&storage.key));
+        self.prepared = match self.edit.take() {
+            Some(edit) if is_stored => Some(Ok(Change::Edit(vec![edit]))),
+            _ => self.signal.whole_change(),
+        };
+    }
+
+    fn publish(self: Box<Self>, _: &mut Option<i64>) {
+        let Some(change) = self.prepared else { return };
+        if self.signal.record(change)
             && !self.is_initialisation
             && let Some(author) = self.run.author()
         {

@@ -157,7 +157,9 @@ impl MountListener for SignalSet {
             let has_changed = signal.value().is_some_and(|value| !value.same(&*initial));
             signal.attach(node, key, initial);
             if has_changed {
-                signal.record(None);
+                if let Some(change) = signal.whole_change() {
+                    signal.record(change);
+                }
             }
         }
         self.0.lock().record(node);

@@ -65,7 +65,7 @@ pub(super) enum Segment {
 type Get = Box<dyn Fn(&dyn Data) -> Option<&dyn Data> + Send + Sync>;
 type GetMut = Box<dyn Fn(&mut dyn Data) -> Option<&mut dyn Data> + Send + Sync>;
 
-/// The last stretch of a route.
+/// The last stretch of a path.
 pub(super) struct Lens {
     pub get: Get,
     pub get_mut: GetMut,
@@ -75,21 +75,21 @@ pub(super) struct Lens {
 
 /// Where a part lies in the stored JSON, so that writing it need not encode the whole value.
 #[derive(Clone)]
-pub(super) struct Mirror {
+pub(super) struct JsonPlace {
     pub path: Vec<json::Segment>,
     pub encode: Encode,
 }
 
-pub(super) struct Route {
+pub(super) struct LensPath {
     pub id: NodeId,
     /// The signal that holds the value.
     pub cell: NodeId,
     pub created: Created,
-    pub parent: Option<(Arc<Route>, Lens)>,
-    pub mirror: Option<Mirror>,
+    pub parent: Option<(Arc<LensPath>, Lens)>,
+    pub json_place: Option<JsonPlace>,
 }
 
-impl Route {
+impl LensPath {
     pub fn follow<'v>(&self, root: &'v dyn Data) -> Option<&'v dyn Data> {
         match &self.parent {
             Some((parent, lens)) => (lens.get)(parent.follow(root)?),
@@ -106,17 +106,17 @@ impl Route {
 
     /// This place and those that contain it.
     pub fn lineage(&self) -> impl Iterator<Item = NodeId> {
-        let routes = std::iter::successors(Some(self), |route| {
-            route.parent.as_ref().map(|(parent, _)| &**parent)
+        let paths = std::iter::successors(Some(self), |path| {
+            path.parent.as_ref().map(|(parent, _)| &**parent)
         });
-        routes.map(|route| route.id)
+        paths.map(|path| path.id)
     }
 
     pub fn is_whole(&self) -> bool {
         self.parent.is_none()
     }
 
-    pub fn overlaps(&self, other: &Route) -> bool {
+    pub fn overlaps(&self, other: &LensPath) -> bool {
         self.lineage().any(|id| id == other.id) || other.lineage().any(|id| id == self.id)
     }
 }
@@ -131,7 +131,7 @@ pub(super) enum Change {
 }
 
 pub(super) struct Edit {
-    pub route: Arc<Route>,
+    pub path: Arc<LensPath>,
     pub change: Change,
 }
 
@@ -144,13 +144,13 @@ impl Edit {
     /// `None` if the part is not there. The value is copied only while a reader holds it.
     pub fn apply(&self, root: &mut Shared) -> Option<Applied> {
         let replaced = |old| Applied { undo: Change::Replace(old), member: None };
-        if let (Change::Replace(new), None) = (&self.change, &self.route.parent) {
+        if let (Change::Replace(new), None) = (&self.change, &self.path.parent) {
             return Some(replaced(std::mem::replace(root, Arc::clone(new))));
         }
         if Arc::get_mut(root).is_none() {
             *root = root.duplicate();
         }
-        let target = self.route.follow_mut(Arc::get_mut(root)?)?;
+        let target = self.path.follow_mut(Arc::get_mut(root)?)?;
         Some(match &self.change {
             Change::Replace(new) => replaced(target.replace_with(&**new)),
             Change::Resize(resize) => {
