@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
+use smithers_db::engine::*;
 use smithers_db::*;
 use smithers_report::text;
 

@@ -12,7 +12,7 @@ pub(crate) struct Clock(Arc<dyn Fn() -> Millis + Send + Sync>);
 
 impl Default for Clock {
     fn default() -> Self {
-        Self::new(smithers_db::now)
+        Self::new(smithers_db::engine::now)
     }
 }
 

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::engine::now;
 use crate::sqlite::{Connection, ExecutionNo, args, from_json, to_json};
-use crate::{Db, Error, Result, Seq, executions, now};
+use crate::{Db, Error, Result, Seq, executions};
 
 /// A request to the process that runs an execution.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -51,32 +51,19 @@ pub use state::{Snapshot, State, Transition};
 pub use tasks::{Entry, Spend, Task, TaskId, TaskStatus, Tasks, TranscriptEntry, Usage};
 pub use waiting::{Question, Waiting};
 
-// For the other crates of Smithers, and free to change. An engine takes an execution over with
-// `Db::attach`, and writes through its `Journal`.
-#[doc(hidden)]
-pub use {
-    executions::new_execution_id,
-    hash::stable_hash,
-    journal::{
-        Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, NodeEnd, NodeKind, NodeRow, TOP,
-        TaskRow, TranscriptRow,
-    },
-    json::{Edit, Op, Segment},
-    locate::git_dir_of,
-    lock::{branch_record, lock_within},
-    state::{Change, Ledger, Past, Stamp, TransitionRow},
-    step_path::{Label, LabelKind, PathSegment, StepPath},
-    time::now,
-};
-
 /// For the other crates of Smithers, and free to change. An engine takes an execution over with
 /// `Db::attach`, and writes through its `Journal`.
 #[doc(hidden)]
 pub mod engine {
+    pub use crate::executions::new_execution_id;
     pub use crate::hash::stable_hash;
     pub use crate::journal::{
-        Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, NodeEnd, NodeKind, NodeRow, Seq,
-        TOP, TaskRow, TranscriptRow,
+        Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, NodeEnd, NodeKind, NodeRow, TOP,
+        TaskRow, TranscriptRow,
     };
+    pub use crate::locate::git_dir_of;
+    pub use crate::lock::{branch_record, lock_within};
     pub use crate::state::{Change, Ledger, Past, Stamp, TransitionRow};
+    pub use crate::step_path::{Label, LabelKind, PathSegment, StepPath};
+    pub use crate::time::now;
 }

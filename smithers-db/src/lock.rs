@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::{Error, Result, stable_hash};
+use crate::engine::stable_hash;
+use crate::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(5);
 const PID_WAIT: Duration = Duration::from_millis(10);

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::engine::now;
 use crate::sqlite::{Connection, ExecutionNo, Insert, SqlEnum, args, from_json, seq_of, to_json};
 use crate::time::timestamp;
-use crate::{Db, Millis, Result, Seq, now};
+use crate::{Db, Millis, Result, Seq};
 
 /// How much a report matters, from least to most.
 #[derive(

@@ -1,11 +1,12 @@
-//! What an open [`NodeKind::Wait`](crate::NodeKind::Wait) row holds as its detail.
+//! What an open [`NodeKind::Wait`](crate::engine::NodeKind::Wait) row holds as its detail.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Millis, now};
+use crate::Millis;
+use crate::engine::now;
 
 /// What a step is waiting for. It is stored, so operators can see it and a resume keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

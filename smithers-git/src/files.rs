@@ -18,7 +18,7 @@ impl Repository {
 pub(crate) fn file_name(label: &str, identity: &str) -> String {
     let words = label.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let label: String = words.flat_map(|word| word.chars().chain(['-'])).take(40).collect();
-    format!("{label}{:012x}", smithers_db::stable_hash(identity) >> 16)
+    format!("{label}{:012x}", smithers_db::engine::stable_hash(identity) >> 16)
 }
 
 /// Creates the folder that is to hold `path`, and gives it.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use smithers_db::lock_within;
+use smithers_db::engine::lock_within;
 
 use crate::files::create_folder_of;
 

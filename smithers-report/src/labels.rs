@@ -1,7 +1,8 @@
 //! Short descriptions of steps and waits.
 
+use smithers_db::engine::StepPath;
 use smithers_db::inspect::OutlineNode;
-use smithers_db::{Millis, Question, StepPath, Waiting};
+use smithers_db::{Millis, Question, Waiting};
 
 use crate::figures::duration;
 use crate::text::{line, safe};

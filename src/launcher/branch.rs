@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use smithers_agents::process::internal_script;
-use smithers_db::{
-    Db, Ending, LabelKind, NodeKind, NodeRow, Seq, StepPath, branch_record, git_dir_of, lock_within,
+use smithers_db::engine::{
+    Ending, LabelKind, NodeKind, NodeRow, StepPath, branch_record, git_dir_of, lock_within,
 };
+use smithers_db::{Db, Seq};
 use smithers_report::shell;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};

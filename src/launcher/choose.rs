@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use smithers_core::Event;
-use smithers_db::{Db, Error, Execution, Launch, Status, StepPath, lock_within, new_execution_id};
+use smithers_db::engine::{StepPath, lock_within, new_execution_id};
+use smithers_db::{Db, Error, Execution, Launch, Status};
 
 use super::invocation::{Invocation, is_scripted};
 use super::{branch, fork};

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail};
-use smithers_db::{Db, Execution, NodeKind, NodeRow, Seq, StepPath, new_execution_id};
+use smithers_db::engine::{NodeKind, NodeRow, StepPath, new_execution_id};
+use smithers_db::{Db, Execution, Seq};
 
 use super::choose::{listed, not_running};
 

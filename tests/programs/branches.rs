@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::process::Command;
 
-use smithers::db::{branch_record, locate};
+use smithers::db::engine::branch_record;
+use smithers::db::locate;
 use smithers_testkit::{Repository, Sandbox};
 
 use crate::program::*;

@@ -12,7 +12,8 @@ use rustix::process::Signal;
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 use serde_json::json;
-use smithers::db::{Message, NodeKind};
+use smithers::db::Message;
+use smithers::db::engine::NodeKind;
 use smithers_report::text;
 use smithers_testkit::Sandbox;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use smithers_context::{step_dir, supervision};
 use smithers_core::Halt;
 use smithers_core::engine::{Attempt, Step};
-use smithers_db::now;
+use smithers_db::engine::now;
 use smithers_git::change_files;
 
 use super::cost::{self, Pricing, Stage};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use smithers_core::Halt;
 use smithers_core::engine::{Attempt, Step, Waiting};
-use smithers_db::{Millis, now};
+use smithers_db::Millis;
+use smithers_db::engine::now;
 
 use super::answer::Validator;
 use super::recorder::Observers;

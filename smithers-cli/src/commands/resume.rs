@@ -6,7 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use smithers_db::{Execution, Status, branch_record};
+use smithers_db::engine::branch_record;
+use smithers_db::{Execution, Status};
 use smithers_report::arguments::Flag;
 
 use super::Console;

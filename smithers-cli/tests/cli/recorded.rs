@@ -1,6 +1,7 @@
 //! A night's runs, written straight to the journal so that every id and time is fixed.
 
 use serde_json::{Value, json};
+use smithers_db::engine::*;
 use smithers_db::*;
 use sqlx::{ConnectOptions, sqlite::SqliteConnectOptions};
 

@@ -24,7 +24,7 @@ async fn resume_runs_the_stored_command_with_new_flags() {
 #[tokio::test]
 async fn resume_keeps_the_guard_of_a_run_that_recorded_its_branch() {
     let sandbox = night().await;
-    let record = smithers_db::branch_record(&sandbox.path(), "killed");
+    let record = smithers_db::engine::branch_record(&sandbox.path(), "killed");
     fs::write(record, "refs/heads/main\n").unwrap();
     for line in ["resume", "resume --same-branch"] {
         assert_eq!(sandbox.line(line), "--same-branch --resume killed --max-cost 5 --check make\n");
@@ -135,6 +135,6 @@ fn new_writes_a_project_and_overwrites_nothing() {
     assert!(!sandbox.dir.path().join("c").exists());
 }
 
-fn finishing(status: Status) -> smithers_db::Batch {
-    smithers_db::Batch { finish: Some((status, None)), ..Default::default() }
+fn finishing(status: Status) -> smithers_db::engine::Batch {
+    smithers_db::engine::Batch { finish: Some((status, None)), ..Default::default() }
 }

@@ -6,8 +6,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use smithers_db::engine::{NodeRow, Seq};
-use smithers_db::json;
+use smithers_db::engine::NodeRow;
+use smithers_db::{Seq, json};
 
 /// The name and the type of something that a step [remembers](crate::engine::Step::remember).
 ///

@@ -2,8 +2,7 @@
 //! database's format.
 
 use serde_json::Value;
-use smithers_db::Severity;
-use smithers_db::engine::Seq;
+use smithers_db::{Seq, Severity};
 
 use super::fact::Fact;
 use super::stored::{

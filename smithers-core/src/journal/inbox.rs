@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use smithers_db::Message;
-use smithers_db::engine::Seq;
+use smithers_db::{Message, Seq};
 
 use super::queue::CommitQueue;
 use crate::interrupt::{Interrupter, Interruption};

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use smithers_db::engine::{Batch, Change, Ledger, Seq, Stamp, TransitionRow};
+use smithers_db::Seq;
+use smithers_db::engine::{Batch, Change, Ledger, Stamp, TransitionRow};
 use smithers_db::json::Edit;
 
 use super::queue::CommitQueue;

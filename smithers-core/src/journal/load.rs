@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use smithers_db::engine::{Attached, Ending, Journal, Ledger, NodeKind, NodeRow, Past, Seq, TOP};
-use smithers_db::{Db, Launch, Spend, Status};
+use smithers_db::engine::{Attached, Ending, Journal, Ledger, NodeKind, NodeRow, Past, TOP};
+use smithers_db::{Db, Launch, Seq, Spend, Status};
 
 use super::fact::Facts;
 use super::facts;

@@ -8,8 +8,8 @@ use std::task::{Poll, Waker};
 use futures_util::future::BoxFuture;
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
-use smithers_db::engine::{Batch, CAUGHT_FAILURES, Journal, NodeKind, NodeRow, Seq, TranscriptRow};
-use smithers_db::{Error, Result, Status};
+use smithers_db::engine::{Batch, CAUGHT_FAILURES, Journal, NodeKind, NodeRow, TranscriptRow};
+use smithers_db::{Error, Result, Seq, Status};
 
 use crate::failure::Halt;
 use crate::reactive;

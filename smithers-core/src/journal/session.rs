@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use smithers_db::engine::{Ending, Journal, NodeEnd, NodeKind, NodeRow, Past, Seq, TOP};
-use smithers_db::{Db, Millis, json};
+use smithers_db::engine::{Ending, Journal, NodeEnd, NodeKind, NodeRow, Past, TOP};
+use smithers_db::{Db, Millis, Seq, json};
 
 use super::fact::{Fact, FactWrite, Facts};
 use super::inbox::Inbox;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use smithers_db::Millis;
-use smithers_db::engine::{NodeRow, Seq};
+use smithers_db::engine::NodeRow;
+use smithers_db::{Millis, Seq};
 
 /// One child of a list, as much of it as a resume needs to recognise it after an edit.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use smithers_db::engine::{CAUGHT_FAILURES, Seq};
+use smithers_db::Seq;
+use smithers_db::engine::CAUGHT_FAILURES;
 
 use super::fact::FactWrite;
 use super::facts;

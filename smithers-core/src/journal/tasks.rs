@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use smithers_db::engine::{Seq, TaskRow, TranscriptRow};
-use smithers_db::{Entry, Millis, Spend, TaskStatus, Usage};
+use smithers_db::engine::{TaskRow, TranscriptRow};
+use smithers_db::{Entry, Millis, Seq, Spend, TaskStatus, Usage};
 
 use super::queue::CommitQueue;
 use crate::clock::Clock;

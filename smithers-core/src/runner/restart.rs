@@ -1,6 +1,6 @@
 //! Telling the user about a start from the top, which repeats finished steps.
 
-use smithers_db::StepPath;
+use smithers_db::engine::StepPath;
 
 use crate::journal::Restart;
 use crate::remedy::Remedy;

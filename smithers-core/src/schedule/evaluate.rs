@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
-use smithers_db::engine::Seq;
+use smithers_db::Seq;
 
 use crate::failure::Halt;
 use crate::reactive;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use smithers_db::engine::Seq;
+use smithers_db::Seq;
 
 use super::child::{Child, Work};
 use super::flow::NodeFuture;

@@ -4,8 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use smithers_db::Label;
-use smithers_db::engine::{NodeKind, NodeRow};
+use smithers_db::engine::{Label, NodeKind, NodeRow};
 
 use super::align::align;
 use super::node::Node;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use serde_json::Value;
-use smithers_db::engine::{NodeKind, Seq};
-use smithers_db::json;
+use smithers_db::engine::NodeKind;
+use smithers_db::{Seq, json};
 
 use super::child::{Child, Single, Work};
 use super::choice::Choice;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smithers_db::{Label, LabelKind};
+use smithers_db::engine::{Label, LabelKind};
 
 use crate::journal::Outline;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use parking_lot::Mutex;
-use smithers_db::engine::Seq;
+use smithers_db::Seq;
 
 use super::node::Node;
 use super::run::Run;

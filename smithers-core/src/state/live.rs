@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, ready};
 use serde_json::Value;
-use smithers_db::engine::{Live, Seq};
-use smithers_db::{Db, Error, NewReport, Result, TaskId, TaskStatus};
+use smithers_db::engine::Live;
+use smithers_db::{Db, Error, NewReport, Result, Seq, TaskId, TaskStatus};
 
 use super::keys::{in_transaction, read_key, read_keys, update_key, write_keys};
 use crate::reactive;

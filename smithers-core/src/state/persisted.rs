@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use anyhow::{Context, anyhow, bail};
 use parking_lot::Mutex;
 use serde_json::Value;
-use smithers_db::engine::{Change, Seq};
-use smithers_db::{Error, json};
+use smithers_db::engine::Change;
+use smithers_db::{Error, Seq, json};
 
 use super::keys::{KeyWrite, Origin, read_key};
 use super::signal_set::note_other_kind;

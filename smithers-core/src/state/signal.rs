@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use smithers_db::engine::{Change, Seq};
-use smithers_db::json;
+use smithers_db::engine::Change;
+use smithers_db::{Seq, json};
 use smithers_secrets::Redactor;
 
 use super::signal_set::{add_signal, note_other_kind};

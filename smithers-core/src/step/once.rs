@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use parking_lot::Mutex;
-use smithers_db::StepPath;
-use smithers_db::engine::{Seq, stable_hash};
+use smithers_db::Seq;
+use smithers_db::engine::{StepPath, stable_hash};
 
 use super::Step;
 use crate::failure::Halt;

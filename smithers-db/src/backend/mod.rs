@@ -13,9 +13,10 @@ use serde_json::Value;
 
 pub(crate) use task::TaskHandle;
 
+use crate::engine::{Batch, Live};
 use crate::sqlite::args;
 use crate::state::{StateWrite, direct};
-use crate::{Batch, Db, Live, NewReport, Result, Seq};
+use crate::{Db, NewReport, Result, Seq};
 
 /// The way to one execution, for the length of one call.
 pub(crate) enum Backend<'db> {

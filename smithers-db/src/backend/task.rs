@@ -7,9 +7,10 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::Backend;
+use crate::engine::{Batch, Live, TOP, TaskRow, now};
 use crate::sqlite::{Connection, ExecutionNo};
 use crate::tasks::table;
-use crate::{Batch, Db, Error, Live, Result, TOP, TaskId, TaskRow, TaskStatus, now};
+use crate::{Db, Error, Result, TaskId, TaskStatus};
 
 type Written = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
 

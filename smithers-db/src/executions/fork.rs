@@ -1,7 +1,8 @@
 //! Copying the start of an execution.
 
+use crate::engine::{NodeKind, now};
 use crate::sqlite::{Connection, SqlEnum, args};
-use crate::{Error, NodeKind, Result, Seq, Status, TaskStatus, now, tasks};
+use crate::{Error, Result, Seq, Status, TaskStatus, tasks};
 
 /// The statements that make a fork. They share these parameters:
 ///

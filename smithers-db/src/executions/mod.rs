@@ -14,10 +14,11 @@ use sqlx::AssertSqlSafe;
 
 pub use launch::Launch;
 
+use crate::engine::{NodeKind, NodeRow, StepPath};
 use crate::journal::nodes;
 use crate::sqlite::{Arguments, Connection, ExecutionNo, SqlEnum, args};
 use crate::time::timestamp;
-use crate::{Db, Error, Millis, NodeKind, NodeRow, Page, Result, Seq, StepPath};
+use crate::{Db, Error, Millis, Page, Result, Seq};
 
 /// Where an execution stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

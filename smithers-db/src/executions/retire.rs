@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::engine::now;
 use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args};
-use crate::{Executions, Page, Result, Status, now, tasks};
+use crate::{Executions, Page, Result, Status, tasks};
 
 /// Few enough that a run in the same file never waits long for the write lock.
 const PER_TRANSACTION: usize = 32;

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::{DisplayStatus, Inspection};
+use crate::engine::TaskRow;
 use crate::sqlite::{Connection, ExecutionNo, args, to_json};
 use crate::tasks::table;
-use crate::{Page, Result, Seq, Spend, Task, TaskRow, TaskStatus, Usage};
+use crate::{Page, Result, Seq, Spend, Task, TaskStatus, Usage};
 
 /// A task, with all that is recorded about it.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -15,10 +15,11 @@ pub use log::{Log, LogEntry};
 pub use outline::{OutlineLimits, OutlineNode, StepDetail};
 pub use waits::OpenWait;
 
+use crate::engine::TOP;
 use crate::journal::caught;
 use crate::sqlite::{Connection, ExecutionNo, args};
 use crate::time::timestamp;
-use crate::{Db, Error, Execution, Executions, Millis, Result, Seq, Spend, Status, TOP};
+use crate::{Db, Error, Execution, Executions, Millis, Result, Seq, Spend, Status};
 
 /// An execution's totals at one moment, and the way to its details.
 #[derive(Clone, Debug)]

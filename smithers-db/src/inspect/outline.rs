@@ -7,9 +7,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Attempt, AttemptFilter, DisplayStatus, Inspection};
+use crate::engine::{Ending, NodeKind, StepPath};
 use crate::sqlite::{Arguments, Connection, ExecutionNo, SqlEnum, args, from_json, seq_of};
 use crate::time::timestamp;
-use crate::{Ending, Millis, NodeKind, Page, Result, Seq, Spend, StepPath};
+use crate::{Millis, Page, Result, Seq, Spend};
 
 /// How much of a tree to read.
 #[derive(Clone, Debug)]

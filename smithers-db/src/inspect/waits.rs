@@ -5,9 +5,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::outline::{newest_root, path};
+use crate::engine::NodeKind;
 use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args, from_json, seq_of};
 use crate::time::timestamp;
-use crate::{Message, Millis, NodeKind, Result, Seq, Waiting, inbox};
+use crate::{Message, Millis, Result, Seq, Waiting, inbox};
 
 /// A wait that has not ended.
 #[derive(Clone, Debug, PartialEq, Serialize)]

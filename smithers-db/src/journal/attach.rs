@@ -4,11 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use super::commit::Lease;
 use super::live::Registration;
+use crate::engine::{Journal, Ledger, now};
 use crate::lock::Locks;
 use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args};
-use crate::{
-    Db, Error, Journal, Launch, Ledger, Millis, Result, Seq, Status, executions, inbox, now, tasks,
-};
+use crate::{Db, Error, Launch, Millis, Result, Seq, Status, executions, inbox, tasks};
 
 /// An execution, as its new owner finds it.
 #[derive(Debug)]

@@ -4,11 +4,10 @@ use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
 use super::nodes;
+use crate::engine::{Batch, NodeKind, now};
 use crate::lock::OwnerLock;
 use crate::sqlite::{Connection, ExecutionNo, SharedDb, SqlEnum};
-use crate::{
-    Batch, Error, Millis, NodeKind, Result, Seq, TaskStatus, inbox, now, reports, state, tasks,
-};
+use crate::{Error, Millis, Result, Seq, TaskStatus, inbox, reports, state, tasks};
 
 /// The right to write an execution.
 ///

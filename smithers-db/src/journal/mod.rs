@@ -19,8 +19,9 @@ pub use live::Live;
 pub(crate) use live::OwnedExecutions;
 pub use rows::*;
 
+use crate::engine::{Ledger, Past};
 use crate::sqlite::{Connection, ExecutionNo};
-use crate::{Ledger, Message, Past, Result, Spend, inbox, tasks};
+use crate::{Message, Result, Spend, inbox, tasks};
 use commit::Lease;
 use live::Registration;
 

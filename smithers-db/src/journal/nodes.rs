@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::engine::{Ending, NodeEnd, NodeKind, NodeRow};
 use crate::sqlite::{Connection, ExecutionNo, Insert, SqlEnum, args, seq_of, to_json};
-use crate::{Ending, Millis, NodeEnd, NodeKind, NodeRow, Result, Seq};
+use crate::{Millis, Result, Seq};
 
 impl SqlEnum for NodeKind {
     const ALL: &[Self] = &[

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::{NewReport, Status, TaskStatus, TransitionRow, Usage};
+use crate::engine::TransitionRow;
+use crate::{NewReport, Status, TaskStatus, Usage};
 
 /// A moment on one execution's logical clock.
 ///

@@ -259,8 +259,9 @@ fn convert_error(path: &Path, error: &sqlx::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::TaskStatus;
+    use crate::engine::{Batch, Change, Ledger, NodeKind, NodeRow, Stamp, TaskRow};
     use crate::sqlite::ExecutionNo;
-    use crate::{Batch, Change, Ledger, NodeKind, NodeRow, Stamp, TaskRow, TaskStatus};
 
     #[test]
     fn a_steps_batch_is_four_statements_that_travel_together() {

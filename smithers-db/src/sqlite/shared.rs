@@ -134,8 +134,9 @@ impl SharedDb {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::Batch;
     use crate::sqlite::args;
-    use crate::{Batch, Db, Error, NewReport};
+    use crate::{Db, Error, NewReport};
 
     /// SQLite reports its page limit just as it does a full disk.
     async fn limit_pages(db: &Db, pragma: &'static str) {

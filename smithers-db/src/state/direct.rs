@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::StateWrite;
 use super::table::{self, Table, Versions};
+use crate::engine::Ledger;
 use crate::sqlite::{Connection, ExecutionNo};
-use crate::{Db, Ledger, Result, Seq};
+use crate::{Db, Result, Seq};
 
 /// A key as it is stored.
 pub(crate) struct StoredKey {

@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::diff::diff;
 use super::patch::{Step, weight};
 use super::table;
+use crate::engine::now;
 use crate::json::edit::{Edit, Op, find};
 use crate::sqlite::{Connection, ExecutionNo, from_json, to_json};
-use crate::{Error, Millis, Result, Seq, now};
+use crate::{Error, Millis, Result, Seq};
 
 /// What happens to a key.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +40,7 @@ pub struct Stamp {
     pub restored: bool,
 }
 
-/// One change of a key, ready for a [`Batch`](crate::Batch).
+/// One change of a key, ready for a [`Batch`](crate::engine::Batch).
 ///
 /// It may build on the key's row before, so commit every row that a [`Ledger`] gives, in order.
 #[derive(Clone, Debug, PartialEq)]
@@ -141,7 +142,7 @@ impl Version {
 ///
 /// ```
 /// use serde_json::json;
-/// use smithers_db::{Change, Ledger, Stamp};
+/// use smithers_db::engine::{Change, Ledger, Stamp};
 ///
 /// let stamp = |id| Stamp { id, transaction: id, trigger: None, restored: false };
 /// let mut ledger = Ledger::default();

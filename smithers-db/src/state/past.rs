@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::table::{self, Table, Versions};
+use crate::engine::Ledger;
 use crate::sqlite::{Connection, ExecutionNo};
-use crate::{Ledger, Result, Seq};
+use crate::{Result, Seq};
 
-/// The state at the cursors that were given to [`Journal::past`](crate::Journal::past).
+/// The state at the cursors that were given to [`Journal::past`](crate::engine::Journal::past).
 ///
 /// It holds only the versions that those cursors see, so other cursors give no reliable answer.
 #[derive(Clone, Debug, Default)]

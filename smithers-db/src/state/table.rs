@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 
 use super::ledger::Version;
+use crate::engine::TransitionRow;
 use crate::sqlite::{Connection, ExecutionNo, Insert, args, seq_of, to_json};
-use crate::{Result, Seq, TransitionRow};
+use crate::{Result, Seq};
 
 /// For each key, the id of a transition and what it left: nothing, if it was a deletion.
 pub(super) type Versions = BTreeMap<String, (Seq, Option<Version>)>;

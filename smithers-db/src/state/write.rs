@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{Batch, Change, Ledger, Seq, Stamp};
+use crate::Seq;
+use crate::engine::{Batch, Change, Ledger, Stamp};
 
 /// New values for keys. `None` deletes.
 pub(super) type Changes = Vec<(String, Option<Value>)>;

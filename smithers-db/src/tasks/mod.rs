@@ -14,9 +14,10 @@ pub use transcript::{Entry, TranscriptEntry};
 pub use usage::{Spend, Usage};
 
 use crate::backend::TaskHandle;
+use crate::engine::TaskRow;
 use crate::sqlite::{Connection, ExecutionNo, args};
 use crate::time::timestamp;
-use crate::{Db, Error, Page, Result, Seq, TaskRow};
+use crate::{Db, Error, Page, Result, Seq};
 
 /// Names a task within its execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

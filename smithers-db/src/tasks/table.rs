@@ -5,8 +5,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::engine::TaskRow;
 use crate::sqlite::{Connection, ExecutionNo, Insert, SqlEnum, args, from_json, seq_of, to_json};
-use crate::{Error, Millis, Result, Seq, Spend, TaskId, TaskRow, TaskStatus};
+use crate::{Error, Millis, Result, Seq, Spend, TaskId, TaskStatus};
 
 impl SqlEnum for TaskStatus {
     const ALL: &[Self] = &[Self::Running, Self::Completed, Self::Failed];

@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::engine::TranscriptRow;
 use crate::sqlite::{Connection, ExecutionNo, Insert, args, from_json, to_json};
 use crate::time::timestamp;
-use crate::{Millis, Page, Result, TaskId, TranscriptRow};
+use crate::{Millis, Page, Result, TaskId};
 
 /// One event of a transcript, in the same form for every agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use serde_json::json;
-use smithers_db::NodeKind::{Element, Fact, Root, Step};
+use smithers_db::engine::NodeKind::{Element, Fact, Root, Step};
+use smithers_db::engine::*;
 use smithers_db::*;
 
 use crate::fixtures::*;

@@ -1,6 +1,7 @@
 //! History costs what changed.
 
 use serde_json::{Value, json};
+use smithers_db::engine::*;
 use smithers_db::*;
 
 use crate::fixtures::*;

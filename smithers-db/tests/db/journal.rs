@@ -2,7 +2,8 @@ use std::fs;
 use std::time::Duration;
 
 use serde_json::json;
-use smithers_db::NodeKind::{Element, Fact, Iteration, Root, Step};
+use smithers_db::engine::NodeKind::{Element, Fact, Iteration, Root, Step};
+use smithers_db::engine::*;
 use smithers_db::*;
 use tokio::time::timeout;
 

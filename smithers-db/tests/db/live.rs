@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use smithers_db::engine::*;
 use smithers_db::*;
 
 use crate::fixtures::*;

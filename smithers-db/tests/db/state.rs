@@ -3,6 +3,7 @@ use std::task::{Context, Waker};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use smithers_db::engine::*;
 use smithers_db::*;
 
 use crate::fixtures::*;

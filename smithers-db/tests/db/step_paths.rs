@@ -1,4 +1,4 @@
-use smithers_db::{Label, LabelKind, StepPath};
+use smithers_db::engine::{Label, LabelKind, StepPath};
 
 fn labels(path: &str) -> Vec<&str> {
     StepPath::new(path).segments().map(|segment| segment.text).collect()

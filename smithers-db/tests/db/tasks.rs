@@ -4,6 +4,7 @@ use std::task::{Context, Waker};
 
 use serde_json::json;
 use smithers_db::TaskStatus::{Completed, Failed, Running};
+use smithers_db::engine::*;
 use smithers_db::*;
 
 use crate::fixtures::*;

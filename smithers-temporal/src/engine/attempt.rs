@@ -127,7 +127,7 @@ impl RemoteAttempt<'_> {
     }
 
     fn new_record(&self, job: &Job<'_>) -> Result<AttemptRecord> {
-        let work = smithers_db::stable_hash(&match self.work {
+        let work = smithers_db::engine::stable_hash(&match self.work {
             // Only the name counts: the request changes with what is left of a budget, and that
             // must not start paid work again.
             Work::Agent { name, .. } => name.clone(),

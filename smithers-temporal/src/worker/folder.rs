@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use smithers_agents::Env;
 use smithers_agents::process::Supervision;
-use smithers_db::{lock_within, stable_hash};
+use smithers_db::engine::{lock_within, stable_hash};
 use smithers_git::Git;
 use tokio::sync::Mutex;
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use smithers_db::{LabelKind, Millis, StepPath, now};
+use smithers_db::Millis;
+use smithers_db::engine::{LabelKind, StepPath, now};
 use smithers_report::labels::one_line;
 use smithers_report::style::{ALERT, BOLD, BUSY, DIM, Painter, Style};
 use smithers_report::{figures, labels, text};

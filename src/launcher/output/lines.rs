@@ -1,7 +1,8 @@
 //! Events as lines of a log.
 
 use smithers_core::{Event, Resumed};
-use smithers_db::{Spend, Usage, now};
+use smithers_db::engine::now;
+use smithers_db::{Spend, Usage};
 use smithers_report::labels::one_line;
 use smithers_report::style::{ALERT, BAD, BOLD, BUSY, DIM, GOOD, Painter, Style};
 use smithers_report::{figures, labels, shell, text};

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use smithers_core::Event;
-use smithers_db::{Entry, Millis, Seq, Spend, StepPath, Usage, Waiting};
+use smithers_db::engine::StepPath;
+use smithers_db::{Entry, Millis, Seq, Spend, Usage, Waiting};
 use smithers_report::{shell, text, tools};
 
 use super::input_line::InputLine;

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use smithers_core::{Failure, Outcome};
-use smithers_db::{Millis, Status, branch_record};
+use smithers_db::engine::branch_record;
+use smithers_db::{Millis, Status};
 use smithers_report::style::{ALERT, BAD, BOLD, DIM, GOOD, Painter};
 use smithers_report::{figures, labels, text};
 

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use smithers::db::{Millis, locate, now};
+use smithers::db::engine::now;
+use smithers::db::{Millis, locate};
 use smithers_testkit::{API_KEY, Sandbox};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};

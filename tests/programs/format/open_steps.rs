@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::json;
-use smithers::db::now;
+use smithers::db::engine::now;
 
 use super::fixture::Fixture;
 use crate::program::*;

@@ -69,7 +69,7 @@ async fn retries_and_their_deadline_carry_over_a_crash_and_a_failed_run_earns_ne
     assert!(crash(runner(), workflow(), is_wait).await);
     assert_eq!(cause(runner().run(workflow()).await).kind, Transient);
     let waits = trial.waits();
-    assert!(waits.iter().all(|wait| *wait == waits[0]) && smithers_db::now() >= waits[0].1);
+    assert!(waits.iter().all(|wait| *wait == waits[0]) && smithers_db::engine::now() >= waits[0].1);
     assert_eq!(script.requests().len(), 2);
     trial.scripted(&script).run(workflow()).await.unwrap();
     assert_eq!(script.prompts(), ["Work."; 4]);
@@ -94,7 +94,7 @@ async fn a_usage_limit_survives_a_kill_and_spends_no_retry_iteration_or_time() {
     assert_eq!(runner.run(workflow()).await.unwrap().iterations, 1);
     let waits = trial.waits();
     assert!(waits.len() == 2 && waits[0] == waits[1] && waits[0].0 == "usage limit of claude");
-    assert!(resumed.requests().len() == 1 && smithers_db::now() >= waits[0].1);
+    assert!(resumed.requests().len() == 1 && smithers_db::engine::now() >= waits[0].1);
 }
 
 #[tokio::test]

@@ -60,7 +60,7 @@ async fn a_usage_limit_is_waited_out() {
         let runner = trial.with(Agents::new().backoff(Duration::from_secs(1)));
         runner.run(workflow! { <Ask agent={agent} retries=0>"Work."</Ask> }).await.unwrap();
         let [(reason, until)] = &*trial.waits() else { panic!("{:?}", trial.waits()) };
-        assert!(reason.starts_with("usage limit") && smithers_db::now() >= *until);
+        assert!(reason.starts_with("usage limit") && smithers_db::engine::now() >= *until);
         assert_eq!(api.requests().len(), 2);
     };
     tokio::join!(wait_out(true), wait_out(false));

@@ -266,7 +266,7 @@ async fn a_step_stores_as_many_rows_for_a_hundred_model_calls_as_for_one() {
 
         let journal = trial.db.attach(None).await.unwrap().journal;
         let mut rows = 0;
-        let mut parents = vec![smithers_db::TOP];
+        let mut parents = vec![smithers_db::engine::TOP];
         while !parents.is_empty() {
             let children = journal.children(&parents).await.unwrap();
             // The clock's rows depend on how long this took.

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use maud::{Markup, html};
 use serde_json::Value;
-use smithers_db::StepPath;
+use smithers_db::engine::StepPath;
 use smithers_db::inspect::DisplayStatus;
 use smithers_report::text::safe;
 

@@ -9,9 +9,8 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use smithers_db::engine::NodeKind;
+use smithers_db::engine::{Label, LabelKind, NodeKind};
 use smithers_db::json::some;
-use smithers_db::{Label, LabelKind};
 use smithers_macros::component;
 
 pub use self::handle::{RalphHandle, use_ralph};

@@ -5,7 +5,8 @@ mod edit;
 use std::future::ready;
 use std::sync::Arc;
 
-use smithers_db::engine::{NodeKind, Seq};
+use smithers_db::Seq;
+use smithers_db::engine::NodeKind;
 
 use self::edit::{ChoiceEdit, save_choice_outline};
 use crate::failure::Halt;

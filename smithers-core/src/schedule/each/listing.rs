@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::task::{Context, Poll};
 
 use serde_json::Value;
-use smithers_db::engine::Seq;
+use smithers_db::Seq;
 
 use super::items::ItemClient;
 use crate::failure::Halt;

@@ -19,8 +19,8 @@ use std::future::ready;
 use std::sync::Arc;
 
 use serde_json::Value;
-use smithers_db::engine::{NodeKind, Seq};
-use smithers_db::{Label, LabelKind};
+use smithers_db::Seq;
+use smithers_db::engine::{Label, LabelKind, NodeKind};
 
 pub use self::fingerprint::{DebugItem, Item, OpaqueItem, SerializedItem};
 use self::items::ItemClient;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use smithers_db::engine::Seq;
+use smithers_db::Seq;
 
 use super::Items;
 use super::fingerprint::items_differ;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use smithers_db::engine::{NodeKind, Seq};
-use smithers_db::{Usage, Waiting};
+use smithers_db::engine::NodeKind;
+use smithers_db::{Seq, Usage, Waiting};
 
 use super::Node;
 use crate::failure::Halt;

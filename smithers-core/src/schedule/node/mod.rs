@@ -18,8 +18,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use smithers_db::Millis;
-use smithers_db::engine::{NodeEnd, NodeKind, NodeRow, Seq, TOP};
+use smithers_db::engine::{NodeEnd, NodeKind, NodeRow, TOP};
+use smithers_db::{Millis, Seq};
 use tracing::Span;
 
 use self::holds::Holds;

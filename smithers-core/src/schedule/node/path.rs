@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use smithers_db::engine::NodeKind;
-use smithers_db::{Label, LabelKind, StepPath};
+use smithers_db::engine::{Label, LabelKind, NodeKind, StepPath};
 
 use super::Node;
 use crate::failure::Halt;
