@@ -233,3 +233,11 @@ async fn a_budget_of_calls_tokens_or_cost_replaces_the_default_cap() {
         assert_eq!(trial.scripted(&script).run(workflow).await.unwrap_err().spend.calls, calls);
     }
 }
+
+#[tokio::test]
+async fn a_token_budget_does_not_lift_the_default_cap_for_an_agent_that_counts_no_tokens() {
+    let trial = Trial::new().await;
+    let script = ScriptedAgent::new([Turn::reply("More.").tokens(0, 0).repeat()]);
+    let runner = trial.scripted(&script).limit(StopCondition::TotalTokens(5000));
+    assert_eq!(runner.run(workflow! { <Runaway /> }).await.unwrap_err().spend.calls, 1000);
+}

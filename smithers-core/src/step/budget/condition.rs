@@ -40,9 +40,14 @@ impl StopCondition {
         Self::Custom(name.into(), Arc::new(is_met))
     }
 
-    /// Whether it bounds how much agents can spend.
-    pub(super) fn limits_spend(&self) -> bool {
-        matches!(self, Self::TotalTokens(_) | Self::Cost(_) | Self::AgentCalls(_))
+    /// Whether it bounds the calls of agents that have spent this much.
+    pub(super) fn bounds_calls(&self, spend: &Spend) -> bool {
+        match self {
+            Self::Cost(_) | Self::AgentCalls(_) => true,
+            // An agent that counts no tokens would never reach it.
+            Self::TotalTokens(_) => spend.tokens() >= spend.calls,
+            Self::Time(_) | Self::ReportSeverity(_) | Self::Custom(..) => false,
+        }
     }
 
     /// What to tell the user, if the limit is reached.

@@ -74,8 +74,7 @@ pub(crate) fn note_report(author: &Arc<Node>, severity: Severity) {
 /// Interrupts the run if an agent call that `node` is about to make would pass the default cap.
 pub(crate) fn check_default_cap(node: &Arc<Node>, budgets: &[Arc<Budget>]) {
     let mut calls = node.session().totals().spend.calls;
-    let outermost =
-        budgets.iter().rfind(|it| it.conditions.iter().any(StopCondition::limits_spend));
+    let outermost = budgets.iter().rfind(|budget| budget.bounds_calls());
     if let Some(budget) = outermost {
         if !budget.node.lineage().any(|above| above.kind() == NodeKind::Item) {
             return;
@@ -146,6 +145,11 @@ impl Budget {
     fn progress(&self) -> Progress {
         let meter = self.meter.lock();
         Progress { spend: meter.spend, elapsed: meter.stopwatch.elapsed() }
+    }
+
+    fn bounds_calls(&self) -> bool {
+        let spend = self.meter.lock().spend;
+        self.conditions.iter().any(|condition| condition.bounds_calls(&spend))
     }
 
     fn record_time(&self) {
