@@ -16,3 +16,14 @@ pub(super) fn as_flag(remedy: Remedy<'_>) -> String {
     };
     format!("`{flag}`")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_stays_one_word_when_it_is_pasted_into_a_shell() {
+        let advice = as_flag(Remedy::Retry("for/[it's $(x)]/Task"));
+        assert_eq!(advice, r"`--retry 'for/[it'\''s $(x)]/Task'`");
+    }
+}

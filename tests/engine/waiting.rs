@@ -96,6 +96,22 @@ async fn no_answer_in_time_is_a_denial() {
 }
 
 #[tokio::test]
+async fn a_deadline_goes_by_the_clock_that_the_runner_is_given() {
+    const HOUR: i64 = 3_600_000;
+    let execution = Execution::new().await;
+    let workflow = || workflow! { <Sleep duration={Duration::from_secs(3600)} /> };
+    for now in [0, HOUR - 1] {
+        let (runner, mut waits) = watched(&execution);
+        tokio::select! {
+            _ = runner.clock(move || now).run(workflow()) => panic!("the run did not wait"),
+            wait = waits.recv() => assert_eq!(wait.unwrap().1.until, Some(HOUR)),
+        }
+    }
+    let (runner, _waits) = watched(&execution);
+    assert_eq!(runner.clock(|| HOUR).run(workflow()).await.unwrap().steps, 1);
+}
+
+#[tokio::test]
 async fn waits_keep_their_requests_and_deadlines_and_take_answers_sent_between_processes() {
     let execution = Execution::new().await;
     let workflow = || {

@@ -45,9 +45,18 @@ fn a_fork_keeps_the_newest_budget_and_a_fresh_start_has_none() {
 
 #[test]
 fn running_time_adds_up_over_processes_that_are_killed() {
+    // Only the first process is given the flag.
+    kill_until_the_timeout_is_reached(vec!["steps", "--timeout=4s"]);
+}
+
+#[test]
+fn an_orchestrations_running_time_adds_up_over_processes_that_are_killed() {
+    kill_until_the_timeout_is_reached(vec!["timed"]);
+}
+
+/// No process lives as long as the timeout, which is 4 seconds.
+fn kill_until_the_timeout_is_reached(mut flags: Vec<&str>) {
     let sandbox = with_middle(HOLD);
-    // No process lives as long as the timeout, and only the first is given it.
-    let mut flags = vec!["steps", "--timeout=4s"];
     for _ in 0..20 {
         let running = start(&mut case(&sandbox, &flags));
         std::thread::sleep(Duration::from_secs(2));

@@ -423,3 +423,37 @@ async fn storage_gets_the_writes_of_many_threads_in_the_order_in_which_they_were
     }
     smithers::run(workflow! { <Counts /> }).await.unwrap();
 }
+
+#[test]
+fn a_serialize_that_waits_for_another_run_does_not_hold_that_up() {
+    static OTHER_RUN_ENDED: Mutex<bool> = Mutex::new(false);
+
+    /// Runs another workflow on another thread, each time a changed one is encoded.
+    #[derive(Clone, PartialEq, Deserialize)]
+    struct Slow(bool);
+
+    impl Serialize for Slow {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            if self.0 {
+                on_thread(|| run(workflow! { <Writes value={1} initial={0} /> }));
+                *OTHER_RUN_ENDED.lock() = true;
+            }
+            self.0.serialize(serializer)
+        }
+    }
+
+    #[component]
+    fn Writes<T: smithers::SignalValue + Recordable>(initial: T, value: T) -> Workflow {
+        let signal = create_signal(initial);
+        workflow! { signal.set(value.clone()); }
+    }
+
+    fn run(tree: Workflow) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let db = runtime.block_on(Db::in_memory()).unwrap();
+        runtime.block_on(smithers::Runner::new().db(db).run(tree)).unwrap();
+    }
+
+    run(workflow! { <Writes initial={Slow(false)} value={Slow(true)} /> });
+    assert!(*OTHER_RUN_ENDED.lock());
+}

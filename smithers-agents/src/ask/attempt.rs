@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use smithers_context::{step_dir, supervision};
 use smithers_core::Halt;
 use smithers_core::engine::{Attempt, Step};
-use smithers_db::engine::now;
 use smithers_git::change_files;
 
 use super::cost::{self, Pricing, Stage};
@@ -157,7 +156,7 @@ impl RetryLoop<'_> {
             repairs: agent.configured.step_settings.repairs,
             backoff: Backoff { first_wait, longest_wait, jitter: fastrand::f64() },
             prompt_fits: !check.is_err_and(|failure| failure.kind == FailureKind::PromptTooLong),
-            now: now(),
+            now: self.step.now(),
         }
     }
 

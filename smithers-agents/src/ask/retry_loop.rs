@@ -6,7 +6,6 @@ use std::time::Duration;
 use smithers_core::Halt;
 use smithers_core::engine::{Attempt, Step, Waiting};
 use smithers_db::Millis;
-use smithers_db::engine::now;
 
 use super::answer::Validator;
 use super::recorder::Observers;
@@ -91,7 +90,7 @@ impl RetryLoop<'_> {
             for alternative in self.alternatives {
                 limits.push(alternative.limited_until(step)?);
             }
-            let next = self.stored.state.next(now(), |index| limits[index]);
+            let next = self.stored.state.next(self.step.now(), |index| limits[index]);
 
             // Only an attempt holds one of the run's slots for agents.
             let slot = acquired_slot.take().filter(|_| matches!(next, Next::Attempt(_)));

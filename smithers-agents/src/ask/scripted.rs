@@ -1,7 +1,7 @@
 //! What an execution remembers of the script that stands in for its agents.
 
 use smithers_core::Halt;
-use smithers_core::engine::Step;
+use smithers_core::engine::{Remedy, Step};
 
 use crate::agent::Failure;
 use crate::script::StepScript;
@@ -22,9 +22,10 @@ pub(super) fn check_mode(step: &Step, is_scripted: bool) -> Result<(), Halt> {
     let describe = |is_scripted| if is_scripted { "a script" } else { "real agents" };
     let message = format!(
         "this execution has answers from {}, so it cannot go on with {}; \
-         run it as before, or start a new one with `--fresh`",
+         run it as before, or start a new one with {}",
         describe(was_scripted),
         describe(is_scripted),
+        step.advise(Remedy::Fresh),
     );
     Err(Failure::settings(message).to_halt())
 }

@@ -53,7 +53,7 @@ async fn act(
     if settings.max_cost_usd.is_some_and(|left| turn.cost_usd > left) {
         return Err(Failure::reported(FailureKind::Budget, NAME, "it reached the cost budget", ""));
     }
-    change_files(turn, settings.dir.as_deref().unwrap_or(Path::new(".")), events).await?;
+    write_files(turn, settings.dir.as_deref().unwrap_or(Path::new(".")), events).await?;
     let reply = answer(turn)?;
     events.send(Event::Entry(Entry::Text { text: reply.output.clone() })).await;
     Ok(reply)
@@ -101,11 +101,7 @@ enum Change<'a> {
     Delete,
 }
 
-async fn change_files(
-    turn: &Fields,
-    dir: &Path,
-    events: &mut dyn EventSink,
-) -> Result<(), Failure> {
+async fn write_files(turn: &Fields, dir: &Path, events: &mut dyn EventSink) -> Result<(), Failure> {
     let mut changes: Vec<_> =
         turn.write.iter().map(|(path, text)| ("Write", path, Change::Write(text))).collect();
     changes.extend(turn.edit.iter().map(|edit| ("Edit", &edit.path, Change::Edit(edit))));

@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use smithers_db::engine::*;
 use smithers_db::*;
 use sqlx::Connection;
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use smithers_db::engine::*;
+use smithers_db::json::{Edit, Op, Segment};
 use smithers_db::*;
 
 use crate::fixtures::*;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use smithers_db::engine::*;
+use smithers_db::json::{Edit, Op, Segment};
 use smithers_db::*;
 
 use crate::fixtures::*;

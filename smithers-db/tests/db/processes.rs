@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use smithers_db::engine::*;
 use smithers_db::*;
 
 use crate::fixtures::*;

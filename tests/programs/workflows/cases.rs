@@ -16,6 +16,11 @@ fn cases(
                 <Command name="middle" run="sh middle.sh" />
                 <Command name="last" run={format!("echo last {} >>log", phase.get())} />
             }
+            "timed" => {
+                <Orchestration global_timeout={Duration::from_secs(4)}>
+                    <Command run="sh middle.sh" />
+                </Orchestration>
+            }
             "once" => {
                 <Command name="deploy" run="sh middle.sh" once />
                 <Command name="last" run="echo last >>log" />

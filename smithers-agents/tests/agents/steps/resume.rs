@@ -159,7 +159,9 @@ async fn scripted_answers_are_not_taken_up_by_real_agents() {
     let workflow = |env: Env| workflow! { for n in 0..2 { <Claude env={env}>"Job {n}."</Claude> } };
     let script = ScriptedAgent::new([Turn::reply("Done.")]);
     trial.scripted(&script).run(workflow(env.clone())).await.unwrap_err();
-    assert!(cause(trial.runner().run(workflow(env)).await).message.contains("`--fresh`"));
+    assert!(
+        cause(trial.runner().run(workflow(env)).await).message.contains("another execution id")
+    );
     assert_eq!(trial.sandbox.read("project/called"), None);
 }
 
