@@ -5,6 +5,7 @@ use std::fmt;
 /// Something that a message advises. The engine does not know how its user would ask for it: a
 /// launcher words it as a flag, and by default it is worded as a call of the library.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Remedy<'a> {
     /// Start a new execution.
     Fresh,

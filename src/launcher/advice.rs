@@ -13,6 +13,7 @@ pub(super) fn as_flag(remedy: Remedy<'_>) -> String {
         Remedy::AcceptChanges => "--accept-changes".into(),
         Remedy::MoreIterations => "--more-iterations N".into(),
         Remedy::MaxCalls => "--max-calls".into(),
+        _ => return remedy.to_string(),
     };
     format!("`{flag}`")
 }

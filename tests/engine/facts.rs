@@ -99,3 +99,18 @@ async fn a_message_that_cannot_be_read_is_refused_and_the_next_is_heard() {
         assert!(matches!(&receipt, Receipt::Refused(why) if why.contains("cannot be read")));
     }
 }
+
+#[tokio::test]
+async fn a_step_cannot_store_a_fact_that_a_resume_would_take_for_the_engines() {
+    #[component]
+    fn Remembers(fact: &'static str) -> Workflow {
+        step(StepOptions::default(), async move |step| step.remember(Fact::new(fact), &true))
+    }
+
+    for (fact, is_reserved) in
+        [("result", true), ("on_finished", true), ("started 0", true), ("started", false)]
+    {
+        let outcome = Execution::new().await.run(workflow! { <Remembers fact={fact} /> }).await;
+        assert_eq!(outcome.to_string().contains("another name"), is_reserved, "{outcome}");
+    }
+}

@@ -5,6 +5,7 @@ mod costs;
 mod edit_simulation;
 mod edited_regions;
 mod edits;
+mod ending;
 mod execution;
 mod facts;
 mod items;

@@ -50,11 +50,10 @@ pub fn Try<T>(
                 // A loop that retries must not take a failure for having nothing to do.
                 step.node.mark_worked();
                 let value = json!({ "Err": encode(&failure)? });
-                summary::count_caught(
-                    step.node.session(),
-                    step.node.id,
-                    failure.all().len() as u64,
-                );
+                if step.node.is_recorded() {
+                    let count = failure.all().len() as u64;
+                    summary::count_caught(step.node.session(), step.node.id, count);
+                }
                 for caught in failure.all() {
                     step.node.run.emit(|| Event::Caught {
                         path: step.path(),

@@ -6,10 +6,11 @@ use crate::failure::Failure;
 use crate::schedule::{Action, Callback, Recordable, Workflow, catching};
 use crate::step::{StepOptions, step};
 
-/// Runs a closure as a step. Its result is recorded, so it never runs again once it has finished.
+/// Runs a closure as a step. Its result is on disk before the next step starts, and from then on it
+/// never runs again.
 ///
-/// `run` is not a callback: tasks overlap, and what `run` writes commits at once and may repeat
-/// after a crash. For a write that happens exactly once, return a value and write it in
+/// `run` is not a callback: tasks overlap, and what `run` writes takes effect at once and may
+/// repeat after a crash. For a write that happens exactly once, return a value and write it in
 /// `on_finished`. Tasks share one thread, so pass blocking work to `tokio::task::spawn_blocking`.
 ///
 /// ```

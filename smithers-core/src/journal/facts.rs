@@ -2,6 +2,7 @@
 //! database's format.
 
 use serde_json::Value;
+use smithers_db::engine::CAUGHT_FAILURES;
 use smithers_db::{Seq, Severity};
 
 use super::fact::Fact;
@@ -101,7 +102,7 @@ pub const UNMOUNTED: Fact<bool> = Fact::new("unmounted");
 /// The result, kept until `on_finished` has had it.
 pub const RESULT: Fact<Value> = Fact::new("result");
 
-/// That `on_finished` has run.
+/// That `on_finished` has run. It reaches the disk only if the node does not end in the same commit.
 pub const ON_FINISHED: Fact<bool> = Fact::new("on_finished");
 
 /// The failure, kept until `on_error` has had it.
@@ -116,6 +117,24 @@ pub fn once_started(generation: u32) -> Fact<bool> {
 
 /// Whether a `once` step failed in a way that does not tell if it had its effect.
 pub const OUTCOME_UNKNOWN: Fact<bool> = Fact::new("outcome unknown");
+
+/// Whether the engine itself stores a fact with this name for a step or a container.
+pub fn is_reserved(name: &str) -> bool {
+    let is_fixed = [
+        RESULT.name(),
+        ON_FINISHED.name(),
+        OUTCOME_UNKNOWN.name(),
+        UNMOUNTED.name(),
+        UNRESUMABLE.name(),
+        ITERATIONS.name(),
+        CAUGHT_FAILURES,
+    ]
+    .contains(&name);
+    let is_numbered = name.split_once(' ').is_some_and(|(word, number)| {
+        matches!(word, "failure" | "started" | "signals") && number.parse::<u32>().is_ok()
+    });
+    is_fixed || is_numbered || name.starts_with(unrecorded_signal("").name())
+}
 
 // Facts of a `for`.
 
@@ -139,7 +158,7 @@ pub const LIMITED_IN: Fact<u32> = Fact::new("limited in");
 /// That `on_complete` has run. An `<Orchestration>` has one too.
 pub const ON_COMPLETE: Fact<bool> = Fact::new("on_complete");
 
-// A `<Try>` has `smithers_db::engine::CAUGHT_FAILURES`, which is named there because the database counts it.
+// A `<Try>` has `CAUGHT_FAILURES`, which is named there because the database counts it.
 
 // Facts of a budget.
 

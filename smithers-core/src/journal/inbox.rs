@@ -82,6 +82,7 @@ impl Inbox {
         drop(journal);
         let messages = match reading.await {
             Ok(messages) => messages,
+            Err(_) if self.queue.has_ended() => return,
             Err(error) => {
                 self.interrupter.raise(Interruption::Fault(error.to_string()));
                 return;

@@ -40,7 +40,7 @@ pub(crate) enum EarlierWork {
     None,
     /// The workflow goes on where it was.
     Open { root: Box<Record>, waits: Vec<Seq> },
-    /// The workflow can only start from the top.
+    /// The workflow can only start again, without its finished steps.
     Unresumable(Restart),
 }
 
@@ -67,7 +67,7 @@ pub(crate) async fn load(db: Option<Db>, launch: Option<&Launch>) -> Result<(Loa
     let mut execution = Execution {
         db,
         is_resumable,
-        since: attached.clock + 1,
+        since: attached.moment + 1,
         last_active: attached.last_active,
         past_keys: Past::default(),
         past_signals: Past::default(),
@@ -113,7 +113,7 @@ pub(crate) async fn load(db: Option<Db>, launch: Option<&Launch>) -> Result<(Loa
         }
     }
 
-    let Attached { journal, ledger: keys, clock: moment, previous, .. } = attached;
+    let Attached { journal, ledger: keys, moment, previous, .. } = attached;
     let execution = Arc::new(execution);
     let loaded = Loaded { execution, journal, moment, keys, signals, facts, totals, reopened };
     Ok((loaded, Start { previous, work }))
@@ -159,8 +159,8 @@ struct OpenTree {
 }
 
 impl OpenTree {
-    /// Loads the children of open nodes, a level at a time. What has ended is not looked into, so
-    /// this costs the same however long the execution has run.
+    /// Loads the children of open nodes, a level at a time. What lies below a node that has ended
+    /// is not read, however much that is.
     async fn load(&mut self, journal: &Journal, root: NodeRow) -> Result<Record> {
         let has_failed =
             |row: &NodeRow| row.end.as_ref().is_some_and(|end| end.ending == Ending::Failed);

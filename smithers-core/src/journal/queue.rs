@@ -39,6 +39,7 @@ struct State {
     /// Those who wait for the commit that is on its way to disk, if one is.
     waiting_for_current: Option<Vec<Waker>>,
     committed: u64,
+    has_ended: bool,
     failure: Option<Error>,
 }
 
@@ -78,6 +79,11 @@ impl CommitQueue {
 
     pub fn is_closed(&self) -> bool {
         self.state.lock().journal.is_none()
+    }
+
+    /// Whether the run's end has been queued.
+    pub fn has_ended(&self) -> bool {
+        self.state.lock().has_ended
     }
 
     /// Why nothing more can be committed, if a commit has failed.
@@ -176,8 +182,10 @@ impl CommitQueue {
 
     /// Commits all that is left, together with how the run ended, and frees the execution.
     pub async fn finish(&self, status: Status, reason: Option<String>) {
+        self.state.lock().has_ended = true;
         self.push(|batch| batch.finish = Some((status, reason)));
-        while self.synced().await.is_ok() && !self.state.lock().next.is_empty() {}
+        // A commit that fails is kept as the queue's `failure`.
+        _ = self.synced().await;
         self.close();
     }
 

@@ -17,7 +17,7 @@ use super::{Deferred, Handle, Owner, Transaction, ambient, effect, writer};
 /// An effect that sets off effects this often in one commit is taken to be feeding itself.
 pub(super) const MAX_CASCADE: u32 = 1000;
 
-/// Held while a commit hands its writes to storage. No code of a user's runs under it.
+/// Held while a commit hands its writes to storage. No effect, memo or `Serialize` runs under it.
 static PUBLISHING: ReentrantMutex<()> = ReentrantMutex::new(());
 
 /// Runs `body` at a moment when storage has been given each commit wholly or not at all.

@@ -8,7 +8,7 @@ pub struct Plain;
 #[doc(hidden)]
 pub struct Async;
 
-/// What a closure may return where a `T` is is_value_used: `anyhow::Result<T>`, or `()` for `()`.
+/// What a closure may return where a `T` is wanted: `anyhow::Result<T>`, or `()` for `()`.
 #[diagnostic::on_unimplemented(
     message = "this closure must return `()` or `anyhow::Result<_>`, not `{Self}`",
     note = "end it with `;` to return nothing, or wrap its value in `Ok(…)`"

@@ -133,7 +133,8 @@ impl Runner {
     }
 
     /// Takes the time from `now`, in milliseconds since the Unix epoch, in place of the system's
-    /// clock. Deadlines go by it, so a test can let hours pass between two runs.
+    /// clock. Deadlines and the times of steps go by it, so a test can let hours pass between two
+    /// runs. It must return at once. The history of state keeps the system's time.
     pub fn clock(mut self, now: impl Fn() -> Millis + Send + Sync + 'static) -> Self {
         self.clock = Clock::new(now);
         self
@@ -156,7 +157,10 @@ impl Runner {
         let began = Instant::now();
         let execution_id = db.as_ref().map_or("default", Db::execution_id).to_owned();
         let mut outcome = match load(db, options.launch.as_ref()).await {
-            Err(error) => Outcome::never_started(execution_id, not_loaded(&error)),
+            Err(error) => {
+                settings.interrupter.raise(not_loaded(&error));
+                Outcome::never_started(execution_id, not_loaded(&error))
+            }
             Ok((loaded, start)) => {
                 let session = Session::new(loaded, clock, settings.interrupter.clone(), wording);
                 let run = Arc::new(Run::new(session, settings));

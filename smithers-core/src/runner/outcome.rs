@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use smithers_db::{Spend, Status};
 
+use super::provider::ProvidedExecution;
 use crate::failure::{Failure, Halt};
 use crate::interrupt::Interruption;
 use crate::journal::{LoopEnd, summary};
@@ -42,10 +43,14 @@ impl Outcome {
             Some(error) => Some(Interruption::Fault(error.to_string())),
             None => run.settings.interrupter.reason().cloned(),
         };
+        let execution_id = match run.local::<ProvidedExecution>().0.get() {
+            Some(id) => id.clone(),
+            None => session.execution().db.execution_id().to_owned(),
+        };
         let totals = session.totals();
         Self {
             verdict: Verdict::new(halt, run.settings.secrets.redacted(interruption)),
-            execution_id: session.execution().db.execution_id().to_owned(),
+            execution_id,
             iterations: totals.iterations,
             steps: totals.steps,
             caught: totals.caught,

@@ -1,6 +1,6 @@
 //! Naming the run's journal from inside the workflow.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smithers_db::Db;
 use smithers_db::engine::NodeKind;
@@ -13,6 +13,10 @@ use crate::journal::load;
 use crate::schedule::{Children, ListMode, Node, Recorded, Workflow};
 use crate::step::budget::Budget;
 use crate::step::container;
+
+/// The id of the execution that a provider named, whether or not it could take that over.
+#[derive(Default)]
+pub(super) struct ProvidedExecution(pub OnceLock<String>);
 
 /// Records everything below it in an execution of `db`, and resumes that if it is unfinished.
 ///
@@ -52,6 +56,7 @@ pub fn SmithersProvider(
         };
         let options = node.root().scope.context::<ExecutionOptions>().unwrap_or_default();
 
+        _ = run.local::<ProvidedExecution>().0.set(db.execution_id().to_owned());
         run.session.detach();
         let loaded = Box::pin(load(Some(db), options.launch.as_ref())).await;
         let (loaded, start) =

@@ -18,11 +18,11 @@ use crate::failure::Halt;
 pub(crate) enum ListMode {
     /// One after another. Regions written next to each other stay subscribed while one works.
     Live,
-    /// One after another, and each region is read once.
+    /// For a `<Sequence>`: one after another, and each region is read once.
     Sequential,
-    /// Only regions, all read once at the start. A resume reads them against the state at `past`.
+    /// For a `<Ralph>` of only regions: all are read once, at the start. A resume reads them against the state at `past`.
     Snapshot { past: Option<Seq> },
-    /// Up to `limit` at once. Regions stay subscribed until all have ended.
+    /// For a `<Parallel>`: up to `limit` at once. Regions stay subscribed until all have ended.
     Parallel { limit: usize, keep_going: bool },
 }
 

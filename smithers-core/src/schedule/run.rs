@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, ReentrantMutex};
 
 use super::node::Node;
 use super::signal_waits::SignalWaits;
@@ -43,6 +43,8 @@ pub(crate) struct Run {
     spawned: Mutex<Option<Vec<BoxFuture<'static, ()>>>>,
     /// One value of each type, for the layers above.
     locals: Scope,
+    /// Keeps two threads from each making the same one.
+    locals_turn: ReentrantMutex<()>,
     has_used_journal: AtomicBool,
 }
 
@@ -57,6 +59,7 @@ impl Run {
             root: Mutex::default(),
             spawned: Mutex::new(Some(Vec::new())),
             locals: Scope::default(),
+            locals_turn: ReentrantMutex::default(),
             has_used_journal: AtomicBool::new(false),
         }
     }
@@ -89,6 +92,7 @@ impl Run {
 
     /// The run's one value of type `T`.
     pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let _turn = self.locals_turn.lock();
         if let Some(value) = self.locals.context() {
             return value;
         }

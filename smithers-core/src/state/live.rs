@@ -17,7 +17,7 @@ use crate::step::budget;
 /// The handle on the running execution. In a callback its writes commit with the callback's.
 #[track_caller]
 pub fn use_db() -> Db {
-    Node::required("use_db").session().execution().db.clone()
+    Node::required("use_db").execution.db.clone()
 }
 
 pub(crate) struct LiveRun(pub Arc<Run>);

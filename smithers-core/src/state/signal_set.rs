@@ -156,10 +156,8 @@ impl MountListener for SignalSet {
         for (signal, key, initial) in late {
             let has_changed = signal.value().is_some_and(|value| !value.same(&*initial));
             signal.attach(node, key, initial);
-            if has_changed {
-                if let Some(change) = signal.whole_change() {
-                    signal.record(change);
-                }
+            if has_changed && let Some(change) = signal.whole_change() {
+                signal.record(change);
             }
         }
         self.0.lock().record(node);

@@ -109,7 +109,7 @@ impl Attempt {
         }
     }
 
-    /// Ends the attempt as `result` says, and passes that on.
+    /// Ends the attempt as `result` says, and passes that on. Its row is written as it is dropped.
     pub fn end<T>(mut self, result: Result<T, Halt>) -> Result<T, Halt> {
         match &result {
             Ok(_) => self.end = AttemptEnd::Completed,

@@ -22,7 +22,8 @@ pub struct StepOptions<'a, T> {
     /// All that decides what a `once` step does, such as a command line. After a start from the top,
     /// the user is asked only about a step with the same. Only a hash of it is stored.
     pub inputs: Option<String>,
-    /// Whether the result is so cheap that its commit can wait for the next step's start.
+    /// Whether the work is so cheap to repeat that nothing waits for its result to be on disk. The
+    /// result then gets there with the next step's start, at the latest.
     pub quick: bool,
 }
 
@@ -32,7 +33,7 @@ impl<T> Default for StepOptions<'_, T> {
     }
 }
 
-/// An element that does work. Once `work` has given a result it never runs again.
+/// An element that does work. Once the result of `work` is on disk, it never runs again.
 ///
 /// `work` should begin with [`Step::attempt`], which puts the start on disk.
 ///
@@ -76,7 +77,7 @@ async fn run(options: StepOptions<'_, Value>, work: NodeFuture<'_>) -> Result<Va
     let step = Step { node: Node::current() };
     let node = &step.node;
     node.require_recorded()?;
-    // The result of a step with no callback is committed as its node's end, in `Node::drive`.
+    // Unless the step is `quick`, `Node::drive` will wait until its end is on disk.
     node.become_step(!options.quick);
 
     let result = match kept_result(node)? {
@@ -89,18 +90,18 @@ async fn run(options: StepOptions<'_, Value>, work: NodeFuture<'_>) -> Result<Va
 
     match (result, options.on_finished, options.on_error) {
         (Ok(value), Some(on_finished), _) => {
-            // Resume rule `kept result`: it is committed before the callback runs, so neither a kill
-            // nor a callback that fails can make the work run again.
+            // Resume rule `kept result`: unless the step is `quick`, the result is on disk before
+            // the callback runs. So neither a kill nor a callback that fails makes the work run again.
             node.remember_json(&facts::RESULT, value.to_string());
             if !options.quick {
                 step.sync().await?;
             }
-            step.call_once(facts::ON_FINISHED, &on_finished, value.clone()).await?;
+            step.call_unless_marked(facts::ON_FINISHED, &on_finished, value.clone()).await?;
             Ok(value)
         }
         (Err(Halt::Failed(mut failure)), _, Some(on_error)) => {
             node.locate(&mut failure);
-            step.remember(facts::failure(node.generation), &failure)?;
+            node.remember(facts::failure(node.generation), &failure);
             Err(match Box::pin(step.call(&on_error, failure.clone())).await {
                 Ok(()) => Halt::Failed(failure),
                 Err(Halt::Failed(other)) => Halt::Failed(failure.also("`on_error`", &other)),

@@ -15,7 +15,7 @@ use smithers_db::{Millis, Waiting};
 pub use self::attempt::Attempt;
 pub use self::budget::{ClockPause, CostShare, Progress, StopCondition};
 pub use self::deliver::{StepOptions, step};
-use crate::failure::Halt;
+use crate::failure::{Failure, Halt};
 use crate::interrupt::Interrupter;
 use crate::journal::{Fact, facts, summary};
 use crate::remedy::Remedy;
@@ -95,8 +95,11 @@ impl Step {
 
     /// Records a fact for [`recall`](Self::recall), in this process or after a resume.
     ///
-    /// It commits together with whatever else is done before the next `await`.
+    /// It reaches the disk together with whatever else is done before the next `await`. Call
+    /// [`sync`](Self::sync) before an effect that a resume must know of. It fails for the few names
+    /// that the engine uses itself, such as `result`.
     pub fn remember<T: Serialize>(&self, fact: Fact<T>, value: &T) -> Result<(), Halt> {
+        refuse_reserved(&fact)?;
         self.node.remember_json(&fact, encode(value)?.to_string());
         Ok(())
     }
@@ -108,6 +111,7 @@ impl Step {
 
     /// Records a fact that every step of the execution can recall. All are read on each resume.
     pub fn remember_shared<T: Serialize>(&self, fact: Fact<T>, value: &T) -> Result<(), Halt> {
+        self.node.require_recorded()?;
         self.node.session().remember_json(&self.shared(fact), encode(value)?.to_string());
         Ok(())
     }
@@ -174,11 +178,10 @@ impl Step {
 
     /// Sets or withdraws what the summary says about `topic`, in this process and after each resume.
     pub fn standing_notice(&self, topic: &str, text: Option<String>) {
-        summary::set_standing_notice(
-            self.node.session(),
-            topic,
-            self.node.secrets().redacted(text),
-        );
+        if self.node.is_recorded() {
+            let text = self.node.secrets().redacted(text);
+            summary::set_standing_notice(self.node.session(), topic, text);
+        }
     }
 
     /// The run's secrets, which it redacts from failures, notices, questions, reports and transcripts.
@@ -204,6 +207,16 @@ impl Step {
         callback: &Callback<'_, A>,
         argument: A,
     ) -> Result<(), Halt> {
+        refuse_reserved(&mark)?;
+        self.call_unless_marked(mark, callback, argument).await
+    }
+
+    async fn call_unless_marked<A>(
+        &self,
+        mark: Fact<bool>,
+        callback: &Callback<'_, A>,
+        argument: A,
+    ) -> Result<(), Halt> {
         if self.node.recall(mark.clone())?.is_none() {
             self.call(callback, argument).await?;
             self.node.remember(mark, &true);
@@ -217,8 +230,19 @@ impl Step {
         action: Option<&Action<'_>>,
     ) -> Result<(), Halt> {
         match action {
-            Some(action) => self.call_once(mark, &action.0, ()).await,
+            Some(action) => self.call_unless_marked(mark, &action.0, ()).await,
             None => Ok(()),
         }
     }
+}
+
+/// A resume would take such a fact for the engine's own, and might skip the step's work.
+fn refuse_reserved<T>(fact: &Fact<T>) -> Result<(), Halt> {
+    let name = fact.name();
+    if !facts::is_reserved(name) {
+        return Ok(());
+    }
+    let message =
+        format!("the engine stores a fact named `{name}` itself; give this one another name");
+    Err(Halt::Failed(Failure::new(message).into_setup_fault()))
 }

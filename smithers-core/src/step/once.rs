@@ -71,7 +71,7 @@ impl Step {
         let started = facts::once_started(node.generation);
         let outcome_unknown = self.recall(facts::OUTCOME_UNKNOWN)? == Some(true);
         let decision = if outcome_unknown || self.recall(started.clone())?.is_some() {
-            self.ask(true)?
+            self.users_decision(true)?
         } else if node.generation > 0 && node.has_fact(facts::once_started(node.generation - 1)) {
             // It failed, and its start has been counted.
             OnceDecision::Run
@@ -80,9 +80,9 @@ impl Step {
         };
         if decision == OnceDecision::Run {
             if outcome_unknown {
-                self.remember(facts::OUTCOME_UNKNOWN, &false)?;
+                node.remember(facts::OUTCOME_UNKNOWN, &false);
             }
-            self.remember(started, &true)?;
+            node.remember(started, &true);
         }
         Ok(decision)
     }
@@ -94,9 +94,9 @@ impl Step {
         let mut starts = self.recall_shared(fact.clone())?.unwrap_or_default();
         let root_in_format_1 = self.recall_shared(facts::once_started_under(&node.identity()))?;
         let decision = if starts.count(root) {
-            self.ask(inputs.is_some())?
+            self.users_decision(inputs.is_some())?
         } else if root_in_format_1.is_some_and(|earlier| earlier != root) {
-            self.ask(false)?
+            self.users_decision(false)?
         } else {
             OnceDecision::Run
         };
@@ -107,7 +107,7 @@ impl Step {
 
     /// What the user has said about a step that may have had its effect. Unless it `is_sure` to be
     /// the work that was started before, one skip passes over one step, not all of that name.
-    fn ask(&self, is_sure: bool) -> Result<OnceDecision, Halt> {
+    fn users_decision(&self, is_sure: bool) -> Result<OnceDecision, Halt> {
         let settings = &self.node.run.settings;
         let path = self.path();
         let used = self.run_local::<UsedSkips>();

@@ -17,7 +17,7 @@ pub struct Attached {
     /// Its keys.
     pub ledger: Ledger,
     /// The highest moment used so far.
-    pub clock: Seq,
+    pub moment: Seq,
     /// How its last run ended: `None` if there was none, `Interrupted` if the process died.
     pub previous: Option<Status>,
     /// The last transition made by `restore` or `replay_to`.
@@ -72,7 +72,7 @@ impl Db {
         Ok(Attached {
             journal: Journal { lease: Arc::new(lease), children_lock, registration },
             ledger,
-            clock: previous.clock,
+            moment: previous.clock,
             previous: previous.status.map(Status::without_owner),
             restored_at: previous.restored_at,
             last_active: previous.active_at,

@@ -70,11 +70,12 @@ pub struct NodeRow {
     pub position: u32,
     /// The moment whose state the node read.
     pub cursor: Seq,
-    /// What the node chose or waits for: an arm, an item's key, a question.
+    /// What the node chose or waits for: an `if`'s arm, the hash of a `for`'s iterable, an item's key,
+    /// an iteration's counts, a wait's question, or the moment at which a root's pass began.
     pub detail: Option<Arc<str>>,
     /// The variables of the `let` that binds it, with spaces between them.
     pub variables: Option<Arc<str>>,
-    /// How often a resume has cleared the node's failure.
+    /// How often a resume has cleared the node's failure: its generation.
     pub reopened: u32,
     /// When the node opened, by the wall clock.
     pub started_at: Millis,

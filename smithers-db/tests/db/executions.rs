@@ -117,7 +117,7 @@ async fn a_fork_copies_what_came_before_and_reopens_what_was_running() {
     let copy = db.with_execution("copy");
     let fork = copy.attach(None).await.unwrap();
     assert_eq!(
-        (fork.previous, fork.clock, fork.restored_at),
+        (fork.previous, fork.moment, fork.restored_at),
         (Some(Status::Interrupted), 13, None)
     );
     assert_eq!(fork.ledger.get("k"), Some(&json!(text + "2")));

@@ -13,9 +13,9 @@ use crate::fixtures::*;
 async fn a_crash_keeps_every_commit_that_was_submitted() {
     let folder = Folder::new();
     let db = folder.open().await;
-    let Attached { journal, mut ledger, clock, previous, restored_at, last_active, iteration } =
+    let Attached { journal, mut ledger, moment, previous, restored_at, last_active, iteration } =
         db.attach(None).await.unwrap();
-    assert_eq!((clock, previous, restored_at, last_active, iteration), (0, None, None, None, 0));
+    assert_eq!((moment, previous, restored_at, last_active, iteration), (0, None, None, None, 0));
     for id in 1..=50 {
         drop(journal.commit(of_transitions(vec![set(&mut ledger, id, "n", id)])));
     }
@@ -26,7 +26,7 @@ async fn a_crash_keeps_every_commit_that_was_submitted() {
     let again = db.attach(None).await.unwrap();
     assert_eq!(again.ledger.get("n"), Some(&json!(50)));
     // Failing the orphaned task took a moment of its own.
-    assert_eq!((again.clock, again.previous, again.iteration), (52, Some(Status::Interrupted), 3));
+    assert_eq!((again.moment, again.previous, again.iteration), (52, Some(Status::Interrupted), 3));
     assert!(again.last_active.is_some_and(|at| at <= now()));
     assert_eq!(statuses(&db).await, [TaskStatus::Failed]);
     assert_eq!(db.tasks().error(TaskId::new(51)).await.unwrap().as_deref(), Some("interrupted"));
@@ -43,13 +43,13 @@ async fn the_clock_covers_every_kind_of_row_and_direct_writes() {
         (of_nodes(vec![node(1, TOP, Root, "root")]), 9),
     ] {
         db.attach(None).await.unwrap().journal.commit(batch).await.unwrap();
-        assert_eq!(db.attach(None).await.unwrap().clock, clock);
+        assert_eq!(db.attach(None).await.unwrap().moment, clock);
     }
     db.state().set("n", 1).await.unwrap();
     db.state().restore(&Snapshot::default(), None).await.unwrap();
     db.state().set("n", 2).await.unwrap();
     let attached = db.attach(None).await.unwrap();
-    assert_eq!((attached.clock, attached.restored_at), (12, Some(11)));
+    assert_eq!((attached.moment, attached.restored_at), (12, Some(11)));
 }
 
 #[tokio::test]
@@ -196,7 +196,7 @@ async fn nothing_follows_a_failed_commit() {
 
     drop(journal);
     let again = db.attach(None).await.unwrap();
-    assert_eq!((again.clock, again.previous), (1, Some(Status::Interrupted)));
+    assert_eq!((again.moment, again.previous), (1, Some(Status::Interrupted)));
     assert_eq!(statuses(&db).await, []);
     again.journal.commit(of_tasks(vec![task(2, "a")])).await.unwrap();
 }

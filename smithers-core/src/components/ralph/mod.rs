@@ -146,7 +146,7 @@ impl Loop<'_> {
             node.root().remember(facts::ITERATIONS, &node.session().totals().iterations);
         }
         let end = end?;
-        if is_outermost {
+        if is_outermost && node.is_recorded() {
             let (End::Normal { why, .. } | End::Limit { why }) = &end;
             let end = LoopEnd { path: node.path(), reason: why.clone() };
             summary::set_loop_end(node.session(), node.id, Some(end));
@@ -277,7 +277,7 @@ impl Loop<'_> {
             summary::set_loop_end(node.session(), node.id, None);
         }
         self.last.total = node.session().update_totals(|totals| {
-            totals.iterations += 1;
+            totals.iterations += u64::from(node.is_recorded());
             totals.iterations
         });
         Ok(None)
@@ -348,7 +348,8 @@ impl Loop<'_> {
             if let Some(handler) = &self.on_max_iterations {
                 let call = async { Ok(handler.call_directly().await?) };
                 let call = node.callback_with_commit(call, |writes| self.commit_handler(writes));
-                ((), handled) = node.interrupter().or(call).await??;
+                let ((), changed_a_read_signal) = node.interrupter().or(call).await??;
+                handled = changed_a_read_signal;
             }
             node.remember(facts::LIMITED, &handled);
             node.remember(facts::LIMITED_IN, &node.generation);

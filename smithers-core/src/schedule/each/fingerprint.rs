@@ -14,6 +14,7 @@ const METHOD_BITS: u32 = 2;
 const BY_SERIALIZE: u64 = 1;
 const BY_DEBUG: u64 = 2;
 
+/// An item, for one of the three traits to be chosen on.
 pub struct Item<'i, T>(pub &'i T);
 
 pub trait SerializedItem {

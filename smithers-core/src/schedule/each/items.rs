@@ -42,7 +42,7 @@ pub struct ItemServer(Arc<Mutex<Exchange>>);
 struct Exchange {
     keys: Vec<Arc<str>>,
     has_own_keys: bool,
-    /// Whether to take each item's fingerprint before it is mounted.
+    /// Whether to take each item's fingerprint before it starts.
     wants_fingerprints: bool,
     fingerprints: HashMap<usize, i64>,
     /// The index of the item that was last made from its key.
@@ -52,7 +52,7 @@ struct Exchange {
 }
 
 enum Request {
-    Mount(usize, List),
+    Start(usize, List),
     Fingerprint(usize),
     Rebuild(String),
     Poll(usize),
@@ -71,9 +71,9 @@ pub fn own_key<I: Key>() -> OwnKey<I> {
     OwnKey { key: I::key, rebuild: I::from_key }
 }
 
-/// The items that have not been mounted, without their type.
-trait Unmounted<'b>: Send {
-    fn mount(&mut self, index: usize, list: List) -> Option<NodeFuture<'b>>;
+/// The items that have not been started, without their type.
+trait Unstarted<'b>: Send {
+    fn start(&mut self, index: usize, list: List) -> Option<NodeFuture<'b>>;
     /// `None` if there is no need of one, or the item is gone.
     fn fingerprint(&self, index: usize) -> Option<i64>;
     fn rebuild(&mut self, key: &str) -> Option<usize>;
@@ -90,10 +90,10 @@ struct Listed<I, Body> {
     body: Body,
 }
 
-impl<'b, I: Send, Body: Fn(ForceMove<I>, List) -> NodeFuture<'b> + Send> Unmounted<'b>
+impl<'b, I: Send, Body: Fn(ForceMove<I>, List) -> NodeFuture<'b> + Send> Unstarted<'b>
     for Listed<I, Body>
 {
-    fn mount(&mut self, index: usize, list: List) -> Option<NodeFuture<'b>> {
+    fn start(&mut self, index: usize, list: List) -> Option<NodeFuture<'b>> {
         Some((self.body)(ForceMove(self.items[index].take()?), list))
     }
 
@@ -167,34 +167,34 @@ impl ItemServer {
         Ok(items)
     }
 
-    fn take_fingerprint(&self, unmounted: &dyn Unmounted<'_>, index: usize) {
+    fn take_fingerprint(&self, unstarted: &dyn Unstarted<'_>, index: usize) {
         let exchange = self.0.lock();
         let is_wanted = exchange.wants_fingerprints && !exchange.fingerprints.contains_key(&index);
         drop(exchange);
-        if is_wanted && let Some(fingerprint) = unmounted.fingerprint(index) {
+        if is_wanted && let Some(fingerprint) = unstarted.fingerprint(index) {
             self.0.lock().fingerprints.insert(index, fingerprint);
         }
     }
 
-    fn answer<'b>(self, unmounted: Box<dyn Unmounted<'b> + 'b>) -> NodeFuture<'b> {
-        let mut unmounted = Some(unmounted);
+    fn answer<'b>(self, unstarted: Box<dyn Unstarted<'b> + 'b>) -> NodeFuture<'b> {
+        let mut unstarted = Some(unstarted);
         let mut items = HashMap::<usize, NodeFuture<'b>>::new();
         Box::pin(poll_fn(move |cx| {
             let request = self.0.lock().request.take();
             match request {
-                Some(Request::Mount(index, list)) => {
-                    if let Some(unmounted) = &mut unmounted {
-                        self.take_fingerprint(&**unmounted, index);
-                        items.extend(unmounted.mount(index, list).map(|item| (index, item)));
+                Some(Request::Start(index, list)) => {
+                    if let Some(unstarted) = &mut unstarted {
+                        self.take_fingerprint(&**unstarted, index);
+                        items.extend(unstarted.start(index, list).map(|item| (index, item)));
                     }
                 }
                 Some(Request::Fingerprint(index)) => {
-                    if let Some(unmounted) = &unmounted {
-                        self.take_fingerprint(&**unmounted, index);
+                    if let Some(unstarted) = &unstarted {
+                        self.take_fingerprint(&**unstarted, index);
                     }
                 }
                 Some(Request::Rebuild(key)) => {
-                    let index = unmounted.as_mut().and_then(|unmounted| unmounted.rebuild(&key));
+                    let index = unstarted.as_mut().and_then(|unstarted| unstarted.rebuild(&key));
                     self.0.lock().rebuilt = index;
                 }
                 Some(Request::Poll(index)) => {
@@ -206,7 +206,7 @@ impl ItemServer {
                     }
                 }
                 Some(Request::Drop(index)) => drop(items.remove(&index)),
-                Some(Request::Retire) => unmounted = None,
+                Some(Request::Retire) => unstarted = None,
                 None => {}
             }
             Poll::Pending
@@ -266,7 +266,7 @@ impl<'a> ItemClient<'a> {
     }
 
     pub fn item(&self, index: usize, list: List) -> NodeFuture<'a> {
-        self.shared.ask(Request::Mount(index, list), Waker::noop());
+        self.shared.ask(Request::Start(index, list), Waker::noop());
         Box::pin(ItemFuture { shared: Arc::clone(&self.shared), index, has_ended: false })
     }
 }

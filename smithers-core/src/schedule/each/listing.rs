@@ -88,7 +88,7 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// If so, it is the first of those that are ready.
+    /// Drops from `ready` those that have no work, up to the first that has.
     fn any_waiting_has_work(&mut self) -> Result<bool, Halt> {
         self.ready.extend(self.wakes.take());
         while let Some(&index) = self.ready.first() {

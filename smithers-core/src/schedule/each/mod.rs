@@ -67,7 +67,8 @@ impl<'a> Items<'a> {
         Ok((client?, reads))
     }
 
-    /// How an item's list runs. A snapshot extends to the items that are made of regions.
+    /// How an item's list runs. When a `<Ralph>` reads its regions together, it reads those of
+    /// such items with them.
     fn item_mode(&self, outer: ListMode) -> ListMode {
         if self.only_regions && outer.is_snapshot() { outer } else { ListMode::Live }
     }
@@ -168,8 +169,8 @@ impl<'a> Each<'a> {
     }
 
     /// Takes up the items that an earlier process started. A finished one gives its recorded result.
-    /// An open one is read again from the state that it was first read from, where its key is sure
-    /// to be. All count as started, so [`has_work`](Self::has_work) then finds only the others.
+    /// An open one is read again from the state that it was first read from. All
+    /// count as started, so [`has_work`](Self::has_work) then finds only the others.
     pub fn resume(
         &mut self,
         parent: &Arc<Node>,
@@ -183,14 +184,15 @@ impl<'a> Each<'a> {
         });
         let region = parent.open_child(init);
         self.node = Some(Arc::clone(&region));
-        // An iterable that was edited is no queue that has moved on, so it is numbered afresh.
+        // The numbers of repeated keys assume that those which are missing were popped from a
+        // queue. After an edit that is not so, and they are numbered afresh.
         if !is_edited {
             self.repeats = region.recall(facts::REPEATS)?.unwrap_or_default();
         }
         let mut records = region.take_records(|row| row.kind == NodeKind::Item);
         let mut listings = PastListings::new(&self.items, &region, is_edited, &records);
         for record in &mut records {
-            listings.check_value(record)?;
+            listings.follow_value(record)?;
         }
 
         let mut items = Vec::new();
@@ -201,7 +203,7 @@ impl<'a> Each<'a> {
                 continue;
             }
             let list = List::new(self.items.item_mode(reader.mode));
-            match listings.mount(&record, list)? {
+            match listings.body_of(&record, list)? {
                 Some(body) => {
                     let item = region.open_child(item_init(&region, &key, Some(record)));
                     items.push((key, item.drive(body)));

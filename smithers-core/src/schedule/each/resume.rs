@@ -29,7 +29,7 @@ pub(super) struct PastListings<'r, 'a> {
 
 struct PastListing<'a> {
     client: ItemClient<'a>,
-    /// Where each key occurs, and has not been mounted yet.
+    /// Where each key occurs, and has not been given a body yet.
     indices: HashMap<Arc<str>, Vec<usize>>,
     reads_signals: bool,
 }
@@ -60,7 +60,8 @@ impl<'r, 'a> PastListings<'r, 'a> {
     }
 
     /// Refuses the resume if the item's key now names another value, which would get its results.
-    pub fn check_value(&mut self, item: &mut Record) -> Result<(), Halt> {
+    /// If the user accepts that, the item's row takes on the new value's fingerprint.
+    pub fn follow_value(&mut self, item: &mut Record) -> Result<(), Halt> {
         let row = &mut item.row;
         // An item's row holds its fingerprint as its shape, and its key as its detail.
         let old = row.shape;
@@ -68,7 +69,8 @@ impl<'r, 'a> PastListings<'r, 'a> {
         if old == 0 {
             return Ok(());
         }
-        // The state is loaded only for the moments that open nodes read it at.
+        // The state that a finished item was read from is not loaded. So it is compared only if it
+        // was listed when the region opened, or the iterable reads no signal.
         let cursor = if row.end.is_none() { row.cursor } else { self.region.cursor };
         let Some(listing) = self.at(cursor) else { return Ok(()) };
         if listing.reads_signals && cursor != row.cursor {
@@ -100,7 +102,7 @@ impl<'r, 'a> PastListings<'r, 'a> {
     }
 
     /// The body of an open item, or `None` if an edit has taken it out before it had any result.
-    pub fn mount(&mut self, item: &Record, list: List) -> Result<Option<NodeFuture<'a>>, Halt> {
+    pub fn body_of(&mut self, item: &Record, list: List) -> Result<Option<NodeFuture<'a>>, Halt> {
         let row = &item.row;
         let (key, _) = split_repeat(row.detail.as_deref().unwrap_or_default());
         // Resume rule `past state`: the item is the one that the iterable gave then.
@@ -110,6 +112,20 @@ impl<'r, 'a> PastListings<'r, 'a> {
             return Ok(Some(listing.client.item(index, list)));
         }
 
+        self.body_of_missing(item, key, list)
+    }
+
+    /// For an item that the iterable no longer gives, because it was edited or reads more than signals.
+    ///
+    /// One that is its own key is made again from that, unless the user has edited it out. Any other
+    /// refuses the resume.
+    fn body_of_missing(
+        &self,
+        item: &Record,
+        key: &str,
+        list: List,
+    ) -> Result<Option<NodeFuture<'a>>, Halt> {
+        let row = &item.row;
         let region = self.region;
         let path = region.path_to(&row.label);
         let location = region.location().unwrap_or_default();

@@ -107,7 +107,14 @@ impl Node {
         let hold = Hold::new(self.nearest_to_hold(), None);
         run.spawn(Box::pin(async move {
             let mut rest = pin!(async { Ok(future.await?) });
-            let result = poll_fn(|cx| self.enter(|| poll_catching(rest.as_mut(), cx))).await;
+            let result = poll_fn(|cx| {
+                // The last commit is awaited while this is still polled, but the effect must not go on.
+                if self.is_recorded() && self.session().queue.has_ended() {
+                    return Poll::Ready(Err(Halt::Interrupted));
+                }
+                self.enter(|| poll_catching(rest.as_mut(), cx))
+            })
+            .await;
             if let Err(halt) = result {
                 hold.node.state.lock().holds.failure.get_or_insert(halt);
             }

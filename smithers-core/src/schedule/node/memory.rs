@@ -100,6 +100,7 @@ impl Node {
         is_ordered: bool,
     ) -> Result<(), Halt> {
         save_list_outline(self.session(), shape);
+        // The children of a list have its hash as their shape. A wait has none.
         let records = self.take_records(|row| row.shape != 0);
         if !records.is_empty() {
             let by_position = match_records(self, records, shape, is_ordered)?;
