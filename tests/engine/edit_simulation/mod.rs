@@ -89,7 +89,7 @@ async fn check_edit(
 async fn an_edited_resume_is_refused_or_runs_only_the_edited_programs_steps() {
     // For each kind of edit, how many resumes were refused and how many went on.
     let mut counts = BTreeMap::<Edit, [u64; 2]>::new();
-    for seed in seeds().unwrap_or(0..25) {
+    for seed in seeds().unwrap_or(25..50) {
         let mut random = fastrand::Rng::with_seed(seed);
         let original = Program::random(&mut random);
         let db = Db::in_memory().await.unwrap();

@@ -155,7 +155,14 @@ impl<'a> Choice<'a> {
                 notice_edit(parent, &record);
                 return Ok(Some(record));
             }
-            None if record.row.kind == NodeKind::Skipped => return Ok(Some(record)),
+            None if record.row.kind == NodeKind::Skipped => {
+                // An arm that was empty, and so had nothing to run, may have been given steps.
+                let (chosen, _) = self.arms.choose(Some(record.row.cursor), None);
+                if matches!(chosen, Ok(Some(_))) {
+                    notice_edit(parent, &record);
+                }
+                return Ok(Some(record));
+            }
             _ => {}
         }
 
