@@ -81,8 +81,11 @@ pub fn Using<T>(
     children: Children<T>,
 ) -> Workflow<T> {
     container(async move |step| {
+        // On a resume all that came before is on disk, and a wait would let new work start first.
+        if !step.is_resumed() {
+            step.sync().await?;
+        }
         // Dropping `setup` half-way would leave a service that nothing tears down.
-        step.sync().await?;
         step.node.interrupter().check()?;
         setup.call_directly().await.map_err(|error| error.context("`setup` failed"))?;
         let result = catching(children.run()).await;

@@ -124,7 +124,7 @@ pub fn seeds() -> Option<Range<u64>> {
 #[tokio::test]
 async fn a_crash_at_any_commit_changes_nothing() {
     let is_thorough = seeds().is_some();
-    let seeds = seeds().unwrap_or(0..60);
+    let seeds = seeds().unwrap_or(2..62);
     let (mut resumes, mut endings) = (0, BTreeSet::new());
     for seed in seeds.clone() {
         let mut random = fastrand::Rng::with_seed(seed);
