@@ -161,7 +161,7 @@ mod tests {
         drop(journal);
         limit_pages(&db, "PRAGMA max_page_count = 5000").await;
         let attached = db.attach(None).await.unwrap();
-        assert_eq!(attached.clock, 1);
+        assert_eq!(attached.moment, 1);
         attached.journal.commit(report(2, 1 << 20)).await.unwrap();
     }
 
