@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smithers_core::engine::{Attempt, Step, StepOptions, step};
 use smithers_core::{Callback, Cause, Failure, Halt, Workflow, component};
-use smithers_git::change_files;
+use smithers_git::{Changes, change_files, changes_of};
 
 use crate::agent::{BoxFuture, Entry, Event, EventSink};
 use crate::executor::{AttemptId, Job, notice_redaction, use_executor};
@@ -109,6 +109,9 @@ pub struct CommandResult {
     pub output: String,
     /// Its exit code. `None` if it timed out or was killed.
     pub exit_code: Option<i32>,
+    /// What it did to the files.
+    #[serde(default)]
+    pub changes: Changes,
 }
 
 impl CommandResult {
@@ -132,7 +135,7 @@ impl From<Captured> for CommandResult {
             let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
             output += &format!("{gap}[the command {ending}]\n");
         }
-        Self { output, exit_code: ending.code() }
+        Self { output, exit_code: ending.code(), changes: Changes::default() }
     }
 }
 
@@ -212,8 +215,7 @@ pub fn Command(
         let process = run.process().ok_or_else(empty)?;
         let process = process.with_dir(&dir).with_env(env).with_timeout(timeout);
         let attempt = step.attempt("command").await?;
-        let work = execute(&step, &attempt, &run, &process, allow_failure, once);
-        let result = change_files(&step, &dir, work).await;
+        let result = execute(&step, &attempt, &run, &process, allow_failure, once).await;
         attempt.end(result)
     })
 }
@@ -233,7 +235,10 @@ async fn execute(
     let id = AttemptId::new(step, number);
     let events = &mut Transcript(attempt);
     let job = Job { id, step, once, supervision: &supervision, events };
-    let captured = use_executor().run_command(process, job).await;
+    let executor = use_executor();
+    let dir = step_dir(process.dir.as_ref());
+    let captured = change_files(step, &dir, executor.run_command(process, job)).await?;
+    let changes = changes_of(step).await?;
     step.remember(facts::ENDED_ATTEMPTS, &number)?;
 
     let captured = captured.map_err(setup_fault)?;
@@ -250,7 +255,7 @@ async fn execute(
             "it is marked `once` and did not finish, so it may have had its effect",
         );
     }
-    let result = CommandResult::from(captured);
+    let result = CommandResult { changes, ..CommandResult::from(captured) };
     if result.success() || allow_failure {
         notice_redaction(step, &result.output);
         return Ok(result);

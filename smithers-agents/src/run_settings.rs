@@ -34,6 +34,7 @@ pub struct Agents {
     slots: Arc<Semaphore>,
     pub(crate) script: Option<ScriptedAgent>,
     backoff: Option<Duration>,
+    has_checkpoints: bool,
     defaults: RunDefaults,
 }
 
@@ -41,7 +42,14 @@ impl Default for Agents {
     fn default() -> Self {
         let slots = Semaphore::new(MAX_AGENTS).into();
         let defaults = RunDefaults::default();
-        Self { max_agents: MAX_AGENTS, slots, script: None, backoff: None, defaults }
+        Self {
+            max_agents: MAX_AGENTS,
+            slots,
+            script: None,
+            backoff: None,
+            has_checkpoints: true,
+            defaults,
+        }
     }
 }
 
@@ -65,6 +73,11 @@ impl Agents {
     /// The first wait before a retry, in place of [`BACKOFF`].
     pub fn backoff(self, first: Duration) -> Self {
         Self { backoff: Some(first), ..self }
+    }
+
+    /// Whether to record what steps do to the files. The default is true.
+    pub fn checkpoints(self, has_checkpoints: bool) -> Self {
+        Self { has_checkpoints, ..self }
     }
 
     /// The directory of all steps, in place of the current one.
@@ -98,7 +111,12 @@ impl Agents {
     pub fn runner(self) -> Runner {
         let runner = Runner::new();
         runner.secrets().add(self.defaults.secrets.redactor());
-        runner.provide(self.defaults.clone()).provide(self).provide(smithers_git::fingerprint())
+        let runner = runner.provide(self.defaults.clone()).provide(smithers_git::fingerprint());
+        if self.has_checkpoints {
+            runner.provide(self).provide(smithers_git::start_hook())
+        } else {
+            runner.provide(self).provide(smithers_git::NoCheckpoints)
+        }
     }
 
     pub(crate) fn of(step: &Step) -> Self {

@@ -18,6 +18,7 @@
 //! ```
 
 mod backend;
+mod changes;
 mod db;
 mod error;
 mod executions;
@@ -55,6 +56,7 @@ pub use waiting::{Question, Waiting};
 /// `Db::attach`, and writes through its `Journal`.
 #[doc(hidden)]
 pub mod engine {
+    pub use crate::changes::ChangeRow;
     pub use crate::executions::new_execution_id;
     pub use crate::hash::stable_hash;
     pub use crate::journal::{

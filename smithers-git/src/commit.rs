@@ -24,7 +24,7 @@ pub fn Commit(
 ) -> Workflow<Option<String>> {
     step(StepOptions { on_finished, on_error, ..StepOptions::default() }, async move |step| {
         let attempt = step.attempt("commit").await?;
-        attempt.end(change_files(&step, &use_dir(), commit_once(&step, &message)).await)
+        attempt.end(change_files(&step, &use_dir(), commit_once(&step, &message)).await.flatten())
     })
 }
 

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use smithers_checkpoints::Change;
 use smithers_core::engine::Fact;
 
 use crate::transfer::apply::ApplyStage;
@@ -18,7 +19,13 @@ pub fn default_base(dir: &Path) -> Fact<Base> {
     Fact::named(format!("git base in {}", dir.display()))
 }
 
+/// The files of the run's directory when the execution began, if that is in a repository.
+pub const FIRST_CHECKPOINT: Fact<Change> = Fact::new("first checkpoint");
+
 // Facts of a step.
+
+/// The checkpoints around each of its attempts.
+pub const CHANGES: Fact<Vec<Change>> = Fact::new("file changes");
 
 /// That the worktree was there for the children.
 pub const WORKTREE_ENTERED: Fact<bool> = Fact::new("entered");

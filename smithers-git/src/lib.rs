@@ -33,12 +33,17 @@ use smithers_core::engine::Step;
 use smithers_process::Stop;
 
 pub use self::causes::{CheckFailed, Conflict, needs_repair};
+pub use self::changes::{ChangeKind, Changes, FileChange};
 pub use self::commit::Commit;
 pub use self::merge::Merge;
 use self::repository::Repository;
 pub use self::worktree::Worktree;
 #[doc(hidden)]
-pub use self::{changes::change_files, command::Git, fingerprint::fingerprint};
+pub use self::{
+    changes::{NoCheckpoints, change_files, changes_of, start_hook},
+    command::Git,
+    fingerprint::fingerprint,
+};
 
 /// The work tree that holds a step's directory.
 async fn open_repository(step: &Step) -> anyhow::Result<Repository> {

@@ -17,3 +17,5 @@ pub const GIT_REMNANT_WINDOW: Duration = Duration::from_secs(60);
 pub const MERGE_ROUNDS: u32 = 5;
 /// How many of the last lines of a check's output go into its failure's message.
 pub const CHECK_TAIL_LINES: usize = 200;
+/// How many files the changes in a step's result name.
+pub const MAX_LISTED_CHANGES: usize = 10_000;

@@ -85,7 +85,7 @@ pub fn Merge(
             let target = choose_target(&worktree, &repo, into).await?;
             MergeJob { step: &step, worktree, repo, target, check, timeout, message }.run().await
         };
-        attempt.end(change_files(&step, &use_dir(), land).await)
+        attempt.end(change_files(&step, &use_dir(), land).await.flatten())
     })
 }
 

@@ -1,11 +1,13 @@
 //! The one place where the command line of a child process is made.
 //!
 //! Every agent, command, check and call of git goes through [`for_process`], so whatever must wrap
-//! all of them belongs there. The only other children are Smithers' own [`internal_script`]s.
+//! all of them belongs there. The only other children are Smithers' own [`internal_script`]s,
+//! and the [`private_git`] that reads files into its store of checkpoints.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::LazyLock;
 
 use tokio::process::Command;
 
@@ -51,6 +53,19 @@ pub fn internal_script(name: &str, script: &'static str) -> Command {
     let mut command = Command::new(SHELL);
     command.args(["-c", script, name]).env_clear().stderr(Stdio::null()).process_group(0);
     command
+}
+
+/// The command for a git that works on Smithers' own store, and only reads the user's files.
+///
+/// Several run for each step, and one that outlives this program does no harm, so it has no
+/// watchdog. Its environment is empty, so it has no secret and no variable that redirects git.
+pub fn private_git() -> Result<Command, ProcessError> {
+    static PROGRAM: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| find_program(&Process::new("git", [""; 0]), Path::new("/")));
+    let program = PROGRAM.as_ref().ok_or_else(|| ProcessError::NotFound("git".into()))?;
+    let mut command = Command::new(program);
+    command.env_clear().env("LC_ALL", "C").process_group(0).kill_on_drop(true);
+    Ok(command)
 }
 
 /// The path of the program.

@@ -50,4 +50,8 @@ pub use self::secrets::Secrets;
 pub use self::stop::Stop;
 pub use self::supervision::Supervision;
 #[doc(hidden)]
-pub use self::{capture::Capture, command::internal_script, lines::Splitter};
+pub use self::{
+    capture::Capture,
+    command::{internal_script, private_git},
+    lines::Splitter,
+};

@@ -44,6 +44,9 @@ pub struct AgentResult<T = String> {
     pub conversation_id: Option<String>,
     /// The tool calls that were refused.
     pub denied: Vec<Denial>,
+    /// What it did to the files.
+    #[serde(default)]
+    pub changes: smithers_git::Changes,
 }
 
 impl<T> AgentResult<T> {
@@ -94,10 +97,29 @@ impl<'a, T: Answer> AnswerReader<'a, T> {
     }
 
     pub fn result(&self, accepted: AgentResult<Reply>) -> Result<AgentResult<T>, Halt> {
-        let AgentResult { data, output, agent, usage, turns, duration, conversation_id, denied } =
-            accepted;
+        let AgentResult {
+            data,
+            output,
+            agent,
+            usage,
+            turns,
+            duration,
+            conversation_id,
+            denied,
+            changes,
+        } = accepted;
         let data = self.read(&data)?;
-        Ok(AgentResult { data, output, agent, usage, turns, duration, conversation_id, denied })
+        Ok(AgentResult {
+            data,
+            output,
+            agent,
+            usage,
+            turns,
+            duration,
+            conversation_id,
+            denied,
+            changes,
+        })
     }
 }
 

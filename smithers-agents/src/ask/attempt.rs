@@ -95,7 +95,7 @@ impl RetryLoop<'_> {
         let job = Job { id, step, once: false, supervision: &supervision, events: &mut recorder };
         let dir = step_dir(request.settings.dir.as_ref());
         let work = self.executor.run_agent(&*agent.agent, &request, job);
-        let mut outcome = change_files(step, &dir, work).await;
+        let mut outcome = change_files(step, &dir, work).await?;
 
         outcome.spend = recorder.charge(outcome.spend, Stage::after(&outcome));
         if !meter_at_start.tally.has_estimate() {

@@ -103,7 +103,8 @@ impl RetryLoop<'_> {
                 Next::Validate(reply) => match validator.validate(step, reply).await {
                     Ok(Some(fault)) => self.reject(&fault)?,
                     Ok(None) => {
-                        let result = self.stored.state.result(reply);
+                        let mut result = self.stored.state.result(reply);
+                        result.changes = smithers_git::changes_of(step).await?;
                         return self.finish(Ok(result));
                     }
                     Err(halt) => return self.finish(Err(halt)),

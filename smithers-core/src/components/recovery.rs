@@ -88,7 +88,9 @@ pub fn Using<T>(
         // Dropping `setup` half-way would leave a service that nothing tears down.
         step.node.interrupter().check()?;
         setup.call_directly().await.map_err(|error| error.context("`setup` failed"))?;
+        step.node.run.note_user_code();
         let result = catching(children.run()).await;
+        step.node.run.note_user_code();
         match (result, catching(async { Ok(teardown.call_directly().await?) }).await) {
             (Err(Halt::Failed(failure)), Err(Halt::Failed(other))) => {
                 Err(Halt::Failed(failure.also("`teardown`", &other)))

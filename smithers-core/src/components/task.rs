@@ -40,7 +40,9 @@ pub fn Task<T: Recordable + Send>(
         async move |step| {
             let attempt = step.attempt("task").await?;
             let work = catching(async { Ok(run.call_directly().await?) });
-            attempt.end(step.unless_interrupted(work).await.flatten())
+            let result = step.unless_interrupted(work).await.flatten();
+            step.node.run.note_user_code();
+            attempt.end(result)
         },
     )
 }

@@ -16,8 +16,10 @@ use crate::event::{Event, Resumed};
 use crate::failure::Halt;
 use crate::interrupt::Interruption;
 use crate::journal::{EarlierWork, Start, StateWriter, facts, summary};
+use crate::reactive::use_context;
 use crate::schedule::{Node, NodeFuture, Run};
 use crate::state::{LiveRun, adopt_signals_above, write_keys};
+use crate::step::{StartHook, Step};
 use crate::step::{StopCondition, budget};
 
 /// How often the inbox is read. This decides only how soon an operator is heard.
@@ -75,13 +77,22 @@ pub(super) async fn execute(
         Some(Err(halt)) => Box::pin(ready(Err(halt))),
         Some(Ok(())) | None => workflow,
     };
-    let workflow = budget::within(options.limits.clone(), workflow);
+    let workflow = budget::within(options.limits.clone(), after_start_hook(workflow));
     let result = if has_ended { Ok(Value::Null) } else { Arc::clone(&root).drive(workflow).await };
     // A provider below has taken the session to its own execution, and finished that.
     if !root.is_recorded() {
         return result;
     }
     finish(run, Some(&root), start.previous, result).await
+}
+
+fn after_start_hook(workflow: NodeFuture<'_>) -> NodeFuture<'_> {
+    Box::pin(async {
+        if let Some(StartHook(hook)) = use_context() {
+            hook(Step { node: Node::current() }).await?;
+        }
+        workflow.await
+    })
 }
 
 fn announce(run: &Run, start: &Start) {

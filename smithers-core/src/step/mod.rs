@@ -3,6 +3,7 @@
 mod attempt;
 pub(crate) mod budget;
 mod deliver;
+mod files;
 mod once;
 
 use std::fs::File;
@@ -15,6 +16,7 @@ use smithers_db::{Millis, Waiting};
 pub use self::attempt::Attempt;
 pub use self::budget::{ClockPause, CostShare, Progress, StopCondition};
 pub use self::deliver::{StepOptions, step};
+pub use self::files::StartHook;
 use crate::failure::{Failure, Halt};
 use crate::interrupt::Interrupter;
 use crate::journal::{Fact, facts, summary};

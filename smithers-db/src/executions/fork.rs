@@ -38,6 +38,10 @@ const COPY: &str = "
     SELECT slot + ?3, at, type, severity, title, content, data
     FROM smithers_reports WHERE slot BETWEEN ?1 AND ?2;
 
+    INSERT INTO smithers_changes
+    SELECT slot + ?3, node, path, dir, before, after, is_shared
+    FROM smithers_changes WHERE slot BETWEEN ?1 AND ?2;
+
     INSERT INTO smithers_transcript
     SELECT task + ?3, position, at, entry FROM smithers_transcript WHERE task BETWEEN ?1 AND ?2;
 

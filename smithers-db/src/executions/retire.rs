@@ -91,6 +91,7 @@ fn delete(connection: &mut Connection, number: ExecutionNo) {
         "DELETE FROM smithers_transitions WHERE slot BETWEEN ? AND ?",
         "DELETE FROM smithers_signals WHERE slot BETWEEN ? AND ?",
         "DELETE FROM smithers_reports WHERE slot BETWEEN ? AND ?",
+        "DELETE FROM smithers_changes WHERE slot BETWEEN ? AND ?",
         "DELETE FROM smithers_transcript WHERE task BETWEEN ? AND ?",
     ] {
         connection.defer(sql, |values| values.bind(number.first_slot()).bind(number.last_slot()));

@@ -7,7 +7,7 @@ use super::nodes;
 use crate::engine::{Batch, NodeKind, now};
 use crate::lock::OwnerLock;
 use crate::sqlite::{Connection, ExecutionNo, SharedDb, SqlEnum};
-use crate::{Error, Millis, Result, Seq, TaskStatus, inbox, reports, state, tasks};
+use crate::{Error, Millis, Result, Seq, TaskStatus, changes, inbox, reports, state, tasks};
 
 /// The right to write an execution.
 ///
@@ -76,6 +76,7 @@ impl Batch {
             && self.transitions.is_empty()
             && self.signals.is_empty()
             && self.reports.is_empty()
+            && self.changes.is_empty()
             && self.transcript.is_empty()
             && self.handled.is_empty()
             && self.finish.is_none()
@@ -88,6 +89,7 @@ impl Batch {
         self.transitions.extend(later.transitions);
         self.signals.extend(later.signals);
         self.reports.extend(later.reports);
+        self.changes.extend(later.changes);
         self.transcript.extend(later.transcript);
         self.handled.extend(later.handled);
         self.finish = later.finish.or(self.finish.take());
@@ -106,6 +108,7 @@ impl Batch {
         state::table::write(connection, number, self.transitions)?;
         state::table::write_signals(connection, number, self.signals)?;
         reports::write(connection, number, self.reports)?;
+        changes::write(connection, number, self.changes)?;
         tasks::transcript::write(connection, number, self.transcript)?;
         inbox::mark_handled(connection, number, self.handled);
         if let Some((status, reason)) = self.finish {
@@ -172,6 +175,9 @@ impl Batch {
         }
         for row in self.transitions.iter().chain(&self.signals) {
             clock = clock.max(row.stamp.id).max(row.stamp.transaction);
+        }
+        for row in &self.changes {
+            clock = clock.max(row.id);
         }
         for (id, _) in &self.reports {
             clock = clock.max(*id);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::changes::ChangeRow;
 use crate::engine::TransitionRow;
 use crate::{NewReport, Status, TaskStatus, Usage};
 
@@ -151,6 +152,8 @@ pub struct Batch {
     pub signals: Vec<TransitionRow>,
     /// Reports, each with its moment.
     pub reports: Vec<(Seq, NewReport)>,
+    /// Work on files that began or ended.
+    pub changes: Vec<ChangeRow>,
     /// New transcript entries.
     pub transcript: Vec<TranscriptRow>,
     /// Ids of the inbox messages that this batch acts on, each with the reason if it was refused.

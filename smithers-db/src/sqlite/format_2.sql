@@ -15,4 +15,15 @@ CREATE TABLE smithers_signals (
 );
 CREATE INDEX smithers_signals_by_key ON smithers_signals (execution, key);
 
+-- The files of a directory before and after a step's attempt, as the JSON of two checkpoints.
+CREATE TABLE smithers_changes (
+    slot INTEGER PRIMARY KEY,
+    node INTEGER,
+    path TEXT,
+    dir BLOB,
+    before TEXT,
+    after TEXT,
+    is_shared INTEGER
+);
+
 UPDATE smithers_format SET version = 2;

@@ -336,6 +336,7 @@ impl RetryState {
     pub fn result(&self, reply: &Reply) -> AgentResult<Reply> {
         let alternative = self.alternative();
         AgentResult {
+            changes: Default::default(),
             data: reply.clone(),
             output: reply.output.clone(),
             agent: alternative.vendor.clone(),

@@ -1,6 +1,7 @@
 //! Worktrees, commits and merges, on real repositories.
 
 mod changes;
+mod checkpoints;
 mod kills;
 mod merge;
 mod secrets;

@@ -1,0 +1,145 @@
+//! What differs between two checkpoints.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::checkpoint::Checkpoint;
+use crate::git::{items, path_of};
+use crate::store::Store;
+
+const IGNORE_FILE: &str = ".gitignore";
+
+/// One path that two checkpoints disagree on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    /// Relative to the top folder.
+    pub path: PathBuf,
+    /// `None` if it was added.
+    pub old: Option<Entry>,
+    /// `None` if it was deleted.
+    pub new: Option<Entry>,
+    /// `None` for a binary file.
+    pub lines: Option<Lines>,
+}
+
+/// A file or a link, as the store has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// As git has it: `0o100644`, `0o100755`, or `0o120000` for a link.
+    pub mode: u32,
+    /// The id of its content.
+    pub id: String,
+}
+
+/// How many lines a change added and removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lines {
+    /// Lines that are new.
+    pub added: u64,
+    /// Lines that are gone.
+    pub removed: u64,
+}
+
+impl Store {
+    /// The paths that differ between two checkpoints of one directory, in order.
+    ///
+    /// A path that either of them leaves out is not among them. Nor is a new one that `before`
+    /// ignored: that may have been there all along, and must never be deleted for having been added.
+    pub async fn diff(&self, before: &Checkpoint, after: &Checkpoint) -> Result<Vec<Difference>> {
+        if before.tree == after.tree {
+            return Ok(Vec::new());
+        }
+        let args =
+            ["diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", "--end-of-options"];
+        let output = self.git()?.args(args).args([&before.tree, &after.tree]).run().await;
+        let output = output.context("a checkpoint is missing from the store, or is damaged")?;
+        let mut differences =
+            parse(&output).context("`git diff-tree` printed something unexpected")?;
+
+        let may_ignore_less = before.excludes != after.excludes
+            || before.forced != after.forced
+            || differences.iter().any(|difference| difference.path.ends_with(IGNORE_FILE));
+        differences.retain(|it| !before.leaves_out(&it.path) && !after.leaves_out(&it.path));
+        if may_ignore_less {
+            let added = differences.iter().filter(|it| it.old.is_none()).map(|it| &*it.path);
+            let ignored = self.ignored_by(before, added.collect()).await?;
+            differences.retain(|difference| !ignored.contains(&difference.path));
+        }
+        Ok(differences)
+    }
+
+    /// The content of a file, or the target of a link.
+    pub async fn read(&self, entry: &Entry) -> Result<Vec<u8>> {
+        self.git()?.args(["cat-file", "blob", &entry.id]).run().await
+    }
+
+    /// Those of `paths` that the rules of a checkpoint ignore.
+    pub async fn ignored_by(
+        &self,
+        checkpoint: &Checkpoint,
+        paths: Vec<&Path>,
+    ) -> Result<HashSet<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(HashSet::new());
+        }
+        // Git reads rules only from files, so the checkpoint's are written to a folder of their own.
+        let scratch = TempDir::new_in(self.scratch())?;
+        let rules = scratch.path().join("rules");
+        fs::create_dir(&rules)?;
+        let git = || {
+            anyhow::Ok(
+                self.git_with_work_tree(&rules)?
+                    .env("GIT_INDEX_FILE", scratch.path().join("index")),
+            )
+        };
+        git()?.args(["read-tree", "--end-of-options", &checkpoint.tree]).run().await?;
+        let files = git()?
+            .args(["ls-files", "-z", "--", &format!(":(glob)**/{IGNORE_FILE}")])
+            .run()
+            .await?;
+        git()?.args(["checkout-index", "-z", "--stdin"]).input(files).run().await?;
+
+        let check = git()?.config("core.excludesFile", self.excludes_file(checkpoint.excludes));
+        // With `./` in front, git does not take a name that begins with a colon for a pattern.
+        let check = check
+            .args(["check-ignore", "--no-index", "-z", "--stdin"])
+            .input_paths(paths.iter().map(|path| Path::new(".").join(path)));
+        let ignored = check.run_allowing(&[0, 1]).await?.stdout;
+        Ok(items(&ignored).filter_map(|path| path.strip_prefix(b"./")).map(path_of).collect())
+    }
+}
+
+/// Git prints `:MODE MODE ID ID STATUS` and a path for each file, and then the counts for each.
+fn parse(output: &[u8]) -> Option<Vec<Difference>> {
+    let mut items = items(output).peekable();
+    let mut differences = Vec::new();
+    while let Some(header) = items.next_if(|item| item.starts_with(b":")) {
+        let fields: Vec<_> = str::from_utf8(&header[1..]).ok()?.split(' ').collect();
+        let [old_mode, new_mode, old_id, new_id, _] = fields[..] else { return None };
+        let entry = |mode, id: &str| {
+            let mode = u32::from_str_radix(mode, 8).ok().filter(|mode| *mode != 0)?;
+            Some(Entry { mode, id: id.to_owned() })
+        };
+        let path = path_of(items.next()?);
+        differences.push(Difference {
+            path,
+            old: entry(old_mode, old_id),
+            new: entry(new_mode, new_id),
+            lines: None,
+        });
+    }
+    for (difference, counts) in differences.iter_mut().zip(items) {
+        let mut numbers = counts
+            .split(|byte| *byte == b'\t')
+            .map(|number| str::from_utf8(number).ok()?.parse().ok());
+        // A binary file has `-` for both.
+        if let (Some(added), Some(removed)) = (numbers.next()?, numbers.next()?) {
+            difference.lines = Some(Lines { added, removed });
+        }
+    }
+    Some(differences)
+}

@@ -1,0 +1,81 @@
+//! The database's record of which checkpoints lie on either side of each step.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use smithers_db::engine::ChangeRow;
+use smithers_db::{Db, Seq};
+
+use crate::checkpoint::Checkpoint;
+
+/// One stretch of work in one directory, such as an attempt of a step.
+///
+/// The start of an execution in a repository has one too, with an empty `path` and equal checkpoints.
+/// What differs between one change's `after` and the next one's `before` was done by no step that
+/// has checkpoints: by a `<Task>`, say, or by the user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// The moment at which the work began.
+    pub id: Seq,
+    /// The node that did it.
+    pub node: Seq,
+    /// That node's path.
+    pub path: String,
+    /// The top folder of the files.
+    #[serde(with = "any_path")]
+    pub dir: PathBuf,
+    /// The files as the work found them.
+    pub before: Checkpoint,
+    /// As it left them. `None` while it goes on, and after a kill until the step is resumed.
+    pub after: Option<Checkpoint>,
+    /// Whether other work in the directory overlapped it, so that the difference is not its alone.
+    pub is_shared: bool,
+}
+
+impl Change {
+    /// The changes of `db`'s execution that are on disk, oldest first.
+    pub async fn all(db: &Db) -> Result<Vec<Self>> {
+        db.changes().await?.into_iter().map(Self::from_row).collect()
+    }
+
+    fn from_row(row: ChangeRow) -> Result<Self> {
+        let ChangeRow { id, node, path, dir, before, after, is_shared } = row;
+        let decode = |json: &str| {
+            serde_json::from_str(json)
+                .with_context(|| format!("a stored checkpoint of `{path}` cannot be read"))
+        };
+        let before = decode(&before)?;
+        let after = after.as_deref().map(decode).transpose()?;
+        Ok(Self { id, node, path, dir, before, after, is_shared })
+    }
+
+    /// How the database stores it.
+    pub fn to_row(&self) -> Result<ChangeRow> {
+        Ok(ChangeRow {
+            id: self.id,
+            node: self.node,
+            path: self.path.clone(),
+            dir: self.dir.clone(),
+            before: serde_json::to_string(&self.before)?,
+            after: self.after.as_ref().map(serde_json::to_string).transpose()?,
+            is_shared: self.is_shared,
+        })
+    }
+}
+
+/// Serde's own form of a path refuses one that is not UTF-8.
+mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(deserializer).map(PathBuf::from)
+    }
+}

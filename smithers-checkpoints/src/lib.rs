@@ -1,0 +1,38 @@
+//! A private record of a directory's files, from which their changes can be shown and taken back.
+//!
+//! A [`Store`] is a bare git repository of Smithers' own. A [`WorkTree`] reads a directory into it,
+//! with an index of its own, and gives a [`Checkpoint`]. Files are stored byte for byte: no filter,
+//! hook or line ending of the user's applies, and nothing is written to the user's repository.
+//!
+//! ```
+//! use smithers_checkpoints::Store;
+//!
+//! # #[tokio::main] async fn main() -> anyhow::Result<()> {
+//! let dir = tempfile::tempdir()?;
+//! let store = Store::temporary()?;
+//! let files = store.work_tree(dir.path()).await?;
+//! let before = files.checkpoint().await?;
+//! std::fs::write(dir.path().join("notes.md"), "Hello\n")?;
+//! let after = files.checkpoint().await?;
+//! assert_eq!(store.diff(&before, &after).await?[0].path.to_str(), Some("notes.md"));
+//! # Ok(()) }
+//! ```
+//!
+//! This crate is for the other crates of Smithers, and is free to change.
+
+mod checkpoint;
+mod diff;
+mod git;
+mod history;
+pub mod limits;
+mod scan;
+mod select;
+mod store;
+mod user_repository;
+mod work_tree;
+
+pub use self::checkpoint::{Checkpoint, LeftOut, Reason};
+pub use self::diff::{Difference, Entry, Lines};
+pub use self::history::Change;
+pub use self::store::Store;
+pub use self::work_tree::WorkTree;

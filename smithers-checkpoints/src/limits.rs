@@ -1,0 +1,14 @@
+//! Every limit of this crate.
+
+const MIB: u64 = 1024 * 1024;
+
+/// A larger file is left out of checkpoints.
+pub const MAX_FILE_BYTES: u64 = 64 * MIB;
+/// How many new or changed files one checkpoint takes in. Past it, the fullest folders are left out.
+pub const MAX_NEW_FILES: u64 = 200_000;
+/// How much those files may hold together. Past it, the largest folders are left out.
+pub const MAX_NEW_BYTES: u64 = 2048 * MIB;
+/// The most that a list of paths may hold. A directory with more gets no checkpoints.
+pub const MAX_LISTING_BYTES: u64 = 64 * MIB;
+/// The most that any other call of git may print, such as a patch.
+pub const MAX_OUTPUT_BYTES: u64 = 1024 * MIB;

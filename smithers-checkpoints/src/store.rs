@@ -1,0 +1,185 @@
+//! The bare repository that holds the checkpoints.
+//!
+//! | Path in it | What it holds |
+//! |---|---|
+//! | `objects/` | Files and trees. No reference keeps them: the database says which are in use. |
+//! | `indexes/` | The newest index of each directory, which spares the next process from reading every file |
+//! | `excludes/` | Ignore rules from outside a directory, by their hash |
+//! | `scratch/` | A folder for each process that has the store open |
+//! | `lock` | Each such process holds it, shared |
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::git::Git;
+use crate::user_repository::UserRepository;
+use crate::work_tree::{WorkTree, WorkTreeState};
+
+/// These outrank every `.gitattributes`, so that a file is stored as the bytes that it has.
+const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n";
+
+const CONFIG: &str = "\
+[core]
+repositoryFormatVersion = 0
+bare = true
+fsync = objects
+fsyncMethod = batch
+protectHFS = false
+protectNTFS = false
+[index]
+skipHash = true
+";
+
+/// A store of checkpoints. Clones share it.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    dir: PathBuf,
+    /// The database that it belongs to, unless it is temporary.
+    database: Option<PathBuf>,
+    scratch: TempDir,
+    work_trees: tokio::sync::Mutex<WorkTrees>,
+    _lock: File,
+    _temporary: Option<TempDir>,
+}
+
+/// By their top folders, and by each directory that has been asked for.
+type WorkTrees = HashMap<PathBuf, Arc<WorkTreeState>>;
+
+impl Store {
+    /// Where the store of the database at this path is.
+    pub fn dir_of(database: &Path) -> PathBuf {
+        let mut name = database.as_os_str().to_owned();
+        name.push("-checkpoints");
+        name.into()
+    }
+
+    /// Opens the store of the database at this path, and makes it if there is none.
+    pub fn beside(database: &Path) -> Result<Self> {
+        let database = database
+            .canonicalize()
+            .with_context(|| format!("cannot find `{}`", database.display()))?;
+        Self::open(Self::dir_of(&database), Some(database), None)
+    }
+
+    /// A store that is deleted when it is dropped, for a run in memory.
+    pub fn temporary() -> Result<Self> {
+        let dir = TempDir::with_prefix("smithers-checkpoints-")
+            .context("cannot make a temporary folder")?;
+        Self::open(dir.path().canonicalize()?.join("store"), None, Some(dir))
+    }
+
+    fn open(dir: PathBuf, database: Option<PathBuf>, temporary: Option<TempDir>) -> Result<Self> {
+        let failed = || format!("cannot open the store of checkpoints at `{}`", dir.display());
+        // It holds copies of files that others may not be allowed to read.
+        DirBuilder::new().recursive(true).mode(0o700).create(&dir).with_context(failed)?;
+        let lock = File::create(dir.join("lock")).with_context(failed)?;
+        lock.lock_shared().with_context(failed)?;
+        let scratch = initialise(&dir).with_context(failed)?;
+        let work_trees = tokio::sync::Mutex::default();
+        Ok(Self(Arc::new(Shared {
+            dir,
+            database,
+            scratch,
+            work_trees,
+            _lock: lock,
+            _temporary: temporary,
+        })))
+    }
+
+    /// The files that work in `dir` may change: those of its repository's work tree, or else its own.
+    pub async fn work_tree(&self, dir: &Path) -> Result<WorkTree> {
+        let dir = dir.canonicalize().with_context(|| format!("cannot find `{}`", dir.display()))?;
+        let mut known = self.0.work_trees.lock().await;
+        if let Some(state) = known.get(&dir) {
+            return Ok(WorkTree::new(self.clone(), Arc::clone(state)));
+        }
+        let repository = UserRepository::holding(&dir).await?;
+        let root =
+            repository.as_ref().map_or_else(|| dir.clone(), |repository| repository.root.clone());
+        let state = match known.get(&root) {
+            Some(state) => Arc::clone(state),
+            None => Arc::new(WorkTreeState::open(self, root.clone(), repository).await?),
+        };
+        known.insert(root, Arc::clone(&state));
+        known.insert(dir, Arc::clone(&state));
+        Ok(WorkTree::new(self.clone(), state))
+    }
+
+    pub(crate) fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// A folder in the store that only this process uses, and that is deleted with this handle.
+    pub(crate) fn scratch(&self) -> &Path {
+        self.0.scratch.path()
+    }
+
+    /// Whether `path`, which is absolute, is the database, or one of the files that go with that.
+    pub(crate) fn is_own(&self, path: &Path) -> bool {
+        let Some(database) = &self.0.database else { return path.starts_with(self.dir()) };
+        let suffix = path
+            .as_os_str()
+            .as_encoded_bytes()
+            .strip_prefix(database.as_os_str().as_encoded_bytes());
+        suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with(b"-"))
+    }
+
+    /// Git on the store's objects. It reads none of the user's settings.
+    pub(crate) fn git(&self) -> Result<Git> {
+        self.git_in(self.dir())
+    }
+
+    /// The same, with `root` as its work tree.
+    pub(crate) fn git_with_work_tree(&self, root: &Path) -> Result<Git> {
+        Ok(self.git_in(root)?.env("GIT_WORK_TREE", root))
+    }
+
+    fn git_in(&self, dir: &Path) -> Result<Git> {
+        Ok(Git::new(dir)?
+            .env("GIT_DIR", self.dir())
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_ATTR_NOSYSTEM", "1"))
+    }
+
+    /// The file that holds the ignore rules with this hash.
+    pub(crate) fn excludes_file(&self, hash: u64) -> PathBuf {
+        self.dir().join(format!("excludes/{hash:016x}"))
+    }
+}
+
+/// Makes what the store lacks, and gives this process its scratch folder.
+fn initialise(dir: &Path) -> Result<TempDir> {
+    for folder in ["objects", "refs", "info", "indexes", "excludes", "scratch"] {
+        fs::create_dir_all(dir.join(folder))?;
+    }
+    let scratch = TempDir::new_in(dir.join("scratch"))?;
+    let files = [
+        (".gitignore", "*\n"),
+        ("info/attributes", ATTRIBUTES),
+        ("config", CONFIG),
+        ("HEAD", "ref: refs/heads/none\n"),
+    ];
+    for (name, text) in files {
+        write_if_different(&dir.join(name), text.as_bytes(), scratch.path())?;
+    }
+    Ok(scratch)
+}
+
+/// Another process never sees half of the file.
+pub(crate) fn write_if_different(path: &Path, bytes: &[u8], scratch: &Path) -> Result<()> {
+    if fs::read(path).is_ok_and(|present| present == bytes) {
+        return Ok(());
+    }
+    let draft = tempfile::NamedTempFile::new_in(scratch)?;
+    fs::write(&draft, bytes)?;
+    draft.persist(path)?;
+    Ok(())
+}

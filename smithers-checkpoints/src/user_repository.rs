@@ -1,0 +1,127 @@
+//! The few questions that are put to the user's own repository. None of them writes to it.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use smithers_db::engine::git_dir_of;
+
+use crate::git::{Git, items, path_of};
+
+/// The variables by which git finds the user's settings.
+const SETTINGS_VARIABLES: &[&str] =
+    &["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
+pub(crate) struct UserRepository {
+    /// The top folder of its work tree.
+    pub root: PathBuf,
+    index: PathBuf,
+    exclude_file: PathBuf,
+}
+
+/// What is checked out.
+#[derive(Default)]
+pub(crate) struct Head {
+    pub commit: Option<String>,
+    pub branch: Option<String>,
+}
+
+/// Changes whenever the user's index is written.
+pub(crate) type IndexVersion = Option<(u64, i64, i64)>;
+
+fn git(dir: &Path) -> Result<Git> {
+    let mut git = Git::new(dir)?.env("GIT_OPTIONAL_LOCKS", "0").config("core.fsmonitor", "");
+    for name in SETTINGS_VARIABLES {
+        if let Some(value) = std::env::var_os(name) {
+            git = git.env(name, value);
+        }
+    }
+    Ok(git)
+}
+
+impl UserRepository {
+    /// The repository whose work tree has `dir` in it, and does not ignore it.
+    pub async fn holding(dir: &Path) -> Result<Option<Self>> {
+        if git_dir_of(dir).is_none() {
+            return Ok(None);
+        }
+        let paths = ["--show-toplevel", "--git-path", "index", "--git-path", "info/exclude"];
+        let found =
+            git(dir)?.args(["rev-parse", "--path-format=absolute"]).args(paths).run().await?;
+        let mut lines = found.split(|byte| *byte == b'\n').map(path_of);
+        let mut next =
+            || lines.next().context("git did not name the repository; it takes git 2.34");
+        let repository = Self { root: next()?, index: next()?, exclude_file: next()? };
+        if repository.root != dir {
+            let asked =
+                git(dir)?.args(["check-ignore", "--quiet", "."]).run_allowing(&[0, 1]).await?;
+            if asked.status.success() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(repository))
+    }
+
+    /// The ignore rules that lie outside the work tree, weakest first.
+    pub async fn excludes(&self) -> Result<Vec<u8>> {
+        let setting = git(&self.root)?.args(["config", "-z", "--path", "core.excludesFile"]);
+        let setting = setting.run_allowing(&[0, 1]).await?;
+        let global = items(&setting.stdout).next().map(path_of).or_else(default_excludes_file);
+        let mut rules = Vec::new();
+        for file in global.iter().chain([&self.exclude_file]) {
+            // Git too passes over a file that it cannot read.
+            let text = fs::read(self.root.join(file)).unwrap_or_default();
+            rules.extend(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text));
+            rules.push(b'\n');
+        }
+        Ok(rules)
+    }
+
+    /// Whether its file system takes two names that differ in case for one.
+    pub async fn ignores_case(&self) -> Result<bool> {
+        let setting =
+            git(&self.root)?.args(["config", "--bool", "--default=false", "core.ignoreCase"]);
+        Ok(setting.line().await? == "true")
+    }
+
+    pub async fn head(&self) -> Result<Head> {
+        let asked =
+            git(&self.root)?.args(["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"]);
+        // It fails in a repository that has no commit yet.
+        let output = asked.run_allowing(&[0, 128]).await?;
+        if !output.status.success() {
+            return Ok(Head::default());
+        }
+        let text = String::from_utf8_lossy(&output.stdout);
+        let mut lines = text.lines().map(str::to_owned);
+        Ok(Head { commit: lines.next(), branch: lines.next().filter(|name| name != "HEAD") })
+    }
+
+    pub fn index_version(&self) -> IndexVersion {
+        let file = self.index.metadata().ok()?;
+        Some((file.ino(), file.ctime(), file.ctime_nsec()))
+    }
+
+    /// The files that it tracks although its rules ignore them.
+    pub async fn forced_files(&self) -> Result<BTreeSet<PathBuf>> {
+        let listed = git(&self.root)?.args([
+            "ls-files",
+            "-z",
+            "--cached",
+            "--ignored",
+            "--exclude-standard",
+        ]);
+        // It fails once a step has removed the repository, whose files still count.
+        Ok(items(&listed.run_allowing(&[0, 128]).await?.stdout).map(path_of).collect())
+    }
+}
+
+fn default_excludes_file() -> Option<PathBuf> {
+    let settings = match std::env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()) {
+        Some(dir) => PathBuf::from(dir),
+        None => PathBuf::from(std::env::var_os("HOME")?).join(".config"),
+    };
+    Some(settings.join("git/ignore"))
+}

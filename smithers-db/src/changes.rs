@@ -1,0 +1,67 @@
+//! Which checkpoints lie on either side of each step. What they hold is in `smithers-checkpoints`.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use crate::sqlite::{Connection, ExecutionNo, Insert, args, seq_of};
+use crate::{Db, Result, Seq};
+
+/// One stretch of work in one directory. Writing a row replaces any earlier one with its `id`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ChangeRow {
+    /// When the work began.
+    pub id: Seq,
+    /// The node that did it.
+    pub node: Seq,
+    /// That node's path.
+    pub path: String,
+    /// The top folder of the files that the checkpoints hold.
+    pub dir: PathBuf,
+    /// The checkpoint from before the work.
+    pub before: String,
+    /// The one from after it. `None` while it goes on, or if a kill cut it short.
+    pub after: Option<String>,
+    /// Whether other work in the directory overlapped it.
+    pub is_shared: bool,
+}
+
+type Columns = (i64, Seq, String, Vec<u8>, String, Option<String>, bool);
+
+impl Db {
+    /// The changes of this handle's execution that are on disk, oldest first.
+    #[doc(hidden)]
+    pub async fn changes(&self) -> Result<Vec<ChangeRow>> {
+        let all = |connection: &mut Connection, number: ExecutionNo| {
+            let rows = connection.rows(
+                "SELECT * FROM smithers_changes WHERE slot BETWEEN ? AND ? ORDER BY slot",
+                args![number.first_slot(), number.last_slot()],
+            )?;
+            Ok(rows.into_iter().map(decode).collect())
+        };
+        self.read(all).await
+    }
+}
+
+fn decode((slot, node, path, dir, before, after, is_shared): Columns) -> ChangeRow {
+    let dir = OsString::from_vec(dir).into();
+    ChangeRow { id: seq_of(slot), node, path, dir, before, after, is_shared }
+}
+
+const INSERT: Insert = Insert {
+    head: "INSERT OR REPLACE INTO smithers_changes VALUES",
+    row: "(?,?,?,?,?,?,?)",
+    tail: "",
+};
+
+pub(crate) fn write(
+    connection: &mut Connection,
+    number: ExecutionNo,
+    rows: Vec<ChangeRow>,
+) -> Result<()> {
+    connection.insert(&INSERT, rows, |values, row| {
+        values.bind(number.slot(row.id)).bind(row.node).bind(row.path);
+        values.bind(row.dir.into_os_string().into_vec());
+        values.bind(row.before).bind(row.after).bind(row.is_shared);
+    })
+}

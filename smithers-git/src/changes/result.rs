@@ -1,0 +1,129 @@
+//! What a step did to the files, as its result tells it.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use smithers_checkpoints::{Change, Difference, Lines, Store};
+use smithers_core::Halt;
+use smithers_core::engine::Step;
+
+use super::tracker::{Tracker, notice_failure};
+use crate::facts;
+use crate::limits::MAX_LISTED_CHANGES;
+
+/// What an agent or a command did to the files that git does not ignore, over all its attempts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Changes {
+    /// The files, in the order of their paths.
+    pub files: Vec<FileChange>,
+    /// How many more there are, past [`MAX_LISTED_CHANGES`].
+    pub omitted: usize,
+    /// Whether another step worked in the directory meanwhile, so that some may be its work.
+    pub is_shared: bool,
+    /// False if checkpoints were off or could not be taken. Any file may then have changed.
+    pub is_known: bool,
+}
+
+impl Changes {
+    /// Whether it is known that no file changed.
+    pub fn is_empty(&self) -> bool {
+        self.is_known && self.files.is_empty()
+    }
+
+    /// The paths of the files.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| file.path.as_str())
+    }
+}
+
+/// One file of [`Changes`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FileChange {
+    /// Relative to the top of the repository, or outside one to the step's directory.
+    pub path: String,
+    /// What happened to it.
+    pub kind: ChangeKind,
+    /// 0 for a binary file.
+    pub lines_added: u64,
+    /// 0 for a binary file.
+    pub lines_removed: u64,
+}
+
+/// What happened to a file. One that was renamed counts as deleted and added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    /// It is new.
+    Added,
+    /// Its content or its mode differs.
+    Changed,
+    /// It is gone.
+    Deleted,
+}
+
+/// What the work that `step` has done in [`change_files`](super::change_files) adds up to.
+pub async fn changes_of(step: &Step) -> Result<Changes, Halt> {
+    let attempts = step.recall(facts::CHANGES)?.unwrap_or_default();
+    let tracker = Tracker::of(step);
+    let Some(store) = tracker.store() else { return Ok(Changes::default()) };
+    let differences = match net_differences(store, &attempts).await {
+        Ok(differences) => differences,
+        Err(error) => {
+            notice_failure(step, &error);
+            return Ok(Changes::default());
+        }
+    };
+    Ok(Changes {
+        omitted: differences.len().saturating_sub(MAX_LISTED_CHANGES),
+        files: differences.into_iter().take(MAX_LISTED_CHANGES).map(FileChange::from).collect(),
+        is_shared: attempts.iter().any(|attempt| attempt.is_shared),
+        is_known: !attempts.is_empty() && attempts.iter().all(|attempt| attempt.after.is_some()),
+    })
+}
+
+/// Leaves out what others did between two attempts.
+async fn net_differences(store: &Store, attempts: &[Change]) -> Result<Vec<Difference>> {
+    let follows = |earlier: &Change, later: &Change| earlier.after.as_ref() == Some(&later.before);
+    let mut by_path = BTreeMap::<PathBuf, Difference>::new();
+    for stretch in attempts.chunk_by(follows) {
+        let Some(after) = stretch.last().and_then(|last| last.after.as_ref()) else { continue };
+        for later in store.diff(&stretch[0].before, after).await? {
+            match by_path.entry(later.path.clone()) {
+                Entry::Vacant(place) => {
+                    place.insert(later);
+                }
+                Entry::Occupied(mut place) => {
+                    let earlier = place.get_mut();
+                    earlier.new = later.new;
+                    earlier.lines = earlier.lines.zip(later.lines).map(|(a, b)| Lines {
+                        added: a.added + b.added,
+                        removed: a.removed + b.removed,
+                    });
+                }
+            }
+        }
+    }
+    Ok(by_path.into_values().filter(|difference| difference.old != difference.new).collect())
+}
+
+impl From<Difference> for FileChange {
+    fn from(difference: Difference) -> Self {
+        let kind = match (&difference.old, &difference.new) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Deleted,
+            _ => ChangeKind::Changed,
+        };
+        Self {
+            path: difference.path.to_string_lossy().into_owned(),
+            kind,
+            lines_added: difference.lines.map_or(0, |lines| lines.added),
+            lines_removed: difference.lines.map_or(0, |lines| lines.removed),
+        }
+    }
+}
