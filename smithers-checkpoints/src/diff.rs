@@ -53,16 +53,8 @@ impl Store {
         if before.tree == after.tree {
             return Ok(Vec::new());
         }
-        let args =
-            ["diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", "--end-of-options"];
-        let output = self.git()?.args(args).args([&before.tree, &after.tree]).run().await;
-        let output = output.context("a checkpoint is missing from the store, or is damaged")?;
-        let mut differences =
-            parse(&output).context("`git diff-tree` printed something unexpected")?;
-
-        let may_ignore_less = before.excludes != after.excludes
-            || before.forced != after.forced
-            || differences.iter().any(|difference| difference.path.ends_with(IGNORE_FILE));
+        let mut differences = self.diff_trees(&before.tree, &after.tree).await?;
+        let may_ignore_less = may_ignore_less(before, after, &differences);
         differences.retain(|it| !before.leaves_out(&it.path) && !after.leaves_out(&it.path));
         if may_ignore_less {
             let added = differences.iter().filter(|it| it.old.is_none()).map(|it| &*it.path);
@@ -70,6 +62,15 @@ impl Store {
             differences.retain(|difference| !ignored.contains(&difference.path));
         }
         Ok(differences)
+    }
+
+    /// All that differs between two trees, whatever a checkpoint says of it.
+    pub(crate) async fn diff_trees(&self, old: &str, new: &str) -> Result<Vec<Difference>> {
+        let args =
+            ["diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", "--end-of-options"];
+        let output = self.git()?.args(args).args([old, new]).run().await;
+        let output = output.context("a checkpoint is missing from the store, or is damaged")?;
+        parse(&output).context("`git diff-tree` printed something unexpected")
     }
 
     /// The content of a file, or the target of a link.
@@ -111,6 +112,17 @@ impl Store {
         let ignored = check.run_allowing(&[0, 1]).await?.stdout;
         Ok(items(&ignored).filter_map(|path| path.strip_prefix(b"./")).map(path_of).collect())
     }
+}
+
+/// Whether `after` may hold a file that was there all along, and that `before` ignored.
+pub(crate) fn may_ignore_less(
+    before: &Checkpoint,
+    after: &Checkpoint,
+    differences: &[Difference],
+) -> bool {
+    before.excludes != after.excludes
+        || before.forced != after.forced
+        || differences.iter().any(|difference| difference.path.ends_with(IGNORE_FILE))
 }
 
 /// Git prints `:MODE MODE ID ID STATUS` and a path for each file, and then the counts for each.

@@ -29,6 +29,9 @@ pub struct Change {
     pub before: Checkpoint,
     /// As it left them. `None` while it goes on, and after a kill until the step is resumed.
     pub after: Option<Checkpoint>,
+    /// The moment of `after`. Of changes that overlap, the last to end has the newest files.
+    #[serde(default)]
+    pub ended: Option<Seq>,
     /// Whether other work in the directory overlapped it, so that the difference is not its alone.
     pub is_shared: bool,
 }
@@ -40,14 +43,14 @@ impl Change {
     }
 
     fn from_row(row: ChangeRow) -> Result<Self> {
-        let ChangeRow { id, node, path, dir, before, after, is_shared } = row;
+        let ChangeRow { id, node, path, dir, before, after, ended, is_shared } = row;
         let decode = |json: &str| {
             serde_json::from_str(json)
                 .with_context(|| format!("a stored checkpoint of `{path}` cannot be read"))
         };
         let before = decode(&before)?;
         let after = after.as_deref().map(decode).transpose()?;
-        Ok(Self { id, node, path, dir, before, after, is_shared })
+        Ok(Self { id, node, path, dir, before, after, ended, is_shared })
     }
 
     /// How the database stores it.
@@ -59,6 +62,7 @@ impl Change {
             dir: self.dir.clone(),
             before: serde_json::to_string(&self.before)?,
             after: self.after.as_ref().map(serde_json::to_string).transpose()?,
+            ended: self.ended,
             is_shared: self.is_shared,
         })
     }

@@ -25,6 +25,8 @@ mod diff;
 mod git;
 mod history;
 pub mod limits;
+mod net;
+mod patch;
 mod scan;
 mod select;
 mod store;

@@ -69,6 +69,12 @@ impl Store {
         Self::open(Self::dir_of(&database), Some(database), None)
     }
 
+    /// Opens the store of the database at this path, if it has one.
+    pub fn existing(database: &Path) -> Result<Option<Self>> {
+        let has_store = database.canonicalize().is_ok_and(|path| Self::dir_of(&path).is_dir());
+        has_store.then(|| Self::beside(database)).transpose()
+    }
+
     /// A store that is deleted when it is dropped, for a run in memory.
     pub fn temporary() -> Result<Self> {
         let dir = TempDir::with_prefix("smithers-checkpoints-")

@@ -22,11 +22,13 @@ pub struct ChangeRow {
     pub before: String,
     /// The one from after it. `None` while it goes on, or if a kill cut it short.
     pub after: Option<String>,
+    /// When `after` was taken.
+    pub ended: Option<Seq>,
     /// Whether other work in the directory overlapped it.
     pub is_shared: bool,
 }
 
-type Columns = (i64, Seq, String, Vec<u8>, String, Option<String>, bool);
+type Columns = (i64, Seq, String, Vec<u8>, String, Option<String>, Option<Seq>, bool);
 
 impl Db {
     /// The changes of this handle's execution that are on disk, oldest first.
@@ -43,14 +45,14 @@ impl Db {
     }
 }
 
-fn decode((slot, node, path, dir, before, after, is_shared): Columns) -> ChangeRow {
+fn decode((slot, node, path, dir, before, after, ended, is_shared): Columns) -> ChangeRow {
     let dir = OsString::from_vec(dir).into();
-    ChangeRow { id: seq_of(slot), node, path, dir, before, after, is_shared }
+    ChangeRow { id: seq_of(slot), node, path, dir, before, after, ended, is_shared }
 }
 
 const INSERT: Insert = Insert {
     head: "INSERT OR REPLACE INTO smithers_changes VALUES",
-    row: "(?,?,?,?,?,?,?)",
+    row: "(?,?,?,?,?,?,?,?)",
     tail: "",
 };
 
@@ -62,6 +64,6 @@ pub(crate) fn write(
     connection.insert(&INSERT, rows, |values, row| {
         values.bind(number.slot(row.id)).bind(row.node).bind(row.path);
         values.bind(row.dir.into_os_string().into_vec());
-        values.bind(row.before).bind(row.after).bind(row.is_shared);
+        values.bind(row.before).bind(row.after).bind(row.ended).bind(row.is_shared);
     })
 }

@@ -23,6 +23,7 @@ CREATE TABLE smithers_changes (
     dir BLOB,
     before TEXT,
     after TEXT,
+    ended INTEGER,
     is_shared INTEGER
 );
 

@@ -46,6 +46,7 @@ pub async fn change_files<T>(
     {
         // This is the first that is known of the files since an earlier process was killed here.
         cut_short.after = Some(before.clone());
+        cut_short.ended = Some(step.new_moment());
         step.save_change(cut_short.to_row()?);
     }
     let mut change = Change {
@@ -55,6 +56,7 @@ pub async fn change_files<T>(
         dir: root.to_owned(),
         before,
         after: None,
+        ended: None,
         is_shared: presence.is_shared(),
     };
     save(step, &mut changes, &change)?;
@@ -63,6 +65,7 @@ pub async fn change_files<T>(
 
     let value = work.instrument(span).await;
     change.after = directory.checkpoint(step, Freshness::New).await;
+    change.ended = change.after.is_some().then(|| step.new_moment());
     change.is_shared = presence.is_shared();
     // The work may have begun changes of its own, in other directories.
     let mut changes = step.recall(facts::CHANGES)?.unwrap_or_default();
@@ -100,6 +103,7 @@ async fn checkpoint_start(step: &Step) -> Result<(), Halt> {
         dir: directory.files.root().to_owned(),
         before: checkpoint.clone(),
         after: Some(checkpoint),
+        ended: Some(step.new_moment()),
         is_shared: false,
     };
     step.save_change(start.to_row()?);

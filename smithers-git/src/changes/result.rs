@@ -1,12 +1,7 @@
 //! What a step did to the files, as its result tells it.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::path::PathBuf;
-
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use smithers_checkpoints::{Change, Difference, Lines, Store};
+use smithers_checkpoints::Difference;
 use smithers_core::Halt;
 use smithers_core::engine::Step;
 
@@ -72,7 +67,7 @@ pub async fn changes_of(step: &Step) -> Result<Changes, Halt> {
     let attempts = step.recall(facts::CHANGES)?.unwrap_or_default();
     let tracker = Tracker::of(step);
     let Some(store) = tracker.store() else { return Ok(Changes::default()) };
-    let differences = match net_differences(store, &attempts).await {
+    let differences = match store.net_differences(&attempts).await {
         Ok(differences) => differences,
         Err(error) => {
             notice_failure(step, &error);
@@ -85,31 +80,6 @@ pub async fn changes_of(step: &Step) -> Result<Changes, Halt> {
         is_shared: attempts.iter().any(|attempt| attempt.is_shared),
         is_known: !attempts.is_empty() && attempts.iter().all(|attempt| attempt.after.is_some()),
     })
-}
-
-/// Leaves out what others did between two attempts.
-async fn net_differences(store: &Store, attempts: &[Change]) -> Result<Vec<Difference>> {
-    let follows = |earlier: &Change, later: &Change| earlier.after.as_ref() == Some(&later.before);
-    let mut by_path = BTreeMap::<PathBuf, Difference>::new();
-    for stretch in attempts.chunk_by(follows) {
-        let Some(after) = stretch.last().and_then(|last| last.after.as_ref()) else { continue };
-        for later in store.diff(&stretch[0].before, after).await? {
-            match by_path.entry(later.path.clone()) {
-                Entry::Vacant(place) => {
-                    place.insert(later);
-                }
-                Entry::Occupied(mut place) => {
-                    let earlier = place.get_mut();
-                    earlier.new = later.new;
-                    earlier.lines = earlier.lines.zip(later.lines).map(|(a, b)| Lines {
-                        added: a.added + b.added,
-                        removed: a.removed + b.removed,
-                    });
-                }
-            }
-        }
-    }
-    Ok(by_path.into_values().filter(|difference| difference.old != difference.new).collect())
 }
 
 impl From<Difference> for FileChange {

@@ -4,6 +4,7 @@ mod changes;
 mod checkpoints;
 mod kills;
 mod merge;
+mod patches;
 mod secrets;
 mod set_up;
 mod worktree;
