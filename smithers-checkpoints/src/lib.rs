@@ -30,6 +30,7 @@ mod patch;
 mod scan;
 mod select;
 mod store;
+mod take_back;
 mod user_repository;
 mod work_tree;
 
@@ -37,4 +38,5 @@ pub use self::checkpoint::{Checkpoint, LeftOut, Reason};
 pub use self::diff::{Difference, Entry, Lines};
 pub use self::history::Change;
 pub use self::store::Store;
+pub use self::take_back::{Overlap, TakeBack};
 pub use self::work_tree::WorkTree;

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 use crate::checkpoint::Checkpoint;
 use crate::scan::Scanner;
 use crate::store::Store;
+use crate::take_back::clear_abandoned;
 use crate::user_repository::UserRepository;
 
 /// A directory whose files a [`Store`] records. Clones share their scans.
@@ -39,6 +40,7 @@ impl WorkTreeState {
         root: PathBuf,
         repository: Option<UserRepository>,
     ) -> Result<Self> {
+        clear_abandoned(&root);
         let is_repository = repository.is_some();
         let scanner = Scanner::open(store, root.clone(), repository).await?;
         let turn = Mutex::new(Turn { scanner, newest: None });

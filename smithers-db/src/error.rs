@@ -107,7 +107,7 @@ pub enum Error {
     )]
     HistoryTooLarge { limit_mib: usize },
 
-    /// The running workflow refused the call.
+    /// The running workflow refused the call, or it names no one step.
     #[error("{0}")]
     Refused(String),
 }

@@ -33,6 +33,7 @@ mod page;
 mod reports;
 mod sqlite;
 mod state;
+mod step_name;
 mod step_path;
 mod tasks;
 mod time;
@@ -66,6 +67,7 @@ pub mod engine {
     pub use crate::locate::git_dir_of;
     pub use crate::lock::{branch_record, lock_within};
     pub use crate::state::{Change, Ledger, Past, Stamp, TransitionRow};
+    pub use crate::step_name::{find_step, listed, no_such_step};
     pub use crate::step_path::{Label, LabelKind, PathSegment, StepPath};
     pub use crate::time::now;
 }

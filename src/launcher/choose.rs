@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use smithers_core::Event;
-use smithers_db::engine::{StepPath, lock_within, new_execution_id};
+use smithers_db::engine::{StepPath, listed, lock_within, new_execution_id, no_such_step};
 use smithers_db::{Db, Error, Execution, Launch, Status};
 
 use super::invocation::{Invocation, is_scripted};
@@ -177,21 +177,8 @@ async fn refuse_unknown_steps(db: &Db, execution: &str, names: Vec<&String>) -> 
         ensure!(
             steps.iter().any(|(_, path, _)| StepPath::new(path).matches(name)),
             "{}",
-            fork::no_such_step(execution, name, &steps)
+            no_such_step(execution, name, &steps)
         );
     }
     Ok(())
-}
-
-/// The first few of `names`, each on a line of its own.
-pub fn listed<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
-    let mut list = String::new();
-    for name in names.by_ref().take(20) {
-        list.push_str(&format!("\n  {name}"));
-    }
-    let more = names.count();
-    if more > 0 {
-        list.push_str(&format!("\n  … and {more} more"));
-    }
-    list
 }

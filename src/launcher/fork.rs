@@ -1,15 +1,10 @@
 //! `--from STEP`.
 
-use std::collections::HashSet;
+use anyhow::{Context, Result};
+use smithers_db::engine::{find_step, new_execution_id};
+use smithers_db::{Db, Execution};
 
-use anyhow::{Context, Result, bail};
-use smithers_db::engine::{NodeKind, NodeRow, StepPath, new_execution_id};
-use smithers_db::{Db, Execution, Seq};
-
-use super::choose::{listed, not_running};
-
-/// A node with its id and its path.
-type Step = (Seq, String, NodeRow);
+use super::choose::not_running;
 
 /// The id of a fork from just before `step`, and what to tell the user.
 ///
@@ -41,7 +36,7 @@ pub async fn at(
     let source = not_running(source)?.id;
     let id = new_execution_id();
     let steps = db.executions().steps(&source).await?;
-    let (before, path) = find(&source, step, &steps)?;
+    let (before, path) = find_step(&source, step, &steps)?;
     db.executions().fork(&source, before, &id).await?;
     let notice = format!(
         "forked from {source} just before {path}; state is as it was then, but files are not \
@@ -58,7 +53,7 @@ async fn was_forked_at(db: &Db, fork: &str, source: &str, step: &str) -> Result<
     }
     let originals = executions.steps(source).await?;
     let copies = executions.steps(fork).await?;
-    let Ok((named, _)) = find(source, step, &originals) else { return Ok(false) };
+    let Ok((named, _)) = find_step(source, step, &originals) else { return Ok(false) };
     for (index, (id, _, original)) in originals.iter().enumerate() {
         let was_copied = copies.get(index).is_some_and(|(_, _, copy)| {
             copy.id == original.id && copy.started_at == original.started_at
@@ -68,75 +63,4 @@ async fn was_forked_at(db: &Db, fork: &str, source: &str, step: &str) -> Result<
         }
     }
     Ok(false)
-}
-
-/// The id of the first node of what `name` names, and its path.
-///
-/// `name` is looked for among the paths of nodes, then of phases, then among `let` variables.
-fn find<'s>(execution: &str, name: &str, steps: &'s [Step]) -> Result<(Seq, &'s str)> {
-    let mut found = newest_where(steps, |path, node| {
-        node.kind != NodeKind::Root && StepPath::new(path).matches(name)
-    });
-    if found.is_empty() {
-        found = phases_named(name, steps);
-    }
-    if found.is_empty() {
-        found = newest_where(steps, |_, node| binds(node, name));
-    }
-    match (found.iter().find(|(_, path)| *path == name), &found[..]) {
-        (Some(step), _) | (None, [step]) => Ok(*step),
-        (None, []) => bail!(no_such_step(execution, name, steps)),
-        (None, _) => {
-            let paths = listed(found.iter().map(|(_, path)| *path));
-            bail!("`{name}` names {} steps of {execution}; give one of:{paths}", found.len())
-        }
-    }
-}
-
-/// The nodes that `is_wanted`, oldest first. An execution that started from the top again has a
-/// path more than once, and then only its newest node counts.
-fn newest_where(steps: &[Step], is_wanted: impl Fn(&str, &NodeRow) -> bool) -> Vec<(Seq, &str)> {
-    let mut seen = HashSet::new();
-    let mut found = Vec::new();
-    for (id, path, node) in steps.iter().rev() {
-        if is_wanted(path, node) && seen.insert(path) {
-            found.push((*id, path.as_str()));
-        }
-    }
-    found.reverse();
-    found
-}
-
-/// Whether a `let` binds the node's value to `variable`.
-fn binds(node: &NodeRow, variable: &str) -> bool {
-    node.variables.as_ref().is_some_and(|all| all.split(' ').any(|bound| bound == variable))
-}
-
-/// The phases below the newest root that `name` names, each with the id of its first child.
-///
-/// A phase has no row. The labels of its children begin with its own instead.
-fn phases_named<'s>(name: &str, steps: &'s [Step]) -> Vec<(Seq, &'s str)> {
-    let newest_root = steps.iter().rposition(|(_, _, node)| node.kind == NodeKind::Root);
-    let mut seen = HashSet::new();
-    let mut found = Vec::new();
-    for (id, path, node) in &steps[newest_root.unwrap_or(0)..] {
-        let label_start = path.len().saturating_sub(node.label.len());
-        let mut phases: Vec<_> = StepPath::new(&node.label).segments().collect();
-        phases.pop();
-        for phase in phases {
-            let phase_path = &path[..label_start + phase.path.as_str().len()];
-            if StepPath::new(phase_path).matches(name) && seen.insert(phase_path) {
-                found.push((*id, phase_path));
-            }
-        }
-    }
-    found
-}
-
-pub fn no_such_step(execution: &str, name: &str, steps: &[Step]) -> String {
-    let steps = steps.iter().rev().filter(|(_, _, node)| node.kind == NodeKind::Step);
-    match listed(steps.map(|(_, path, _)| &**path)) {
-        none if none.is_empty() => format!("{execution} has started no step, so none is `{name}`"),
-        paths => format!("{execution} has started no step `{name}`; it has, newest first:{paths}"),
-    }
 }

@@ -7,6 +7,7 @@ mod merge;
 mod patches;
 mod secrets;
 mod set_up;
+mod take_back;
 mod worktree;
 
 use std::path::{Path, PathBuf};
