@@ -33,5 +33,8 @@ struct Scheduling;
 #[doc = include_str!("../docs/durability.md")]
 struct Durability;
 
+#[doc = include_str!("../docs/files.md")]
+struct Files;
+
 #[doc = include_str!("../README.md")]
 struct Readme;

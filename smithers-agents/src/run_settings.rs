@@ -112,6 +112,7 @@ impl Agents {
         let runner = Runner::new();
         runner.secrets().add(self.defaults.secrets.redactor());
         let runner = runner.provide(self.defaults.clone()).provide(smithers_git::fingerprint());
+        let runner = runner.provide(smithers_git::rollback_hook());
         if self.has_checkpoints {
             runner.provide(self).provide(smithers_git::start_hook())
         } else {

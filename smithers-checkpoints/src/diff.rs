@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use crate::checkpoint::Checkpoint;
 use crate::git::{items, path_of};
+use crate::patterns::check_ignore;
 use crate::store::Store;
 
 const IGNORE_FILE: &str = ".gitignore";
@@ -105,12 +106,7 @@ impl Store {
         git()?.args(["checkout-index", "-z", "--stdin"]).input(files).run().await?;
 
         let check = git()?.config("core.excludesFile", self.excludes_file(checkpoint.excludes));
-        // With `./` in front, git does not take a name that begins with a colon for a pattern.
-        let check = check
-            .args(["check-ignore", "--no-index", "-z", "--stdin"])
-            .input_paths(paths.iter().map(|path| Path::new(".").join(path)));
-        let ignored = check.run_allowing(&[0, 1]).await?.stdout;
-        Ok(items(&ignored).filter_map(|path| path.strip_prefix(b"./")).map(path_of).collect())
+        check_ignore(check, &paths).await
     }
 }
 

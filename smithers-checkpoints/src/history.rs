@@ -53,6 +53,15 @@ impl Change {
         Ok(Self { id, node, path, dir, before, after, ended, is_shared })
     }
 
+    /// Whether the two were at work at the same time. One that has not ended still is.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let ended_before = |a: &Self, b: &Self| a.ended.is_some_and(|ended| ended < b.id);
+        self.is_shared
+            && (other.is_shared || other.after.is_none())
+            && !ended_before(self, other)
+            && !ended_before(other, self)
+    }
+
     /// How the database stores it.
     pub fn to_row(&self) -> Result<ChangeRow> {
         Ok(ChangeRow {

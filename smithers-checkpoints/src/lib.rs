@@ -27,6 +27,7 @@ mod history;
 pub mod limits;
 mod net;
 mod patch;
+mod patterns;
 mod scan;
 mod select;
 mod store;

@@ -47,6 +47,15 @@ impl Store {
         self.fold(in_order).await
     }
 
+    /// One diff for each time in which any of `changes` was at work, for a take-back.
+    pub async fn diffs(&self, changes: &[Change]) -> Result<Vec<Vec<Difference>>> {
+        let mut diffs = Vec::new();
+        for stretch in stretches(changes) {
+            diffs.push(self.diff(stretch.before, stretch.after).await?);
+        }
+        Ok(diffs)
+    }
+
     async fn fold(&self, in_order: Vec<Difference>) -> Result<Vec<Difference>> {
         let mut by_path = BTreeMap::<PathBuf, Difference>::new();
         let mut changed_again = BTreeSet::new();

@@ -14,7 +14,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use smithers_db::Db;
 use tempfile::TempDir;
 
 use crate::git::Git;
@@ -47,7 +48,7 @@ struct Shared {
     scratch: TempDir,
     work_trees: tokio::sync::Mutex<WorkTrees>,
     _lock: File,
-    _temporary: Option<TempDir>,
+    _temporary: Option<Arc<TempDir>>,
 }
 
 /// By their top folders, and by each directory that has been asked for.
@@ -75,14 +76,32 @@ impl Store {
         has_store.then(|| Self::beside(database)).transpose()
     }
 
-    /// A store that is deleted when it is dropped, for a run in memory.
-    pub fn temporary() -> Result<Self> {
-        let dir = TempDir::with_prefix("smithers-checkpoints-")
-            .context("cannot make a temporary folder")?;
-        Self::open(dir.path().canonicalize()?.join("store"), None, Some(dir))
+    /// Opens the store of `db`. That of a database in memory is deleted with the database.
+    pub fn of(db: &Db) -> Result<Self> {
+        if let Some(database) = db.path() {
+            return Self::beside(database);
+        }
+        let new = temporary_folder()?;
+        let folder = Arc::clone(db.companion().get_or_init(|| new));
+        Self::inside(
+            folder.downcast().map_err(|_| anyhow!("the database has no place for checkpoints"))?,
+        )
     }
 
-    fn open(dir: PathBuf, database: Option<PathBuf>, temporary: Option<TempDir>) -> Result<Self> {
+    /// A store that is deleted when it is dropped.
+    pub fn temporary() -> Result<Self> {
+        Self::inside(temporary_folder()?)
+    }
+
+    fn inside(folder: Arc<TempDir>) -> Result<Self> {
+        Self::open(folder.path().canonicalize()?.join("store"), None, Some(folder))
+    }
+
+    fn open(
+        dir: PathBuf,
+        database: Option<PathBuf>,
+        temporary: Option<Arc<TempDir>>,
+    ) -> Result<Self> {
         let failed = || format!("cannot open the store of checkpoints at `{}`", dir.display());
         // It holds copies of files that others may not be allowed to read.
         DirBuilder::new().recursive(true).mode(0o700).create(&dir).with_context(failed)?;
@@ -159,6 +178,12 @@ impl Store {
     pub(crate) fn excludes_file(&self, hash: u64) -> PathBuf {
         self.dir().join(format!("excludes/{hash:016x}"))
     }
+}
+
+fn temporary_folder() -> Result<Arc<TempDir>> {
+    TempDir::with_prefix("smithers-checkpoints-")
+        .map(Arc::new)
+        .context("cannot make a temporary folder")
 }
 
 /// Makes what the store lacks, and gives this process its scratch folder.

@@ -69,7 +69,7 @@ pub mod engine {
     pub use crate::secrets::RunSecrets;
     pub use crate::step::{Attempt, Step, StepOptions, container, step};
     #[doc(hidden)]
-    pub use crate::step::{ClockPause, CostShare, StartHook};
+    pub use crate::step::{ClockPause, CostShare, Rollback, RollbackHook, StartHook};
 }
 
 #[doc(hidden)]

@@ -1,8 +1,10 @@
 //! Which checkpoints lie on either side of each step. What they hold is in `smithers-checkpoints`.
 
+use std::any::Any;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use crate::sqlite::{Connection, ExecutionNo, Insert, args, seq_of};
 use crate::{Db, Result, Seq};
@@ -31,6 +33,13 @@ pub struct ChangeRow {
 type Columns = (i64, Seq, String, Vec<u8>, String, Option<String>, Option<Seq>, bool);
 
 impl Db {
+    /// A place for one value that lives as long as the database is open. One in memory keeps the
+    /// folder of its checkpoints there.
+    #[doc(hidden)]
+    pub fn companion(&self) -> &OnceLock<Arc<dyn Any + Send + Sync>> {
+        &self.shared.companion
+    }
+
     /// The changes of this handle's execution that are on disk, oldest first.
     #[doc(hidden)]
     pub async fn changes(&self) -> Result<Vec<ChangeRow>> {

@@ -3,8 +3,9 @@
 
 use std::path::Path;
 
-use smithers_checkpoints::Change;
+use smithers_checkpoints::{Change, Checkpoint};
 use smithers_core::engine::Fact;
+use smithers_db::Seq;
 
 use crate::transfer::apply::ApplyStage;
 use crate::worktree::Base;
@@ -26,6 +27,15 @@ pub const FIRST_CHECKPOINT: Fact<Change> = Fact::new("first checkpoint");
 
 /// The checkpoints around each of its attempts.
 pub const CHANGES: Fact<Vec<Change>> = Fact::new("file changes");
+
+/// The moment up to which its changes have been checked against `protect`.
+pub const PROTECTED_UP_TO: Fact<Seq> = Fact::new("protected up to");
+
+/// The protected files that have been put back, until the agent has been told.
+pub const PUT_BACK: Fact<Option<String>> = Fact::new("put back");
+
+/// The files as a `<Try rollback>` found them.
+pub const ROLLBACK_START: Fact<Checkpoint> = Fact::new("rollback start");
 
 /// That the worktree was there for the children.
 pub const WORKTREE_ENTERED: Fact<bool> = Fact::new("entered");

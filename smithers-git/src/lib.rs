@@ -22,7 +22,9 @@ pub mod limits;
 mod lock;
 mod managed;
 mod merge;
+mod protect;
 mod repository;
+mod rollback;
 #[doc(hidden)]
 pub mod transfer;
 mod worktree;
@@ -43,6 +45,8 @@ pub use self::{
     changes::{NoCheckpoints, change_files, changes_of, start_hook},
     command::Git,
     fingerprint::fingerprint,
+    protect::{Protection, close_changes},
+    rollback::rollback_hook,
 };
 
 /// The work tree that holds a step's directory.

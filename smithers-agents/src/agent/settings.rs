@@ -79,6 +79,11 @@ macro_rules! with_settings {
                 /// [`REPAIRS`](crate::limits::REPAIRS).
                 repairs(u32) { prop: u32, field: u32 = REPAIRS }
 
+                /// Files that it may not change or delete, as patterns like those of a `.gitignore`
+                /// in its directory. Such a change is put back, and it is told, as in a repair.
+                /// They add to any that were given before.
+                protect(impl Into<Patterns>) { prop(into): Patterns, field: Vec<String> = Vec::new() }
+
                 /// Its rates, which an agent that reports no cost needs under a cost budget. For
                 /// one that does report its cost, they only serve to estimate a killed attempt.
                 price(Price) { prop: Price, field: Option<Price> = None }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smithers_context::{step_dir, supervision};
+use smithers_context::supervision;
 use smithers_core::Halt;
 use smithers_core::engine::{Attempt, Step};
 use smithers_git::change_files;
@@ -42,19 +42,26 @@ impl RetryLoop<'_> {
         // A script's cost is counted as its turn begins, so nothing need be set aside for it.
         let ways = if self.needs_larger_share { 1 } else { self.run_settings.max_agents };
         let share = if agent.is_scripted() { None } else { step.share_cost(ways).await? };
-        let ended = self.run_agent(agent, share.as_ref().map(|share| share.usd())).await?;
-        self.conclude(agent, ended)
+        let pricing = Pricing::new(step, agent)?;
+        let model = agent.configured.settings.model.as_deref();
+        let attempt = step.agent_attempt(agent.name(), model).await?;
+        // The outcome is stored before the files are read again, so a kill then costs no turn.
+        let work = async {
+            let share_usd = share.as_ref().map(|share| share.usd());
+            let ended = self.run_agent(agent, attempt, pricing, share_usd).await?;
+            self.conclude(agent, ended)
+        };
+        change_files(step, &agent.dir(), work).await?
     }
 
     async fn run_agent(
         &mut self,
         agent: &ResolvedAgent,
+        mut attempt: Attempt,
+        pricing: Pricing,
         share_usd: Option<f64>,
     ) -> Result<EndedAttempt, Halt> {
         let step = self.step;
-        let pricing = Pricing::new(step, agent)?;
-        let model = agent.configured.settings.model.as_deref();
-        let mut attempt = step.agent_attempt(agent.name(), model).await?;
         let new_id = agent.agent.new_conversation_id();
         let in_flight = self.stored.change(|state| state.on_start(new_id))?;
         let meter_at_start = in_flight.conversation.meter();
@@ -93,9 +100,7 @@ impl RetryLoop<'_> {
         step.sync().await?;
 
         let job = Job { id, step, once: false, supervision: &supervision, events: &mut recorder };
-        let dir = step_dir(request.settings.dir.as_ref());
-        let work = self.executor.run_agent(&*agent.agent, &request, job);
-        let mut outcome = change_files(step, &dir, work).await?;
+        let mut outcome = self.executor.run_agent(&*agent.agent, &request, job).await;
 
         outcome.spend = recorder.charge(outcome.spend, Stage::after(&outcome));
         if !meter_at_start.tally.has_estimate() {

@@ -118,7 +118,7 @@ macro_rules! define_setters {
     )*};
     (@step_settings {$(
         $(#[doc = $doc:tt])*
-        $name:ident($parameter:ty) { prop: $prop:ident, field: $field:ty = $default:expr }
+        $name:ident($parameter:ty) { prop$(($into:ident))?: $prop:ident, field: $field:ty = $default:expr }
     )*}) => {
         /// The settings that the step acts on, and that its vendor never sees.
         #[derive(Clone)]
@@ -177,25 +177,46 @@ impl Assign<Tools> for Vec<String> {
     }
 }
 
-/// Names of tools, or patterns such as `Bash(cargo *)`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tools(Vec<String>);
-
-// Not generic over the item, so that `[]` needs no annotation.
-impl<const N: usize> From<[&str; N]> for Tools {
-    fn from(tools: [&str; N]) -> Self {
-        tools.as_slice().into()
+impl Assign<Patterns> for Vec<String> {
+    fn assign(&mut self, patterns: &Patterns) {
+        self.extend_from_slice(&patterns.0);
     }
 }
 
-impl<S: AsRef<str>> From<&[S]> for Tools {
-    fn from(tools: &[S]) -> Self {
-        Self(tools.iter().map(|tool| tool.as_ref().to_owned()).collect())
-    }
+/// Defines a list of strings that an array, a slice or a `Vec` converts into.
+macro_rules! string_list {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct $name(Vec<String>);
+
+        // Not generic over the item, so that `[]` needs no annotation.
+        impl<const N: usize> From<[&str; N]> for $name {
+            fn from(items: [&str; N]) -> Self {
+                items.as_slice().into()
+            }
+        }
+
+        impl<S: AsRef<str>> From<&[S]> for $name {
+            fn from(items: &[S]) -> Self {
+                Self(items.iter().map(|item| item.as_ref().to_owned()).collect())
+            }
+        }
+
+        impl<S: AsRef<str>> From<Vec<S>> for $name {
+            fn from(items: Vec<S>) -> Self {
+                items.as_slice().into()
+            }
+        }
+    };
 }
 
-impl<S: AsRef<str>> From<Vec<S>> for Tools {
-    fn from(tools: Vec<S>) -> Self {
-        tools.as_slice().into()
-    }
+string_list! {
+    /// Names of tools, or patterns such as `Bash(cargo *)`.
+    Tools
+}
+
+string_list! {
+    /// Patterns of files, as in a `.gitignore`: `tests/**`, `*.snap`, `!tests/new/**`.
+    Patterns
 }

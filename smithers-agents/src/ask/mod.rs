@@ -31,7 +31,7 @@ use smithers_core::{Callback, Failure, Workflow, component};
 
 use self::answer::AnswerReader;
 pub use self::answer::{AgentResult, Answer};
-pub use self::configured::{ConfiguredAgent, Tools, claude, codex};
+pub use self::configured::{ConfiguredAgent, Patterns, Tools, claude, codex};
 pub(crate) use self::conversation::ConversationRef;
 pub use self::conversation::{NamedConversation, create_conversation};
 use self::recorder::Observers;
@@ -52,7 +52,7 @@ macro_rules! agent_step {
         switches { $($(#[doc = $switch_doc:tt])* $switch:ident)* }
         step {$(
             $(#[doc = $step_doc:tt])*
-            $step_name:ident($step_parameter:ty) { prop: $step_prop:ident, $($step_field:tt)* }
+            $step_name:ident($step_parameter:ty) { prop$(($step_into:ident))?: $step_prop:ident, $($step_field:tt)* }
         )*}
     ) => {
         $(#[$element_doc])*
@@ -61,7 +61,7 @@ macro_rules! agent_step {
             $($own_props)*
             $($(#[doc = $doc])* $(#[prop($into)])? $name: Option<$prop>,)*
             $($(#[doc = $switch_doc])* $switch: bool,)*
-            $($(#[doc = $step_doc])* $step_name: Option<$step_prop>,)*
+            $($(#[doc = $step_doc])* $(#[prop($step_into)])? $step_name: Option<$step_prop>,)*
             /// Continues this conversation, instead of starting with a fresh context.
             conversation: Option<NamedConversation>,
             /// Checks the answer. Its error goes back to the agent, to be corrected.

@@ -1,6 +1,7 @@
 //! Who really answers a step in this run, and what all steps of an execution know about them.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -96,6 +97,10 @@ fn is_first_time(step: &Step, notice: &str) -> bool {
 }
 
 impl ResolvedAgent {
+    pub fn dir(&self) -> PathBuf {
+        step_dir(self.configured.settings.dir.as_ref())
+    }
+
     fn new(
         step: &Step,
         configured: Alternative,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use smithers_core::Halt;
 use smithers_core::engine::{Attempt, Step, Waiting};
 use smithers_db::Millis;
+use smithers_git::{Protection, changes_of, close_changes};
 
 use super::answer::Validator;
 use super::recorder::Observers;
@@ -84,6 +85,10 @@ pub(super) async fn run(
 impl RetryLoop<'_> {
     async fn run(mut self, validator: &dyn Validator) -> Result<AgentResult<Reply>, Halt> {
         let step = self.step;
+        let protection = self.protection().await?;
+        // An earlier process may have been killed before it looked at the files.
+        close_changes(step).await?;
+        protection.enforce(step).await?;
         let mut acquired_slot = None;
         loop {
             let mut limits = Vec::new();
@@ -99,12 +104,20 @@ impl RetryLoop<'_> {
                 Next::Attempt(_) if slot.is_none() => {
                     acquired_slot = Some(self.run_settings.slot(step).await?)
                 }
-                Next::Attempt(index) => self.attempt(index).await?,
+                Next::Attempt(index) => {
+                    let ended = self.attempt(index).await;
+                    drop(slot);
+                    protection.enforce(step).await?;
+                    ended?;
+                }
+                Next::Validate(_) if let Some(fault) = Protection::take_fault(step)? => {
+                    self.reject(&fault)?
+                }
                 Next::Validate(reply) => match validator.validate(step, reply).await {
                     Ok(Some(fault)) => self.reject(&fault)?,
                     Ok(None) => {
                         let mut result = self.stored.state.result(reply);
-                        result.changes = smithers_git::changes_of(step).await?;
+                        result.changes = changes_of(step).await?;
                         return self.finish(Ok(result));
                     }
                     Err(halt) => return self.finish(Err(halt)),
@@ -119,6 +132,15 @@ impl RetryLoop<'_> {
                 Next::Fail(failure) => return Err(failure.to_halt()),
             }
         }
+    }
+
+    /// What any alternative protects, so that a fallback cannot drop the guard.
+    async fn protection(&self) -> Result<Protection, Halt> {
+        let mut protection = Protection::default();
+        for agent in self.alternatives {
+            protection.add(self.step, agent.dir(), &agent.configured.step_settings.protect).await?;
+        }
+        Ok(protection)
     }
 
     fn reject(&mut self, fault: &str) -> Result<(), Halt> {

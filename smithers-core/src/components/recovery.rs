@@ -6,8 +6,9 @@ use smithers_macros::component;
 use crate::event::Event;
 use crate::failure::{Failure, Halt};
 use crate::journal::summary;
+use crate::reactive::{provide_context, use_context};
 use crate::schedule::{Action, Children, ListMode, Recorded, Workflow, catching, encode};
-use crate::step::container;
+use crate::step::{InRollback, RollbackHook, Step, container};
 
 /// Catches a failure or a loop's limit below it. Its value is a `Result`.
 ///
@@ -34,6 +35,8 @@ pub fn Try<T>(
     /// on up gets another chance when the execution is resumed.
     /// It is asked about faults of set-up too.
     only: Option<fn(&Failure) -> bool>,
+    /// When it catches a failure, takes back what the steps below it did to the files.
+    rollback: bool,
     children: Children<T>,
 ) -> Workflow<Result<T, Failure>> {
     let accepts = only.unwrap_or(|failure| !failure.is_setup_fault());
@@ -43,10 +46,21 @@ pub fn Try<T>(
         accepts(failure) && faults.all(accepts)
     };
     container(async move |step| {
+        let rollback = if rollback { Some(begin_rollback(&step).await?) } else { None };
         Ok(Recorded::from_json(match children.run_in(ListMode::Live).await {
             Ok(value) => json!({ "Ok": value }),
             Err(Halt::Failed(mut failure)) if catches(&failure) => {
                 step.node.locate(&mut failure);
+                if let Some(RollbackHook(rollback)) = rollback {
+                    // The failure must be on disk, or a resume would go on among half the files.
+                    step.sync().await?;
+                    match rollback.roll_back(&step).await {
+                        Err(Halt::Failed(other)) => {
+                            return Err(Halt::Failed(failure.also("`rollback`", &other)));
+                        }
+                        rolled_back => rolled_back?,
+                    }
+                }
                 // A loop that retries must not take a failure for having nothing to do.
                 step.node.mark_worked();
                 let value = json!({ "Err": encode(&failure)? });
@@ -66,6 +80,16 @@ pub fn Try<T>(
             Err(halt) => return Err(halt),
         }))
     })
+}
+
+async fn begin_rollback(step: &Step) -> Result<RollbackHook, Halt> {
+    let Some(hook) = use_context::<RollbackHook>() else {
+        let message = "`rollback` needs checkpoints; run the workflow with `#[smithers::main]`, `smithers::run` or `Agents::runner`";
+        return Err(Halt::Failed(Failure::new(message).into_setup_fault()));
+    };
+    hook.0.begin(step).await?;
+    provide_context(InRollback(hook.clone()));
+    Ok(hook)
 }
 
 /// Keeps a service up while its children run.

@@ -2,9 +2,10 @@
 
 use smithers_macros::component;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Halt};
+use crate::reactive::use_context;
 use crate::schedule::{Action, Callback, Recordable, Workflow, catching};
-use crate::step::{StepOptions, step};
+use crate::step::{InRollback, RollbackHook, Step, StepOptions, step};
 
 /// Runs a closure as a step. Its result is on disk before the next step starts, and from then on it
 /// never runs again.
@@ -40,9 +41,23 @@ pub fn Task<T: Recordable + Send>(
         async move |step| {
             let attempt = step.attempt("task").await?;
             let work = catching(async { Ok(run.call_directly().await?) });
-            let result = step.unless_interrupted(work).await.flatten();
+            let work = async { step.unless_interrupted(work).await.flatten() };
+            let result = match use_context() {
+                Some(InRollback(hook)) => Box::pin(tracked(&step, hook, work)).await,
+                None => work.await,
+            };
             step.node.run.note_user_code();
             attempt.end(result)
         },
     )
+}
+
+async fn tracked<T: Send>(
+    step: &Step,
+    RollbackHook(rollback): RollbackHook,
+    work: impl Future<Output = Result<T, Halt>> + Send,
+) -> Result<T, Halt> {
+    let mut result = Err(Halt::Interrupted);
+    rollback.track(step, Box::pin(async { result = work.await })).await?;
+    result
 }

@@ -37,3 +37,24 @@ impl Step {
         self.node.run.user_code_runs()
     }
 }
+
+/// What a `<Try rollback>` calls, as the engine reads no files. Provide one as a [`RollbackHook`].
+pub trait Rollback: Send + Sync {
+    /// Called before the children run, in each process. It fails if it could not roll them back.
+    fn begin<'a>(&self, container: &'a Step) -> BoxFuture<'a, Result<(), Halt>>;
+
+    /// Does the work of a `<Task>` among the children, and records what that does to the files.
+    fn track<'a>(&self, task: &'a Step, work: BoxFuture<'a, ()>)
+    -> BoxFuture<'a, Result<(), Halt>>;
+
+    /// Takes back what the children did to the files. After a kill it is called again.
+    fn roll_back<'a>(&self, container: &'a Step) -> BoxFuture<'a, Result<(), Halt>>;
+}
+
+/// A [`Rollback`], as context.
+#[derive(Clone)]
+pub struct RollbackHook(pub &'static dyn Rollback);
+
+/// In the context of what is below a `<Try rollback>`.
+#[derive(Clone)]
+pub(crate) struct InRollback(pub RollbackHook);

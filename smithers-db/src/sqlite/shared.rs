@@ -1,5 +1,6 @@
 //! What all of a process's handles on one database share.
 
+use std::any::Any;
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -25,6 +26,7 @@ pub(crate) struct SharedDb {
     pub owned: OwnedExecutions,
     /// Makes this process's `update`s take turns, so that only other processes cause retries.
     pub update_lock: tokio::sync::Mutex<()>,
+    pub companion: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 impl SharedDb {
@@ -55,6 +57,7 @@ impl SharedDb {
             reader: OnceLock::new(),
             owned: OwnedExecutions::default(),
             update_lock: tokio::sync::Mutex::new(()),
+            companion: OnceLock::new(),
         })
     }
 

@@ -36,11 +36,8 @@ impl Tracker {
         let database = use_db().path().map(Path::to_owned);
         let trackers = step.run_local::<Trackers>();
         let mut trackers = trackers.0.lock();
-        let tracker = trackers.entry(database).or_insert_with_key(|database| {
-            Arc::new(Self {
-                store: open_store(step, database.as_deref()),
-                directories: Mutex::default(),
-            })
+        let tracker = trackers.entry(database).or_insert_with(|| {
+            Arc::new(Self { store: open_store(step), directories: Mutex::default() })
         });
         Arc::clone(tracker)
     }
@@ -63,14 +60,11 @@ impl Tracker {
     }
 }
 
-fn open_store(step: &Step, database: Option<&Path>) -> Option<Store> {
+fn open_store(step: &Step) -> Option<Store> {
     if use_context::<NoCheckpoints>().is_some() {
         return None;
     }
-    let store = match database {
-        Some(database) => Store::beside(database),
-        None => Store::temporary(),
-    };
+    let store = Store::of(&use_db());
     store.inspect_err(|error| notice_failure(step, error)).ok()
 }
 

@@ -5,6 +5,8 @@ mod checkpoints;
 mod kills;
 mod merge;
 mod patches;
+mod protect;
+mod rollback;
 mod secrets;
 mod set_up;
 mod take_back;

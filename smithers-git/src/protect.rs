@@ -1,0 +1,194 @@
+//! Putting back the changes that an agent made to files that it was to leave alone.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use smithers_checkpoints::{Change, Checkpoint, Difference, WorkTree};
+use smithers_core::engine::Step;
+use smithers_core::{Failure, Halt};
+
+use crate::changes::{Freshness, Tracker, change_files};
+use crate::facts;
+
+/// How many paths a message names.
+const NAMED_PATHS: usize = 20;
+
+/// The files that one step may not change.
+#[derive(Default)]
+pub struct Protection(Vec<Guard>);
+
+struct Guard {
+    files: WorkTree,
+    /// The step's directory, relative to the top of `files`.
+    folder: PathBuf,
+    patterns: Vec<String>,
+}
+
+impl Protection {
+    /// Protects what `patterns` match in `dir`. It fails, before anything is paid for, if it could not.
+    pub async fn add(
+        &mut self,
+        step: &Step,
+        dir: PathBuf,
+        patterns: &[String],
+    ) -> Result<(), Halt> {
+        if patterns.is_empty() {
+            return Ok(());
+        }
+        let (files, present) = require_checkpoint(step, &dir, "`protect`").await?;
+        let folder = dir.canonicalize()?.strip_prefix(files.root())?.to_owned();
+        let guard = Guard { files, folder, patterns: patterns.to_vec() };
+        if self.0.iter().any(|known| known.is_same(&guard)) {
+            return Ok(());
+        }
+
+        let store = guard.files.store();
+        let paths = store.paths(&present).await?;
+        for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
+            if store
+                .matching(&guard.folder, std::slice::from_ref(pattern), &paths)
+                .await?
+                .is_empty()
+            {
+                step.lasting_notice(format!(
+                    "`{pattern}` matches no file, so it protects nothing; a file that git ignores cannot be protected"
+                ));
+            }
+        }
+        self.0.push(guard);
+        Ok(())
+    }
+
+    /// Puts back what the step's attempts have changed since the last call.
+    pub async fn enforce(&self, step: &Step) -> Result<(), Halt> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let checked = step.recall(facts::PROTECTED_UP_TO)?.unwrap_or(0);
+        let mut attempts = step.recall(facts::CHANGES)?.unwrap_or_default();
+        attempts.retain(|attempt| attempt.id > checked);
+        for guard in &self.0 {
+            guard.enforce(step, &attempts).await?;
+        }
+        // This comes after the changes that put files back, so they are not taken for the agent's.
+        step.remember(facts::PROTECTED_UP_TO, &step.new_moment())
+    }
+
+    /// What to tell the agent, if files have been put back since it was last told.
+    pub fn take_fault(step: &Step) -> Result<Option<String>, Halt> {
+        let Some(Some(paths)) = step.recall(facts::PUT_BACK)? else { return Ok(None) };
+        step.remember(facts::PUT_BACK, &None)?;
+        Ok(Some(format!(
+            "you changed files that are protected, and they have been put back as they were: \
+             {paths}. Do the task without changing them"
+        )))
+    }
+}
+
+impl Guard {
+    fn is_same(&self, other: &Self) -> bool {
+        self.files.root() == other.files.root()
+            && self.folder == other.folder
+            && self.patterns == other.patterns
+    }
+
+    async fn enforce(&self, step: &Step, attempts: &[Change]) -> Result<(), Halt> {
+        let mut diffs = Vec::new();
+        for attempt in attempts.iter().filter(|attempt| attempt.dir == self.files.root()) {
+            let diff = self.violations(attempt).await?;
+            if attempt.is_shared && !diff.is_empty() {
+                return Err(Halt::fail(format!(
+                    "protected files changed while another step worked in the same directory, so \
+                     they were not put back: {}; give each step a `<Worktree>`",
+                    list_paths(&diff)
+                )));
+            }
+            diffs.push(diff);
+        }
+        if diffs.iter().all(Vec::is_empty) {
+            return Ok(());
+        }
+
+        // It is stored first, so that a kill cannot keep the agent from being told.
+        let paths = list_paths(&diffs.concat());
+        step.remember(facts::PUT_BACK, &Some(paths.clone()))?;
+        let put_back = async { self.files.plan_take_back(&diffs).await?.apply().await };
+        change_files(step, self.files.root(), put_back)
+            .await?
+            .context("cannot put back the protected files")?;
+        step.lasting_notice(format!(
+            "the agent changed protected files, which were put back: {paths}"
+        ));
+        Ok(())
+    }
+
+    /// The attempt's changes to files that were there before it, and that a pattern matches.
+    async fn violations(&self, attempt: &Change) -> anyhow::Result<Vec<Difference>> {
+        let store = self.files.store();
+        let after = attempt
+            .after
+            .as_ref()
+            .context("the protected files cannot be checked, as no checkpoint could be taken")?;
+        let mut changed = store.diff(&attempt.before, after).await?;
+        changed.retain(|difference| difference.old.is_some());
+        let mut paths: Vec<_> = changed.iter().map(|difference| difference.path.clone()).collect();
+
+        // A file that has grown past the limit, say, is in no difference.
+        let hidden = after.left_out.iter().filter(|it| !attempt.before.left_out.contains(it));
+        let hidden: Vec<_> = hidden.map(|left_out| Path::new(&left_out.path)).collect();
+        if !hidden.is_empty() {
+            let known = store.paths(&attempt.before).await?.into_iter();
+            paths.extend(known.filter(|path| hidden.iter().any(|above| path.starts_with(above))));
+        }
+        let protected = store.matching(&self.folder, &self.patterns, &paths).await?;
+        if let Some(path) = protected.iter().find(|path| after.leaves_out(path)) {
+            anyhow::bail!(
+                "the protected file `{}` can no longer be read into a checkpoint, so it may have changed",
+                path.display()
+            );
+        }
+        changed.retain(|difference| protected.contains(&difference.path));
+        Ok(changed)
+    }
+}
+
+/// The files of `dir` as they are now, for a `guard` that must not be dropped where there are none.
+pub(crate) async fn require_checkpoint(
+    step: &Step,
+    dir: &Path,
+    guard: &str,
+) -> Result<(WorkTree, Checkpoint), Halt> {
+    if let Some(directory) = Tracker::of(step).directory(step, dir).await
+        && let Some(present) = directory.checkpoint(step, Freshness::New).await
+    {
+        return Ok((directory.files.clone(), present));
+    }
+    let message = format!(
+        "{guard} needs a checkpoint of `{}`, and none can be taken; turn checkpoints on, or see the notice that says why",
+        dir.display()
+    );
+    Err(Halt::Failed(Failure::new(message).into_setup_fault()))
+}
+
+/// Such as `` `a`, `b` and 3 more ``.
+pub(crate) fn list_paths(differences: &[Difference]) -> String {
+    let mut paths: Vec<_> = differences.iter().map(|difference| &difference.path).collect();
+    paths.sort();
+    paths.dedup();
+    let named: Vec<_> =
+        paths.iter().take(NAMED_PATHS).map(|path| format!("`{}`", path.display())).collect();
+    match paths.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+/// Ends the changes of `step` that a kill left open, with the files as they are now.
+pub async fn close_changes(step: &Step) -> Result<(), Halt> {
+    for change in step.recall(facts::CHANGES)?.unwrap_or_default() {
+        if change.after.is_none() {
+            change_files(step, &change.dir, async {}).await?;
+        }
+    }
+    Ok(())
+}
