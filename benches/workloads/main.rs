@@ -2,6 +2,7 @@
 //!
 //! Each case checks its result. The compile times take minutes, so they run only when named.
 
+mod checkpoints;
 mod compile;
 mod library;
 mod processes;
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
         Table::start(std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect());
     processes::measure(&table);
     library::measure(&table);
+    checkpoints::measure(&table);
     compile::measure(&table);
     ExitCode::SUCCESS
 }

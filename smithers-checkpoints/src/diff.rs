@@ -1,10 +1,12 @@
 //! What differs between two checkpoints.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::checkpoint::Checkpoint;
@@ -25,6 +27,39 @@ pub struct Difference {
     pub new: Option<Entry>,
     /// `None` for a binary file.
     pub lines: Option<Lines>,
+}
+
+impl Difference {
+    /// What happened to the file.
+    pub fn kind(&self) -> ChangeKind {
+        match (&self.old, &self.new) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Deleted,
+            _ => ChangeKind::Changed,
+        }
+    }
+}
+
+/// What happened to a file. One that was renamed counts as deleted and added. Deletions sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    /// It is gone.
+    Deleted,
+    /// Its content or its mode differs.
+    Changed,
+    /// It is new.
+    Added,
+}
+
+impl fmt::Display for ChangeKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Deleted => "deleted",
+            Self::Changed => "changed",
+            Self::Added => "added",
+        })
+    }
 }
 
 /// A file or a link, as the store has it.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use smithers_db::engine::ChangeRow;
+use smithers_db::engine::{ChangeRow, TOP};
 use smithers_db::{Db, Seq};
 
 use crate::checkpoint::Checkpoint;
@@ -40,6 +40,20 @@ impl Change {
     /// The changes of `db`'s execution that are on disk, oldest first.
     pub async fn all(db: &Db) -> Result<Vec<Self>> {
         db.changes().await?.into_iter().map(Self::from_row).collect()
+    }
+
+    /// The same without those that belong to no node, such as taking changes back.
+    pub async fn of_steps(db: &Db) -> Result<Vec<Self>> {
+        Self::from_rows_of_steps(db.changes().await?)
+    }
+
+    /// The same, of only the newest `count` changes.
+    pub async fn newest(db: &Db, count: u32) -> Result<Vec<Self>> {
+        Self::from_rows_of_steps(db.newest_changes(count).await?)
+    }
+
+    fn from_rows_of_steps(rows: Vec<ChangeRow>) -> Result<Vec<Self>> {
+        rows.into_iter().filter(|row| row.node != TOP).map(Self::from_row).collect()
     }
 
     fn from_row(row: ChangeRow) -> Result<Self> {

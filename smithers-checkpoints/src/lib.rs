@@ -22,12 +22,15 @@
 
 mod checkpoint;
 mod diff;
+mod directories;
 mod git;
 mod history;
 pub mod limits;
+mod look_up;
 mod net;
 mod patch;
 mod patterns;
+mod prune;
 mod scan;
 mod select;
 mod store;
@@ -36,8 +39,11 @@ mod user_repository;
 mod work_tree;
 
 pub use self::checkpoint::{Checkpoint, LeftOut, Reason};
-pub use self::diff::{Difference, Entry, Lines};
+pub use self::diff::{ChangeKind, Difference, Entry, Lines};
+pub use self::directories::DirectoryChange;
 pub use self::history::Change;
+pub use self::prune::Pruned;
+pub use self::select::remember_logs;
 pub use self::store::Store;
 pub use self::take_back::{Overlap, TakeBack};
 pub use self::work_tree::WorkTree;

@@ -1,5 +1,7 @@
 //! Every limit of this crate.
 
+use std::time::Duration;
+
 const MIB: u64 = 1024 * 1024;
 
 /// A larger file is left out of checkpoints.
@@ -8,7 +10,11 @@ pub const MAX_FILE_BYTES: u64 = 64 * MIB;
 pub const MAX_NEW_FILES: u64 = 200_000;
 /// How much those files may hold together. Past it, the largest folders are left out.
 pub const MAX_NEW_BYTES: u64 = 2048 * MIB;
+/// How many folders one scan may leave out for those two. A directory that needs more gets no checkpoints.
+pub const MAX_LARGE_FOLDERS: usize = 10;
 /// The most that a list of paths may hold. A directory with more gets no checkpoints.
 pub const MAX_LISTING_BYTES: u64 = 64 * MIB;
 /// The most that any other call of git may print, such as a patch.
 pub const MAX_OUTPUT_BYTES: u64 = 1024 * MIB;
+/// How long pruning waits for others to close the store.
+pub const EXCLUSIVE_WAIT: Duration = Duration::from_secs(1);

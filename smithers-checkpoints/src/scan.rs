@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, PathBuf};
 
 use anyhow::{Context, Result};
 use smithers_db::engine::stable_hash;
@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::checkpoint::{Checkpoint, LeftOut, Reason};
 use crate::git::{Git, items, path_of};
-use crate::select::{Selection, select};
+use crate::select::{Selection, is_behind_link, select};
 use crate::store::{Store, write_if_different};
 use crate::user_repository::{Head, IndexVersion, UserRepository};
 
@@ -37,6 +37,10 @@ pub(crate) struct Scanner {
     ignores_case: bool,
     /// The tree that the index holds, unless the index has changed since that was written.
     tree: Option<String>,
+    /// The tree of the newest checkpoint.
+    newest: Option<String>,
+    /// A tree whose files the next scan must look at, although the index may have lost them.
+    continued: Option<String>,
     forced: ForcedFiles,
     /// These stay left out, so that they are not listed again at each scan.
     large_folders: Vec<PathBuf>,
@@ -90,6 +94,8 @@ impl Scanner {
             excludes,
             ignores_case,
             tree: None,
+            newest: None,
+            continued: None,
             forced: ForcedFiles::default(),
             large_folders: Vec::new(),
         })
@@ -108,14 +114,18 @@ impl Scanner {
     }
 
     pub async fn scan(&mut self, store: &Store) -> Result<Checkpoint> {
+        // A scan that was dropped half-way has had its git killed.
+        _ = fs::remove_file(self.index().with_extension("lock"));
         let scanned = self.try_scan(store).await;
-        if scanned.is_err() {
+        if let Ok(checkpoint) = &scanned {
+            self.newest = Some(checkpoint.tree.clone());
+            self.continued = None;
+        } else {
             // The index may be what is damaged, and starting without one costs only time.
             self.tree = None;
             self.forced.indexed.clear();
-            for file in
-                [self.index(), self.index().with_extension("lock"), self.shared_index.clone()]
-            {
+            self.continued = self.continued.take().or_else(|| self.newest.clone());
+            for file in [self.index(), self.shared_index.clone()] {
                 _ = fs::remove_file(file);
             }
         }
@@ -131,7 +141,13 @@ impl Scanner {
             entered.extend(listing.nested_repositories);
             listing = self.list(store).await?;
         }
-        listing.new.extend(self.forced.paths.difference(&self.forced.indexed).cloned());
+        let forced = self.forced.paths.difference(&self.forced.indexed);
+        listing.new.extend(forced.filter(|path| !is_behind_link(&self.root, path)).cloned());
+        let lost = self.lost_files(store).await?;
+        if !lost.is_empty() {
+            listing.new.retain(|path| !lost.contains(path));
+            listing.known.extend(lost);
+        }
 
         let mut selection = select(store, &self.root, listing.known, listing.new)?;
         self.update_index(store, &mut selection).await?;
@@ -154,6 +170,19 @@ impl Scanner {
             excludes: self.excludes,
             forced: self.forced.hash,
         })
+    }
+
+    pub fn continue_from(&mut self, checkpoint: &Checkpoint) {
+        self.continued = Some(checkpoint.tree.clone());
+    }
+
+    /// The files of the continued tree that the index lacks. No listing names those that are ignored.
+    async fn lost_files(&self, store: &Store) -> Result<BTreeSet<PathBuf>> {
+        let Some(tree) = &self.continued else { return Ok(BTreeSet::new()) };
+        let args = ["diff-index", "--cached", "-z", "--name-only", "--diff-filter=D"];
+        let git = self.git(store)?.args(args).args(["--end-of-options", tree, "--"]);
+        // It fails if the tree is gone, and then nothing can be compared with that anyway.
+        Ok(items(&git.listing().run_allowing(&[0, 128]).await?.stdout).map(path_of).collect())
     }
 
     async fn head(&self) -> Result<Head> {
@@ -295,6 +324,11 @@ impl Scanner {
 /// The folder that a line of git's standard error says it could not open.
 fn unreadable_folder(line: &[u8]) -> Option<PathBuf> {
     let rest = line.strip_prefix(b"warning: could not open directory '")?;
-    let folder = rest.strip_suffix(b"': Permission denied")?;
-    Some(Path::new(&path_of(folder)).components().collect())
+    let end = rest.windows(3).rposition(|window| window == b"': ")?;
+    let (folder, cause) = (path_of(&rest[..end]), &rest[end + 3..]);
+    if matches!(cause, b"No such file or directory" | b"Not a directory") {
+        return None;
+    }
+    // The top folder is the empty path, with which every other begins.
+    Some(folder.components().filter(|part| *part != Component::CurDir).collect())
 }

@@ -1,16 +1,18 @@
 //! Deciding which of the paths that may have changed go into the index, within the limits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
 use std::fs::Metadata;
-use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::{Access, access, fstat};
+use rustix::io::Errno;
 
 use crate::checkpoint::{LeftOut, Reason};
-use crate::limits::{MAX_FILE_BYTES, MAX_NEW_BYTES, MAX_NEW_FILES};
+use crate::limits::{MAX_FILE_BYTES, MAX_LARGE_FOLDERS, MAX_NEW_BYTES, MAX_NEW_FILES};
 use crate::store::Store;
 
 /// A folder is left out in place of the one above it if it has this much of that one's excess.
@@ -58,13 +60,11 @@ pub(crate) fn select(
 ) -> Result<Selection> {
     let mut selection = Selection::default();
     // Counting comes first, as it needs no look at each file.
-    while new.len() as u64 > MAX_NEW_FILES {
-        let folder = heaviest_folder(new.iter().map(|path| (&**path, 1)).collect())?;
-        new.retain(|path| !path.starts_with(&folder));
-        selection.large_folders.push(folder);
-    }
+    let counts = new.iter().map(|path| (&**path, 1));
+    selection.large_folders = large_folders(counts, MAX_NEW_FILES)?;
+    new.retain(|path| !selection.large_folders.iter().any(|folder| path.starts_with(folder)));
 
-    let logs = own_logs();
+    let logs = [&FIRST_LOGS[..], &own_logs()].concat();
     let known = known.into_iter().map(|path| (path, true));
     for (path, is_known) in known.chain(new.into_iter().map(|path| (path, false))) {
         match judge(store, root, &path, is_known, &logs) {
@@ -82,13 +82,19 @@ pub(crate) fn select(
         }
     }
 
-    while selection.added.iter().map(|file| file.version.bytes).sum::<u64>() > MAX_NEW_BYTES {
-        let sizes = selection.added.iter().map(|file| (&*file.path, file.version.bytes));
-        let folder = heaviest_folder(sizes.collect())?;
-        selection.added.retain(|file| !file.path.starts_with(&folder));
-        selection.large_folders.push(folder);
-    }
+    let sizes = selection.added.iter().map(|file| (&*file.path, file.version.bytes));
+    let folders = large_folders(sizes, MAX_NEW_BYTES)?;
+    selection.added.retain(|file| !folders.iter().any(|folder| file.path.starts_with(folder)));
+    selection.large_folders.extend(folders);
     Ok(selection)
+}
+
+static FIRST_LOGS: LazyLock<Vec<(u64, u64)>> = LazyLock::new(own_logs);
+
+/// Keeps the files that standard output and error go to now out of checkpoints, even once the two
+/// have been redirected.
+pub fn remember_logs() {
+    LazyLock::force(&FIRST_LOGS);
 }
 
 /// The device and the inode of this process's standard output and error.
@@ -108,14 +114,15 @@ fn judge(
     let path = root.join(relative);
     let file = match path.symlink_metadata() {
         Ok(file) => file,
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            return Verdict::LeaveOut(Reason::Unreadable);
+        Err(error) => {
+            return match Errno::from_io_error(&error) {
+                Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Verdict::Absent,
+                // A file that may still be there must not count as deleted.
+                _ => Verdict::LeaveOut(Reason::Unreadable),
+            };
         }
-        Err(_) => return Verdict::Absent,
     };
-    // A folder that the index knows may have become a link to another with the same names in it.
-    let is_behind_link = || relative.ancestors().skip(1).any(|above| root.join(above).is_symlink());
-    if !(file.is_file() || file.is_symlink()) || (is_known && is_behind_link()) {
+    if !is_storable(&file) || (is_known && is_behind_link(root, relative)) {
         return Verdict::Absent;
     }
     if store.is_own(&path) || logs.contains(&(file.dev(), file.ino())) {
@@ -130,35 +137,61 @@ fn judge(
     Verdict::Add(Version::of(&file))
 }
 
-/// The heaviest folder at the top, or the deepest one in it that has [`MOST`] of its weight.
-fn heaviest_folder(files: Vec<(&Path, u64)>) -> Result<PathBuf> {
-    let mut folders = BTreeMap::<&Path, u64>::new();
-    let mut at_the_top = 0;
+fn is_storable(file: &Metadata) -> bool {
+    file.is_file() || file.is_symlink()
+}
+
+/// A folder that was known may have become a link to another with the same names in it.
+pub(crate) fn is_behind_link(root: &Path, relative: &Path) -> bool {
+    let mut folders = relative.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty());
+    folders.any(|above| root.join(above).is_symlink())
+}
+
+/// The few folders to leave out, so that the other files weigh no more than `limit`.
+fn large_folders<'p>(
+    files: impl Iterator<Item = (&'p Path, u64)> + Clone,
+    limit: u64,
+) -> Result<Vec<PathBuf>> {
+    let mut large = Vec::new();
+    if files.clone().map(|(_, weight)| weight).sum::<u64>() <= limit {
+        return Ok(large);
+    }
+    let mut weights = HashMap::<&OsStr, u64>::new();
     for (path, weight) in files {
-        match path.parent().filter(|parent| !parent.as_os_str().is_empty()) {
-            Some(parent) => *folders.entry(parent).or_default() += weight,
-            None => at_the_top += weight,
-        }
+        *weights.entry(path.parent().unwrap_or(path).as_os_str()).or_default() += weight;
     }
-    let mut with_contents = BTreeMap::<&Path, u64>::new();
-    for (folder, weight) in folders {
-        for above in folder.ancestors().filter(|above| !above.as_os_str().is_empty()) {
-            *with_contents.entry(above).or_default() += weight;
-        }
-    }
-    let Some(&heaviest) = with_contents.values().max().filter(|weight| **weight > at_the_top)
-    else {
-        bail!(
+    let too_much = || {
+        format!(
             "it has more than {MAX_NEW_FILES} new files, or more than {} MiB of them; run in a \
              smaller folder, or name them in a `.gitignore`",
             MAX_NEW_BYTES >> 20
-        );
+        )
     };
+    while weights.values().sum::<u64>() > limit {
+        ensure!(large.len() < MAX_LARGE_FOLDERS, too_much());
+        let folder = heaviest_folder(&weights).with_context(too_much)?;
+        weights.retain(|other, _| !Path::new(other).starts_with(&folder));
+        large.push(folder);
+    }
+    Ok(large)
+}
+
+/// The heaviest folder at the top, or the deepest one in it that has [`MOST`] of its weight.
+/// `None` if the files at the top weigh more. `weights` are those of each folder's own files.
+fn heaviest_folder(weights: &HashMap<&OsStr, u64>) -> Option<PathBuf> {
+    let mut with_contents = BTreeMap::<&Path, u64>::new();
+    for (folder, weight) in weights {
+        for above in Path::new(*folder).ancestors().filter(|above| !above.as_os_str().is_empty()) {
+            *with_contents.entry(above).or_default() += weight;
+        }
+    }
+    let at_the_top = weights.get(OsStr::new("")).copied().unwrap_or_default();
+    let heaviest = *with_contents.values().max().filter(|weight| **weight > at_the_top)?;
     let has_most =
         with_contents.into_iter().filter(|(_, weight)| *weight as f64 >= heaviest as f64 * MOST);
     let deepest =
         has_most.map(|(folder, _)| folder).max_by_key(|folder| folder.components().count());
-    Ok(deepest.map(Path::to_owned).unwrap_or_default())
+    deepest.map(Path::to_owned)
 }
 
 impl Selection {
@@ -166,7 +199,7 @@ impl Selection {
     pub fn look_again(&mut self, root: &Path, leaves_out_changed: bool) -> bool {
         let mut has_changed = false;
         for mut file in std::mem::take(&mut self.added) {
-            let now = root.join(&file.path).symlink_metadata().ok().filter(|now| !now.is_dir());
+            let now = root.join(&file.path).symlink_metadata().ok().filter(is_storable);
             let Some(version) = now.as_ref().map(Version::of) else {
                 has_changed = true;
                 self.removed.push(file.path);
@@ -174,7 +207,7 @@ impl Selection {
             };
             if version != file.version {
                 has_changed = true;
-                if leaves_out_changed {
+                if leaves_out_changed || version.bytes > MAX_FILE_BYTES {
                     self.left_out
                         .push(LeftOut { path: file.path.clone().into(), reason: Reason::Unstable });
                     self.removed.push(file.path);
@@ -185,5 +218,21 @@ impl Selection {
             self.added.push(file);
         }
         has_changed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fullest_folders_are_left_out_unless_that_takes_too_many() {
+        let files = [("top", 1), ("src/a", 5), ("out/x/a", 95), ("out/b", 2), ("data/a", 50)];
+        let files = files.iter().map(|(path, weight)| (Path::new(path), *weight));
+        assert_eq!(large_folders(files, 10).unwrap(), [Path::new("out/x"), Path::new("data")]);
+
+        let spread: Vec<_> = (0..500).map(|folder| PathBuf::from(format!("{folder}/a"))).collect();
+        let error = large_folders(spread.iter().map(|path| (&**path, 1)), 200).unwrap_err();
+        assert!(error.to_string().contains("run in a smaller folder"), "{error}");
     }
 }

@@ -6,7 +6,7 @@
 //! | `indexes/` | The newest index of each directory, which spares the next process from reading every file |
 //! | `excludes/` | Ignore rules from outside a directory, by their hash |
 //! | `scratch/` | A folder for each process that has the store open |
-//! | `lock` | Each such process holds it, shared |
+//! | `lock` | Each such process holds it, shared. Pruning holds it alone. |
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
@@ -16,9 +16,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use smithers_db::Db;
+use smithers_db::engine::lock_within;
 use tempfile::TempDir;
 
 use crate::git::Git;
+use crate::limits::EXCLUSIVE_WAIT;
 use crate::user_repository::UserRepository;
 use crate::work_tree::{WorkTree, WorkTreeState};
 
@@ -64,16 +66,31 @@ impl Store {
 
     /// Opens the store of the database at this path, and makes it if there is none.
     pub fn beside(database: &Path) -> Result<Self> {
-        let database = database
-            .canonicalize()
-            .with_context(|| format!("cannot find `{}`", database.display()))?;
-        Self::open(Self::dir_of(&database), Some(database), None)
+        let database = find(database)?;
+        let dir = Self::dir_of(&database);
+        let lock = share(&dir)?;
+        Self::open(dir, lock, Some(database), None)
+    }
+
+    /// Whether the database at this path has a store.
+    pub fn exists(database: &Path) -> bool {
+        find(database).is_ok_and(|database| Self::dir_of(&database).is_dir())
     }
 
     /// Opens the store of the database at this path, if it has one.
     pub fn existing(database: &Path) -> Result<Option<Self>> {
-        let has_store = database.canonicalize().is_ok_and(|path| Self::dir_of(&path).is_dir());
-        has_store.then(|| Self::beside(database)).transpose()
+        Self::exists(database).then(|| Self::beside(database)).transpose()
+    }
+
+    /// Opens it unless anyone else has it open. Others then wait until this handle is dropped.
+    pub(crate) async fn exclusive(database: &Path) -> Result<Option<Self>> {
+        let database = find(database)?;
+        let dir = Self::dir_of(&database);
+        let lock = lock_file(&dir).with_context(|| cannot_open(&dir))?;
+        if !lock_within(&lock, EXCLUSIVE_WAIT).await.with_context(|| cannot_open(&dir))? {
+            return Ok(None);
+        }
+        Self::open(dir, lock, Some(database), None).map(Some)
     }
 
     /// Opens the store of `db`. That of a database in memory is deleted with the database.
@@ -94,20 +111,18 @@ impl Store {
     }
 
     fn inside(folder: Arc<TempDir>) -> Result<Self> {
-        Self::open(folder.path().canonicalize()?.join("store"), None, Some(folder))
+        let dir = folder.path().canonicalize()?.join("store");
+        let lock = share(&dir)?;
+        Self::open(dir, lock, None, Some(folder))
     }
 
     fn open(
         dir: PathBuf,
+        lock: File,
         database: Option<PathBuf>,
         temporary: Option<Arc<TempDir>>,
     ) -> Result<Self> {
-        let failed = || format!("cannot open the store of checkpoints at `{}`", dir.display());
-        // It holds copies of files that others may not be allowed to read.
-        DirBuilder::new().recursive(true).mode(0o700).create(&dir).with_context(failed)?;
-        let lock = File::create(dir.join("lock")).with_context(failed)?;
-        lock.lock_shared().with_context(failed)?;
-        let scratch = initialise(&dir).with_context(failed)?;
+        let scratch = initialise(&dir).with_context(|| cannot_open(&dir))?;
         let work_trees = tokio::sync::Mutex::default();
         Ok(Self(Arc::new(Shared {
             dir,
@@ -154,7 +169,11 @@ impl Store {
             .as_os_str()
             .as_encoded_bytes()
             .strip_prefix(database.as_os_str().as_encoded_bytes());
-        suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with(b"-"))
+        suffix.is_some_and(|suffix| {
+            matches!(suffix, b"" | b"-wal" | b"-shm" | b"-journal")
+                || suffix.starts_with(b".locks/")
+                || suffix.starts_with(b"-checkpoints/")
+        })
     }
 
     /// Git on the store's objects. It reads none of the user's settings.
@@ -184,6 +203,27 @@ fn temporary_folder() -> Result<Arc<TempDir>> {
     TempDir::with_prefix("smithers-checkpoints-")
         .map(Arc::new)
         .context("cannot make a temporary folder")
+}
+
+fn find(database: &Path) -> Result<PathBuf> {
+    database.canonicalize().with_context(|| format!("cannot find `{}`", database.display()))
+}
+
+fn cannot_open(dir: &Path) -> String {
+    format!("cannot open the store of checkpoints at `{}`", dir.display())
+}
+
+fn lock_file(dir: &Path) -> Result<File> {
+    // It holds copies of files that others may not be allowed to read.
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    Ok(File::create(dir.join("lock"))?)
+}
+
+/// Takes the lock of the store in `dir`, shared. This waits while the store is pruned.
+fn share(dir: &Path) -> Result<File> {
+    let lock = lock_file(dir).with_context(|| cannot_open(dir))?;
+    lock.lock_shared().with_context(|| cannot_open(dir))?;
+    Ok(lock)
 }
 
 /// Makes what the store lacks, and gives this process its scratch folder.

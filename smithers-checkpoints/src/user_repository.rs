@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use smithers_db::engine::git_dir_of;
 
 use crate::git::{Git, items, path_of};
@@ -54,6 +54,12 @@ impl UserRepository {
         let mut next =
             || lines.next().context("git did not name the repository; it takes git 2.34");
         let repository = Self { root: next()?, index: next()?, exclude_file: next()? };
+        // Git prints a path as it is, so one with a line break would be read as another folder's.
+        ensure!(
+            lines.all(|line| line.as_os_str().is_empty()),
+            "the path of the repository that holds `{}` has a line break in it",
+            dir.display()
+        );
         if repository.root != dir {
             let asked =
                 git(dir)?.args(["check-ignore", "--quiet", "."]).run_allowing(&[0, 1]).await?;

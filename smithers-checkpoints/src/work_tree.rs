@@ -90,6 +90,13 @@ impl WorkTree {
         Ok(checkpoint)
     }
 
+    /// Keeps the files of `checkpoint`, which an earlier process took, in the checkpoints that follow.
+    ///
+    /// One that has come to be ignored would otherwise look deleted, if that process's index is gone.
+    pub async fn continue_from(&self, checkpoint: &Checkpoint) {
+        self.state.turn.lock().await.scanner.continue_from(checkpoint);
+    }
+
     /// Leaves out of later checkpoints the files that have come to be ignored.
     ///
     /// A file that one checkpoint has is otherwise in all that follow, whatever the rules say then.

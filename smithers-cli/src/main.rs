@@ -1,5 +1,6 @@
 //! The `smithers` command: see and steer the runs of Smithers workflows.
 
+mod blame;
 mod clock;
 mod commands;
 mod diff;

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
+use smithers_checkpoints::Store;
 use smithers_db::inspect::{Inspection, OpenWait};
 use smithers_db::{Db, Execution, Page, Question, Status};
 use smithers_report::{figures, labels, shell};
@@ -38,6 +39,13 @@ pub async fn list(db: &Db, page: Page) -> Result<Vec<Inspection>> {
         runs.push(db.executions().inspect(execution).await?);
     }
     Ok(runs)
+}
+
+/// The store of `db`'s checkpoints. None is made.
+pub fn store(db: &Db) -> Result<Store> {
+    db.path().map(Store::existing).transpose()?.flatten().context(
+        "this database has no checkpoints: its runs had them off, or ran no agent or command",
+    )
 }
 
 /// The arguments that name `db`'s run in a command typed in this directory.

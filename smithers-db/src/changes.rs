@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use crate::sqlite::{Connection, ExecutionNo, Insert, args, seq_of};
+use crate::engine::NodeKind;
+use crate::sqlite::{Connection, ExecutionNo, Insert, SqlEnum, args, seq_of};
 use crate::{Db, Result, Seq};
 
 /// One stretch of work in one directory. Writing a row replaces any earlier one with its `id`.
@@ -43,12 +44,34 @@ impl Db {
     /// The changes of this handle's execution that are on disk, oldest first.
     #[doc(hidden)]
     pub async fn changes(&self) -> Result<Vec<ChangeRow>> {
-        let all = |connection: &mut Connection, number: ExecutionNo| {
+        self.newest_changes(u32::MAX).await
+    }
+
+    /// The newest `count` of them, oldest first.
+    #[doc(hidden)]
+    pub async fn newest_changes(&self, count: u32) -> Result<Vec<ChangeRow>> {
+        let newest = move |connection: &mut Connection, number: ExecutionNo| {
             let rows = connection.rows(
-                "SELECT * FROM smithers_changes WHERE slot BETWEEN ? AND ? ORDER BY slot",
-                args![number.first_slot(), number.last_slot()],
+                "SELECT * FROM smithers_changes WHERE slot BETWEEN ? AND ?
+                 ORDER BY slot DESC LIMIT ?",
+                args![number.first_slot(), number.last_slot(), count],
             )?;
-            Ok(rows.into_iter().map(decode).collect())
+            Ok(rows.into_iter().rev().map(decode).collect())
+        };
+        self.read(newest).await
+    }
+
+    /// The JSON of every checkpoint in the database, and of every fact that may hold one.
+    #[doc(hidden)]
+    pub async fn checkpoint_texts(&self) -> Result<Vec<String>> {
+        let all = |connection: &mut Connection, _| {
+            let rows = connection.rows::<(String,)>(
+                r#"SELECT before FROM smithers_changes
+                   UNION SELECT after FROM smithers_changes WHERE after IS NOT NULL
+                   UNION SELECT value FROM smithers_nodes WHERE kind = ? AND instr(value, '"tree"')"#,
+                args![NodeKind::Fact.code()],
+            )?;
+            Ok(rows.into_iter().map(|(text,)| text).collect())
         };
         self.read(all).await
     }

@@ -4,6 +4,10 @@ use std::time::Duration;
 
 const MIB: usize = 1024 * 1024;
 
+/// How many files are named as left out of a checkpoint, or as changed while a run was stopped.
+pub const MAX_FILES_IN_A_NOTICE: usize = 10;
+/// A resume looks for changed files in the directories of this many of the newest attempts.
+pub const RESUME_CHANGES: u32 = 256;
 /// How long one git command may take.
 pub const GIT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// The most that one git command may print.

@@ -48,6 +48,10 @@ pub struct Flags {
     #[arg(id = ":timeout", long = "timeout", value_name = "TIME", value_parser = budgets::time)]
     pub timeout: Option<Budget>,
 
+    /// Do not record what steps do to the files; it then cannot be shown or taken back
+    #[arg(id = ":no-checkpoints", long = "no-checkpoints")]
+    pub no_checkpoints: bool,
+
     /// Print events as JSON lines on stdout
     #[arg(id = ":json", long = "json")]
     pub json: bool,
@@ -116,7 +120,8 @@ impl Flags {
 
     /// A runner with these agents, budgets and decisions.
     pub fn runner(&self) -> anyhow::Result<Runner> {
-        let mut agents = Agents::new().max_agents(self.max_agents);
+        let mut agents =
+            Agents::new().max_agents(self.max_agents).checkpoints(!self.no_checkpoints);
         if let Some(script) = &self.agent_script {
             agents = agents.scripted(ScriptedAgent::from_file(script)?);
         }

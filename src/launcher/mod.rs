@@ -23,7 +23,7 @@ use tokio::runtime::{Builder, Runtime};
 use self::branch::Recorder;
 use self::choose::Choice;
 use self::invocation::Invocation;
-use self::output::Output;
+use self::output::{ChangedFiles, Output};
 use self::signals::Signals;
 
 /// The exit code for bad arguments, and for an execution that cannot be taken up.
@@ -46,8 +46,8 @@ pub fn launch<P: clap::Parser>(workflow: &str, body: impl FnOnce(P) -> Body) -> 
 fn run(invocation: &Invocation, body: Body) -> u8 {
     let output = Output::start(&invocation.flags);
     let code = match supervise(invocation, body, &output) {
-        Ok(outcome) => {
-            output.outcome(&outcome, invocation);
+        Ok((outcome, files)) => {
+            output.outcome(&outcome, &files, invocation);
             outcome.exit_code()
         }
         Err(refusal) => {
@@ -60,7 +60,11 @@ fn run(invocation: &Invocation, body: Body) -> u8 {
 }
 
 /// This thread only watches, so it hears signals even while the workflow blocks its own.
-fn supervise(invocation: &Invocation, body: Body, output: &Output) -> Result<Outcome> {
+fn supervise(
+    invocation: &Invocation,
+    body: Body,
+    output: &Output,
+) -> Result<(Outcome, ChangedFiles)> {
     let runner = invocation.flags.runner()?.word_remedies(advice::as_flag);
     panics::redact_messages(runner.secrets());
     let watcher = Builder::new_current_thread().enable_all().build().context("cannot start")?;
@@ -72,13 +76,21 @@ fn supervise(invocation: &Invocation, body: Body, output: &Output) -> Result<Out
         let runner = budgets::keep(runner, invocation.launch.clone(), &mut choice).await?;
         let db = choice.db.clone();
         let recorder = Recorder::start(&db, &invocation.launch.dir)?;
+        let secrets = runner.secrets();
         let outcome = execute(runner, choice, body, &workers, output).await;
         if let Some(recorder) = recorder {
             recorder.stop().await;
         }
+        let files = match &outcome {
+            Ok(outcome) if !outcome.is_refused() => {
+                let db = db.with_execution(&outcome.execution_id);
+                ChangedFiles::read(&db, &invocation.launch.dir, &secrets).await
+            }
+            _ => ChangedFiles::default(),
+        };
         // Everything is durable already; this only folds the log into the file.
         _ = db.close().await;
-        outcome
+        Ok((outcome?, files))
     });
     // A blocking call that the workflow left behind must not keep the process alive.
     workers.shutdown_background();

@@ -92,7 +92,9 @@ async fn a_file_that_cannot_grow_stops_the_run_and_starts_nothing_unrecorded() {
         .says("To resume:");
     let started = log(&sandbox).len();
     assert!((1..20).contains(&started), "{started}");
-    assert_eq!(latest(&sandbox).await.tasks().list().await.unwrap().len(), started);
+    // The file may fill between a task's record and that of its checkpoint, which comes first too.
+    let recorded = latest(&sandbox).await.tasks().list().await.unwrap().len();
+    assert!((started..=started + 1).contains(&recorded), "{recorded} for {started}");
 
     run(&mut case(&sandbox, &["large"])).expect(0).says("resuming");
     let mut ran = log(&sandbox);

@@ -2,6 +2,7 @@
 
 mod branches;
 mod budgets;
+mod changed_files;
 mod crashes;
 mod endings;
 mod faults;

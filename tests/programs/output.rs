@@ -35,6 +35,7 @@ fn a_call_with_no_price_has_an_unknown_cost() {
 #[test]
 fn quiet_says_only_what_went_wrong() {
     let sandbox = with_middle("test -e go");
+    sandbox.write("project/.gitignore", "log\n");
     let failed = run(&mut case(&sandbox, &["steps", "--quiet"])).expect(1);
     assert!(failed.stderr.starts_with("failed after"), "{}", failed.stderr);
     sandbox.write("project/go", "");
@@ -90,6 +91,7 @@ fn a_flood_reaches_a_reader_whole_and_a_stuck_one_is_told_what_it_lost() {
 #[test]
 fn the_summary_repeats_a_lasting_notice_unless_the_log_ends_with_it() {
     let sandbox = with_middle("sleep 0.01");
+    sandbox.write("project/.gitignore", "log\n");
     run(&mut case(&sandbox, &["steps"])).expect(0);
     for (flags, code, times) in [(&[][..], 0, 2), (&["--quiet"], 0, 1), (&["--timeout=1ns"], 3, 1)]
     {

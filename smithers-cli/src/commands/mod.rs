@@ -1,5 +1,7 @@
 //! The command line, and where each command goes.
 
+mod blame;
+mod diff;
 mod lists;
 mod logs;
 mod new;
@@ -46,6 +48,10 @@ enum Command {
     Show(show::Show),
     /// Print a run's prompts, answers, tool calls and output
     Logs(logs::Logs),
+    /// Print what a run did to the files, as a patch
+    Diff(diff::Diff),
+    /// Name the run, the step and the prompt that wrote a line
+    Blame(blame::Blame),
     /// Read or change a run's state
     State(state::State),
     /// List a run's tasks: one for each attempt at a step
@@ -103,6 +109,8 @@ impl Command {
             Self::Ls(ls) => ls.run(console).await,
             Self::Show(show) => show.run(console).await,
             Self::Logs(logs) => logs.run(console).await,
+            Self::Diff(diff) => diff.run(console).await,
+            Self::Blame(blame) => blame.run(console).await,
             Self::State(state) => state.run(console).await,
             Self::Tasks(tasks) => tasks.run(console).await,
             Self::Reports(reports) => reports.run(console).await,

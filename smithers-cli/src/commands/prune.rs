@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
+use smithers_checkpoints::{Pruned, Store};
 use smithers_db::{Db, Execution, Page};
 use smithers_report::figures::count;
 use smithers_report::style::{BOLD, PLAIN};
@@ -121,7 +122,24 @@ fn confirm() -> Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
+/// Gives back the space that no run needs. `before` is the database's size before any was deleted.
 async fn compact(console: &mut Console, db: &Db, before: f64) -> Result<()> {
+    compact_database(console, db, before).await?;
+    match Store::prune(db).await? {
+        Pruned::NoStore => Ok(()),
+        Pruned::InUse => console.say(
+            "The checkpoints are in use, so none was freed; `smithers prune --yes` frees them \
+             afterwards.",
+        ),
+        Pruned::Done { bytes_before, bytes_after } => console.say(&format!(
+            "The checkpoints went from {:.1} MB to {:.1} MB.",
+            bytes_before as f64 / 1e6,
+            bytes_after as f64 / 1e6
+        )),
+    }
+}
+
+async fn compact_database(console: &mut Console, db: &Db, before: f64) -> Result<()> {
     if db.executions().compact().await? {
         return console
             .say(&format!("The database went from {before:.1} MB to {:.1} MB.", size(db)));

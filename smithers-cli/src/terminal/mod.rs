@@ -58,6 +58,11 @@ impl Out {
         Ok(self)
     }
 
+    /// Writes `bytes` as they are, which is only for a reader that is no terminal.
+    pub fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.writer.write_all(bytes)
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
     }

@@ -5,5 +5,6 @@ mod live;
 mod page;
 mod reading;
 mod recorded;
+mod review;
 mod sandbox;
 mod upkeep;

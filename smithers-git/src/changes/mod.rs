@@ -2,6 +2,7 @@
 //! checkpoints.
 
 mod result;
+mod resume;
 mod tracker;
 
 use std::path::Path;
@@ -83,6 +84,7 @@ fn save(step: &Step, changes: &mut Vec<Change>, change: &Change) -> Result<(), H
 
 /// Takes the checkpoint that an execution in a repository begins with, before any code of the user's
 /// has changed a file. Elsewhere the first step's does, so that a workflow with none pays nothing.
+/// A resume names the files that changed while the run was stopped.
 pub fn start_hook() -> StartHook {
     StartHook(Arc::new(|step| Box::pin(async move { checkpoint_start(&step).await })))
 }
@@ -90,6 +92,7 @@ pub fn start_hook() -> StartHook {
 async fn checkpoint_start(step: &Step) -> Result<(), Halt> {
     let dir = use_dir();
     if step.recall_shared(facts::FIRST_CHECKPOINT)?.is_some() || git_dir_of(&dir).is_none() {
+        resume::notice_changes(step).await;
         return Ok(());
     }
     let Some(directory) = Tracker::of(step).directory(step, &dir).await else { return Ok(()) };

@@ -1,6 +1,7 @@
 //! What a step did to the files, as its result tells it.
 
 use serde::{Deserialize, Serialize};
+pub use smithers_checkpoints::ChangeKind;
 use smithers_checkpoints::Difference;
 use smithers_core::Halt;
 use smithers_core::engine::Step;
@@ -50,18 +51,6 @@ pub struct FileChange {
     pub lines_removed: u64,
 }
 
-/// What happened to a file. One that was renamed counts as deleted and added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ChangeKind {
-    /// It is new.
-    Added,
-    /// Its content or its mode differs.
-    Changed,
-    /// It is gone.
-    Deleted,
-}
-
 /// What the work that `step` has done in [`change_files`](super::change_files) adds up to.
 pub async fn changes_of(step: &Step) -> Result<Changes, Halt> {
     let attempts = step.recall(facts::CHANGES)?.unwrap_or_default();
@@ -84,14 +73,9 @@ pub async fn changes_of(step: &Step) -> Result<Changes, Halt> {
 
 impl From<Difference> for FileChange {
     fn from(difference: Difference) -> Self {
-        let kind = match (&difference.old, &difference.new) {
-            (None, _) => ChangeKind::Added,
-            (_, None) => ChangeKind::Deleted,
-            _ => ChangeKind::Changed,
-        };
         Self {
             path: difference.path.to_string_lossy().into_owned(),
-            kind,
+            kind: difference.kind(),
             lines_added: difference.lines.map_or(0, |lines| lines.added),
             lines_removed: difference.lines.map_or(0, |lines| lines.removed),
         }

@@ -10,6 +10,8 @@ use smithers_checkpoints::{Checkpoint, Reason, Store, WorkTree};
 use smithers_core::engine::Step;
 use smithers_core::{use_context, use_db};
 
+use crate::limits::MAX_FILES_IN_A_NOTICE;
+
 /// For how long one step's last checkpoint can stand for the next one's first.
 const RECENT: Duration = Duration::from_millis(50);
 
@@ -141,7 +143,8 @@ impl Directory {
                 return None;
             }
         };
-        for left_out in checkpoint.left_out.iter().filter(|it| it.reason != Reason::Own) {
+        let mut left_out = checkpoint.left_out.iter().filter(|it| it.reason != Reason::Own);
+        for left_out in left_out.by_ref().take(MAX_FILES_IN_A_NOTICE) {
             let path = self.files.root().join(&left_out.path);
             notice_once(
                 step,
@@ -151,6 +154,10 @@ impl Directory {
                     left_out.reason
                 ),
             );
+        }
+        if left_out.next().is_some() {
+            let dir = self.files.root().display();
+            notice_once(step, format!("checkpoints leave out more in `{dir}`, for such reasons"));
         }
         let mut state = self.state.lock();
         state.failures = 0;

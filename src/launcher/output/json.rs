@@ -5,6 +5,7 @@ use serde_json::json;
 use smithers_core::Outcome;
 use smithers_report::text;
 
+use super::ChangedFiles;
 use crate::launcher::REFUSED;
 
 pub fn line(value: &impl Serialize) -> String {
@@ -12,9 +13,9 @@ pub fn line(value: &impl Serialize) -> String {
     format!("{}\n", text::safe_json(&json))
 }
 
-pub fn outcome(outcome: &Outcome) -> String {
+pub fn outcome(outcome: &Outcome, files: &ChangedFiles) -> String {
     let Outcome { execution_id, iterations, steps, spend, duration, .. } = outcome;
-    line(&json!({
+    let mut fields = json!({
         "event": "outcome",
         "status": super::summary::status(outcome),
         "exit_code": outcome.exit_code(),
@@ -26,7 +27,9 @@ pub fn outcome(outcome: &Outcome) -> String {
         "loops": outcome.loops,
         "spend": spend,
         "duration_ms": duration.as_millis() as u64,
-    }))
+    });
+    files.add_to(&mut fields);
+    line(&fields)
 }
 
 pub fn refusal(reason: &str) -> String {

@@ -3,6 +3,7 @@
 //! Events update the [`RunView`] and become lines on stderr. On a terminal the relay that carries
 //! stderr draws the live view below them.
 
+mod files;
 mod frame;
 mod input_line;
 mod json;
@@ -25,6 +26,7 @@ use smithers_report::style::{ALERT, BAD, Painter};
 use smithers_report::text;
 use tokio::runtime::Handle;
 
+pub use self::files::ChangedFiles;
 use self::lines::Verbosity;
 use self::questions::QuestionQueue;
 use self::run_view::RunView;
@@ -98,13 +100,14 @@ impl Output {
         }
     }
 
-    pub fn outcome(&self, outcome: &Outcome, invocation: &Invocation) {
+    pub fn outcome(&self, outcome: &Outcome, files: &ChangedFiles, invocation: &Invocation) {
         let mut view = self.view.lock();
         view.close();
-        let text = summary::summary(outcome, &view, invocation, self.verbosity, self.painter);
+        let text =
+            summary::summary(outcome, files, &view, invocation, self.verbosity, self.painter);
         drop(view);
         self.print(&text);
-        self.streams.json(|| json::outcome(outcome));
+        self.streams.json(|| json::outcome(outcome, files));
     }
 
     /// Says why nothing was run.

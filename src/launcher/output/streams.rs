@@ -27,6 +27,7 @@ pub struct Streams {
 impl Streams {
     /// With `json`, stdout is kept for events and what the author prints goes to stderr.
     pub fn take(json: bool, screen: Option<Screen>) -> Self {
+        smithers_checkpoints::remember_logs();
         let mut streams = Self::default();
         // This fails only for lack of descriptors or threads, which the run itself will report.
         if streams.redirect(json, screen).is_err() {

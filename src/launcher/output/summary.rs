@@ -8,6 +8,7 @@ use smithers_db::{Millis, Status};
 use smithers_report::style::{ALERT, BAD, BOLD, DIM, GOOD, Painter};
 use smithers_report::{figures, labels, text};
 
+use super::ChangedFiles;
 use super::lines::{self, Verbosity};
 use super::run_view::RunView;
 use crate::launcher::invocation::Invocation;
@@ -23,6 +24,7 @@ pub fn status(outcome: &Outcome) -> String {
 
 pub fn summary(
     outcome: &Outcome,
+    files: &ChangedFiles,
     view: &RunView,
     invocation: &Invocation,
     verbosity: Verbosity,
@@ -40,6 +42,7 @@ pub fn summary(
     }
 
     if verbosity != Verbosity::Quiet || outcome.exit_code() != 0 {
+        lines.extend(files.lines(&view.target(), painter));
         let style = match outcome.status() {
             Status::Completed | Status::Stopped => GOOD,
             Status::Failed => BAD,

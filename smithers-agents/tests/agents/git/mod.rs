@@ -7,6 +7,7 @@ mod merge;
 mod patches;
 mod protect;
 mod rollback;
+mod scans;
 mod secrets;
 mod set_up;
 mod take_back;

@@ -1,0 +1,82 @@
+//! Scans of directories that change under them, and after their index is lost.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use smithers_checkpoints::{ChangeKind, Reason, Store};
+
+use super::*;
+
+#[tokio::test]
+async fn a_file_that_changes_while_it_is_read_fails_no_scan_and_is_right_once_it_rests() {
+    let project = Project::new().await;
+    let store = Store::temporary().unwrap();
+    let files = store.work_tree(&project.sandbox.dir()).await.unwrap();
+    let start = files.checkpoint().await.unwrap();
+
+    let path = project.sandbox.dir().join("busy");
+    let is_done = Arc::new(AtomicBool::new(false));
+    let writer = std::thread::spawn({
+        let (path, is_done) = (path.clone(), Arc::clone(&is_done));
+        move || {
+            for round in (1..=u8::MAX).cycle().take_while(|_| !is_done.load(Ordering::Relaxed)) {
+                std::fs::write(&path, vec![round; 4096 * usize::from(round)]).unwrap();
+            }
+        }
+    });
+    let mut scans = Vec::new();
+    for round in 0..20 {
+        project.sh(&format!("echo {round} >a.txt"));
+        scans.push(files.checkpoint().await);
+    }
+    is_done.store(true, Ordering::Relaxed);
+    writer.join().unwrap();
+
+    for (round, scan) in scans.into_iter().enumerate() {
+        let scan = scan.unwrap();
+        assert!(scan.left_out.iter().all(|it| it.path == "busy" && it.reason == Reason::Unstable));
+        let quiet = store.diff(&start, &scan).await.unwrap().remove(0).new.unwrap();
+        assert_eq!(store.read(&quiet).await.unwrap(), format!("{round}\n").as_bytes());
+    }
+    let end = files.checkpoint().await.unwrap();
+    let busy = store.diff(&start, &end).await.unwrap().remove(1).new.unwrap();
+    assert!(store.read(&busy).await.unwrap() == std::fs::read(path).unwrap());
+}
+
+#[tokio::test]
+async fn a_file_that_came_to_be_ignored_does_not_look_deleted_after_the_index_is_lost() {
+    let project = Project::new().await;
+    let database = project.sandbox.write("db", "");
+    let open =
+        async || Store::beside(&database).unwrap().work_tree(&project.sandbox.dir()).await.unwrap();
+    project.sh("echo 1 >draft");
+    let files = open().await;
+    files.checkpoint().await.unwrap();
+    project.sh("echo draft >>.gitignore");
+    let before = files.checkpoint().await.unwrap();
+
+    project.sh("rm ../db-checkpoints/indexes/*; echo 2 >>draft");
+    let files = open().await;
+    files.continue_from(&before).await;
+    let after = files.checkpoint().await.unwrap();
+    let differences = files.store().diff(&before, &after).await.unwrap();
+    assert_eq!(differences.iter().map(|it| it.kind()).collect::<Vec<_>>(), [ChangeKind::Changed]);
+}
+
+#[tokio::test]
+async fn a_tracked_and_ignored_file_whose_folder_becomes_a_link_fails_no_scan() {
+    let project = Project::new().await;
+    project.sh("mkdir d; echo 1 >d/x.env; git add -f d/x.env; mv d e; ln -s e d");
+    let files = Store::temporary().unwrap().work_tree(&project.sandbox.dir()).await.unwrap();
+    assert!(files.checkpoint().await.unwrap().left_out.is_empty());
+}
+
+#[tokio::test]
+async fn a_lock_that_a_dropped_scan_left_fails_no_later_one() {
+    let project = Project::new().await;
+    let store = Store::beside(&project.sandbox.write("db", "")).unwrap();
+    let files = store.work_tree(&project.sandbox.dir()).await.unwrap();
+    let before = files.checkpoint().await.unwrap();
+    project.sh("rm a.txt; find ../db-checkpoints/scratch -name index -exec touch {}.lock ';'");
+    let after = files.checkpoint().await.unwrap();
+    assert_eq!(store.diff(&before, &after).await.unwrap().len(), 1);
+}

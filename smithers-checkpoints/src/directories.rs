@@ -1,0 +1,95 @@
+//! What a run did to each of the directories that it worked in.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use smithers_db::Seq;
+
+use crate::diff::Difference;
+use crate::history::Change;
+use crate::store::Store;
+
+/// The net change of one directory.
+#[derive(Clone, Debug)]
+pub struct DirectoryChange {
+    /// Its top folder.
+    pub dir: PathBuf,
+    /// In the order of their paths. There is at least one.
+    pub differences: Vec<Difference>,
+}
+
+impl DirectoryChange {
+    /// The deleted files, then the changed ones, then the added ones.
+    pub fn deletions_first(&self) -> Vec<&Difference> {
+        let mut sorted: Vec<_> = self.differences.iter().collect();
+        sorted.sort_by_key(|difference| difference.kind());
+        sorted
+    }
+}
+
+impl Store {
+    /// What `changes`, which are oldest first, did to each directory, in the order of first use.
+    ///
+    /// A worktree's work that a merge landed in another of the directories counts only there.
+    pub async fn net_by_directory(&self, changes: &[Change]) -> Result<Vec<DirectoryChange>> {
+        let mut landed_until = HashMap::<&Path, Seq>::new();
+        for (source, _) in Change::landings(changes) {
+            landed_until.insert(&source.dir, source.id);
+        }
+
+        let mut groups = Vec::<Vec<Change>>::new();
+        let mut places = HashMap::<&Path, usize>::new();
+        for change in changes {
+            if landed_until.get(&*change.dir).is_some_and(|until| change.id <= *until) {
+                continue;
+            }
+            let place = *places.entry(&change.dir).or_insert(groups.len());
+            if place == groups.len() {
+                groups.push(Vec::new());
+            }
+            groups[place].push(change.clone());
+        }
+
+        let mut directories = Vec::new();
+        for group in groups {
+            let differences = self.net_differences(&group).await?;
+            if !differences.is_empty() {
+                directories.push(DirectoryChange { dir: group[0].dir.clone(), differences });
+            }
+        }
+        Ok(directories)
+    }
+}
+
+impl Change {
+    /// For each merge that changed its target's checkout, its change in the worktree and the one there.
+    ///
+    /// Only a merge begins a change in one directory while it has one open in another.
+    pub fn landings(changes: &[Self]) -> Vec<(&Self, &Self)> {
+        let mut open = HashMap::<Seq, &Self>::new();
+        let mut landings = Vec::new();
+        for change in changes {
+            match open.get(&change.node) {
+                Some(outer)
+                    if outer.dir != change.dir
+                        && outer.ended.is_none_or(|ended| change.id < ended) =>
+                {
+                    if change.after.as_ref().is_some_and(|after| after.tree != change.before.tree) {
+                        landings.push((*outer, change));
+                    }
+                }
+                _ => {
+                    open.insert(change.node, change);
+                }
+            }
+        }
+        landings
+    }
+
+    /// The top folder of the files of a run that was started in `dir`.
+    pub fn own_dir(changes: &[Self], dir: &Path) -> PathBuf {
+        let above = changes.iter().map(|change| &*change.dir).filter(|top| dir.starts_with(top));
+        above.max_by_key(|top| top.components().count()).unwrap_or(dir).to_owned()
+    }
+}

@@ -1,0 +1,80 @@
+//! Telling the user which files changed while a run was stopped.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use smithers_checkpoints::{Change, Difference, Store};
+use smithers_context::use_dir;
+use smithers_core::engine::Step;
+use smithers_core::use_db;
+
+use super::tracker::{Freshness, Tracker};
+use crate::limits::{MAX_FILES_IN_A_NOTICE, RESUME_CHANGES};
+
+/// Compares each directory that the execution last worked in with its newest checkpoint.
+pub(super) async fn notice_changes(step: &Step) {
+    if let Err(error) = try_notice_changes(step).await {
+        step.notice(format!(
+            "cannot tell which files changed while the run was stopped: {error:#}"
+        ));
+    }
+}
+
+async fn try_notice_changes(step: &Step) -> Result<()> {
+    let db = use_db();
+    if !db.path().is_some_and(Store::exists) {
+        return Ok(());
+    }
+    let changes = Change::newest(&db, RESUME_CHANGES).await?;
+    let mut by_dir = BTreeMap::<&Path, Vec<&Change>>::new();
+    for change in changes.iter().filter(|change| change.id >= step.first_moment()) {
+        by_dir.entry(&change.dir).or_default().push(change);
+    }
+
+    let own_dir = use_dir().canonicalize().unwrap_or_default();
+    for (dir, changes) in by_dir {
+        let Some(last) = changes.iter().max_by_key(|it| it.ended.unwrap_or(it.id)) else {
+            continue;
+        };
+        let Some(directory) = Tracker::of(step).directory(step, dir).await else { continue };
+        if directory.files.root() != dir {
+            continue;
+        }
+        let then = last.after.as_ref().unwrap_or(&last.before);
+        directory.files.continue_from(then).await;
+        let Some(now) = directory.checkpoint(step, Freshness::New).await else { continue };
+        let differences = directory.files.store().diff(then, &now).await?;
+        if differences.is_empty() {
+            continue;
+        }
+
+        let mut text = "files".to_owned();
+        if !own_dir.starts_with(dir) {
+            text += &format!(" in `{}`", dir.display());
+        }
+        text += " changed since the run last saw them";
+        let mut open = changes.iter().filter(|change| change.after.is_none());
+        if last.after.is_none() || open.any(|change| last.overlaps(change)) {
+            text += ", perhaps by a step that was cut short";
+        }
+        step.notice(format!("{text}: {}", name_files(step, differences)));
+    }
+    Ok(())
+}
+
+fn name_files(step: &Step, mut differences: Vec<Difference>) -> String {
+    differences.sort_by_key(Difference::kind);
+    let redactor = step.secrets().redactor();
+    let mut names = Vec::new();
+    for difference in differences.iter().take(MAX_FILES_IN_A_NOTICE) {
+        let mut name = difference.path.to_string_lossy().into_owned();
+        // Quoting could change a secret so that it is no longer found.
+        redactor.redact(&mut name);
+        names.push(format!("{} {name:?}", difference.kind()));
+    }
+    if differences.len() > names.len() {
+        names.push(format!("and {} more", differences.len() - names.len()));
+    }
+    names.join(", ")
+}
