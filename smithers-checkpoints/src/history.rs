@@ -37,12 +37,14 @@ pub struct Change {
 }
 
 impl Change {
-    /// The changes of `db`'s execution that are on disk, oldest first.
+    /// The changes of `db`'s execution that are on disk, oldest first. The records of undos and
+    /// forks are no work of its own, and are not among them.
     pub async fn all(db: &Db) -> Result<Vec<Self>> {
-        db.changes().await?.into_iter().map(Self::from_row).collect()
+        let rows = db.changes().await?.into_iter();
+        rows.filter(|row| row.node != TOP || row.path.is_empty()).map(Self::from_row).collect()
     }
 
-    /// The same without those that belong to no node, such as taking changes back.
+    /// The same without any that belongs to no node.
     pub async fn of_steps(db: &Db) -> Result<Vec<Self>> {
         Self::from_rows_of_steps(db.changes().await?)
     }
@@ -56,7 +58,7 @@ impl Change {
         rows.into_iter().filter(|row| row.node != TOP).map(Self::from_row).collect()
     }
 
-    fn from_row(row: ChangeRow) -> Result<Self> {
+    pub(crate) fn from_row(row: ChangeRow) -> Result<Self> {
         let ChangeRow { id, node, path, dir, before, after, ended, is_shared } = row;
         let decode = |json: &str| {
             serde_json::from_str(json)

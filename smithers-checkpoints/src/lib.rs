@@ -35,6 +35,7 @@ mod scan;
 mod select;
 mod store;
 mod take_back;
+mod undo;
 mod user_repository;
 mod work_tree;
 
@@ -46,4 +47,5 @@ pub use self::prune::Pruned;
 pub use self::select::remember_logs;
 pub use self::store::Store;
 pub use self::take_back::{Overlap, TakeBack};
+pub use self::undo::{Notes, Remake, Scope, Undo};
 pub use self::work_tree::WorkTree;

@@ -18,3 +18,6 @@ pub const MAX_LISTING_BYTES: u64 = 64 * MIB;
 pub const MAX_OUTPUT_BYTES: u64 = 1024 * MIB;
 /// How long pruning waits for others to close the store.
 pub const EXCLUSIVE_WAIT: Duration = Duration::from_secs(1);
+/// A run shows a sign of life every few seconds. What was written this long after its last one is
+/// not the work of a step that a kill cut short.
+pub const KILL_MARGIN: Duration = Duration::from_secs(10);

@@ -124,6 +124,17 @@ impl UserRepository {
     }
 }
 
+/// The short ids and subjects of the newest commits that lead from `from` to `to`, newest first.
+pub(crate) async fn commits_between(dir: &Path, from: Option<&str>, to: &str) -> Vec<String> {
+    let list = async {
+        let options = ["--first-parent", "--no-commit-header", "--format=%h %s", "--max-count=100"];
+        let git = git(dir)?.args(["rev-list"]).args(options).args(["--end-of-options", to]);
+        git.args(from.map(|from| format!("^{from}"))).args(["--"]).line().await
+    };
+    // It fails for commits that have been rewritten and pruned, and those do not stand.
+    list.await.unwrap_or_default().lines().map(str::to_owned).collect()
+}
+
 fn default_excludes_file() -> Option<PathBuf> {
     let settings = match std::env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()) {
         Some(dir) => PathBuf::from(dir),

@@ -99,3 +99,17 @@ pub(crate) fn write(
         values.bind(row.before).bind(row.after).bind(row.ended).bind(row.is_shared);
     })
 }
+
+/// Writes rows for an execution that is not running, and moves its clock past them.
+pub(crate) fn write_alone(
+    connection: &mut Connection,
+    number: ExecutionNo,
+    rows: Vec<ChangeRow>,
+) -> Result<()> {
+    let newest = rows.iter().map(|row| row.ended.unwrap_or(row.id)).max().unwrap_or_default();
+    connection
+        .defer("UPDATE smithers_executions SET clock = max(clock, ?) WHERE number = ?", |values| {
+            values.bind(newest).bind(number.0)
+        });
+    write(connection, number, rows)
+}

@@ -65,6 +65,13 @@ pub enum Error {
     )]
     Owned { execution: String, pid: u32 },
 
+    /// Going on would count on files that are gone.
+    #[error(
+        "file changes of execution {execution:?} were taken back, so it cannot go on where it was; \
+         return to them with `smithers undo {execution} --return {undo}`, or start a new execution"
+    )]
+    Undone { execution: String, undo: Seq },
+
     /// No execution with this id has run.
     #[error("there is no execution {execution:?} in this database")]
     UnknownExecution { execution: String },

@@ -23,6 +23,7 @@ mod db;
 mod error;
 mod executions;
 mod hash;
+mod hold;
 mod inbox;
 pub mod inspect;
 mod journal;
@@ -60,6 +61,7 @@ pub mod engine {
     pub use crate::changes::ChangeRow;
     pub use crate::executions::new_execution_id;
     pub use crate::hash::stable_hash;
+    pub use crate::hold::{Hold, UNDO_PATH};
     pub use crate::journal::{
         Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, NodeEnd, NodeKind, NodeRow, TOP,
         TaskRow, TranscriptRow,

@@ -23,6 +23,7 @@ mod lock;
 mod managed;
 mod merge;
 mod protect;
+mod remake;
 mod repository;
 mod rollback;
 #[doc(hidden)]

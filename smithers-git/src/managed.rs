@@ -69,6 +69,12 @@ impl ManagedWorktree {
 
     /// Makes the branch at `start` and its worktree, replacing any earlier one that holds no work.
     pub async fn create(&self, owner: &str, start: &str) -> Result<()> {
+        self.create_unowned(start).await?;
+        self.set_owner(owner)
+    }
+
+    /// The same, but it counts as half made until it is given an owner.
+    pub async fn create_unowned(&self, start: &str) -> Result<()> {
         let Self { branch, path, .. } = self;
         if let Some(earlier) = self.owner()?
             && self.holds_work(None).await?
@@ -103,6 +109,11 @@ impl ManagedWorktree {
             start,
         ];
         writer.run_change(PendingChange::to_branch(&writer, branch), writer.run(&add)).await?;
+        Ok(())
+    }
+
+    pub fn set_owner(&self, owner: &str) -> Result<()> {
+        let record = self.record.read()?.context("the record of the worktree is gone")?;
         self.record.write(&OwnerRecord { owner: Some(owner.into()), ..record })
     }
 

@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 use smithers_context::{provide_dir, use_dir};
 use smithers_core::engine::{Fact, Remedy, Step, container};
 use smithers_core::{
-    Children, Halt, Recordable, Recorded, Workflow, component, provide_context, use_context,
+    Children, Halt, Recordable, Recorded, Workflow, component, provide_context, use_context, use_db,
 };
 
 use crate::facts;
 use crate::managed::ManagedWorktree;
 use crate::open_repository;
+use crate::remake::remake;
 use crate::repository::{Branch, Repository};
 use crate::writer::{PendingChange, break_locks};
 
@@ -98,7 +99,7 @@ async fn prepare(step: &Step, branch: &str, base: Option<String>) -> Result<Prep
         enter(step, &managed, &owner, &base).await?;
         fs::create_dir_all(&dir)?;
     }
-    Ok(Prepared { managed, owner, target: base.into_branch(), dir })
+    Ok(Prepared { managed, owner, target: base.branch().cloned(), dir })
 }
 
 /// What a worktree's branch starts from.
@@ -134,7 +135,7 @@ impl Base {
         })
     }
 
-    fn into_branch(self) -> Option<Branch> {
+    fn branch(&self) -> Option<&Branch> {
         if let Self::Branch(branch) = self { Some(branch) } else { None }
     }
 }
@@ -161,6 +162,9 @@ async fn enter(
     if managed.owner()?.as_deref() == Some(owner) {
         break_own_locks(&managed.repo().await?, branch).await?;
     } else if step.recall(facts::WORKTREE_ENTERED)?.is_some() {
+        if remake(&use_db(), managed, owner, base.branch()).await? {
+            return Ok(());
+        }
         // Going on in a new one would report work as landed that no longer exists.
         return Err(Halt::fail(format!(
             "the worktree of `{branch}` at `{}` is gone, with what finished steps did there; \

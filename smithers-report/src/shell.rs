@@ -29,6 +29,11 @@ pub fn target(run: &str, database: Option<&Path>) -> String {
     }
 }
 
+/// The command that returns the run at [`target`] to its files from before an undo.
+pub fn how_to_return(target: &str, undo: Seq) -> String {
+    format!("smithers undo {target} --return {undo}")
+}
+
 /// The commands that answer a question of the run at [`target`], each on a line of its own.
 pub fn how_to_answer(question: &Question, request: Seq, target: &str) -> String {
     let named = format!("{target} --request {request}");

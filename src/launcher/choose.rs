@@ -62,7 +62,7 @@ pub async fn choose(invocation: &Invocation) -> Result<Choice> {
 
     let id = match (&flags.from, named) {
         (Some(step), named) => {
-            let (id, notice) = fork::at(&db, step, named, latest, flags.fresh).await?;
+            let (id, notice) = fork::at(&db, step, named, latest, invocation).await?;
             notify(notice, true);
             id
         }
@@ -87,6 +87,7 @@ pub async fn choose(invocation: &Invocation) -> Result<Choice> {
             },
         },
     };
+    fork::refuse_if_undone(&db.with_execution(&id), invocation).await?;
     refuse_unknown_steps(&db, &id, flags.retry.iter().chain(&flags.skip).collect()).await?;
     Ok(Choice { db: db.with_execution(id), launch_lock, notices })
 }

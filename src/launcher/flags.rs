@@ -96,9 +96,13 @@ pub struct Flags {
     #[arg(id = ":accept-changes", long = "accept-changes")]
     pub accept_changes: bool,
 
-    /// Fork the execution just before this step; files are not restored
+    /// Fork the execution just before this step, and take back the file changes from there on
     #[arg(id = ":from", long = "from", value_name = "STEP")]
     pub from: Option<String>,
+
+    /// With --from, leave the files as they are
+    #[arg(id = ":keep-files", long = "keep-files", requires = ":from")]
+    pub keep_files: bool,
 }
 
 impl Flags {
@@ -114,6 +118,7 @@ impl Flags {
             (Flag::with_value("--resume"), self.resume.is_some()),
             (Flag::switch("--same-branch"), self.same_branch),
             (Flag::with_value("--from"), self.from.is_some()),
+            (Flag::switch("--keep-files"), self.keep_files),
         ];
         flags.into_iter().filter_map(|(flag, given)| given.then_some(flag)).collect()
     }

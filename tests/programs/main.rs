@@ -8,6 +8,7 @@ mod endings;
 mod faults;
 mod fix_tests;
 mod format;
+mod going_back;
 mod loop_examples;
 mod output;
 mod processes;

@@ -131,11 +131,11 @@ async fn from_forks_once_however_often_the_command_is_repeated() {
     let sandbox = with_middle("test ! -e broken");
     run(&mut case(&sandbox, &["steps"])).expect(0);
     let original = executions(&sandbox).await.remove(0);
-    let from = |step| run(&mut case(&sandbox, &["steps", "--from", step]));
+    let from = |step| run(&mut case(&sandbox, &["steps", "--from", step, "--keep-files"]));
     from("nothing").expect(2).says("Command(last)");
 
     sandbox.write("project/broken", "");
-    from("first").expect(1).says("files are not restored");
+    from("first").expect(1).says("the files stay as they are");
     from("first").expect(1).says("going on with the unfinished fork");
     run(&mut case(&sandbox, &["steps"])).expect(1);
     assert_eq!(log(&sandbox)[3..], ["first", "middle", "middle", "middle"]);
@@ -151,7 +151,7 @@ async fn from_forks_once_however_often_the_command_is_repeated() {
 fn from_lists_the_steps_that_a_name_could_mean() {
     let sandbox = Sandbox::new();
     run(&mut case(&sandbox, &["large"])).expect(0);
-    let from = |step| run(&mut case(&sandbox, &["large", "--from", step]));
+    let from = |step| run(&mut case(&sandbox, &["large", "--from", step, "--keep-files"]));
     from("Command").expect(2).says("names 20 steps").says("for/[18]/Command");
     from("[18]/Command").expect(0);
     assert_eq!(log(&sandbox)[20..], ["18", "19"]);
@@ -214,7 +214,9 @@ fn git_neither_stages_nor_cleans_the_database() {
 fn from_a_phase_forks_before_its_first_step() {
     let sandbox = with_middle("");
     run(&mut case(&sandbox, &["phases"])).expect(0);
-    run(&mut case(&sandbox, &["phases", "--from", "ship"])).expect(0).says("before match/ship;");
+    run(&mut case(&sandbox, &["phases", "--from", "ship", "--keep-files"]))
+        .expect(0)
+        .says("before match/ship;");
     assert_eq!(log(&sandbox), ["first", "pack", "middle", "pack", "middle"]);
 }
 
@@ -232,7 +234,7 @@ fn the_flag_that_a_refusal_offers_works_after_a_phase_was_renamed() {
 fn from_names_a_let_by_its_variable() {
     let sandbox = Sandbox::new();
     run(&mut case(&sandbox, &["bound"])).expect(0);
-    let from = |variable| run(&mut case(&sandbox, &["bound", "--from", variable]));
+    let from = |variable| run(&mut case(&sandbox, &["bound", "--from", variable, "--keep-files"]));
     from("_tests").expect(0).says("just before match/Parallel;");
     assert_eq!(log(&sandbox), ["plan", "lint", "test", "lint", "test"]);
     from("_plan").expect(0);

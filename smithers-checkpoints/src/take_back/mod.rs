@@ -15,6 +15,7 @@ use anyhow::{Context, Result};
 pub(crate) use self::staging::clear_abandoned;
 use crate::checkpoint::Checkpoint;
 use crate::diff::Difference;
+use crate::store::Store;
 use crate::work_tree::WorkTree;
 
 /// How many paths an [`Overlap`]'s message names.
@@ -92,6 +93,23 @@ impl WorkTree {
             }
         }
         Ok(TakeBack { files: self.clone(), present, result, differences, removed })
+    }
+}
+
+impl Store {
+    /// `checkpoint` without `changes`, or `None` if its other edits overlap them.
+    pub(crate) async fn without(
+        &self,
+        checkpoint: &Checkpoint,
+        changes: &[Vec<Difference>],
+    ) -> Result<Option<Checkpoint>> {
+        let histories = three_way::histories(changes)?;
+        let entries = self.entries(checkpoint, &histories).await?;
+        let merged = three_way::take_back(self, &histories, &entries).await?;
+        if !merged.overlaps.is_empty() {
+            return Ok(None);
+        }
+        self.edited(checkpoint, &merged.edits).await.map(Some)
     }
 }
 

@@ -85,11 +85,8 @@ async fn take_back_file(
     now: &Version,
 ) -> Result<Outcome> {
     let Some((_, newest)) = changes.last() else { return Ok(Outcome::Clean(now.clone())) };
-    if now != newest
-        && let Some(undone) = changes.iter().position(|(old, _)| old == now)
-    {
-        // The file is as that change found it, so only the earlier ones are left.
-        return revert_each(store, &changes[..undone], now).await;
+    if not_yet_back(changes, now).len() < changes.len() {
+        return revert_each(store, changes, now).await;
     }
     // Merging once, and not for each change, finds no overlap with an earlier take-back's result.
     if let Outcome::Clean(target) = revert_each(store, changes, newest).await?
@@ -103,13 +100,25 @@ async fn take_back_file(
     revert_each(store, changes, now).await
 }
 
+/// If the file is as one of `changes` found it, and not as the last left it, only those before that
+/// one are still to take back.
+fn not_yet_back<'c>(changes: &'c [(Version, Version)], now: &Version) -> &'c [(Version, Version)] {
+    if changes.last().is_some_and(|(_, newest)| newest == now) {
+        return changes;
+    }
+    let first_undone = changes.iter().position(|(old, _)| old == now);
+    &changes[..first_undone.unwrap_or(changes.len())]
+}
+
 async fn revert_each(
     store: &Store,
     changes: &[(Version, Version)],
     start: &Version,
 ) -> Result<Outcome> {
     let mut version = start.clone();
-    for (old, new) in changes.iter().rev() {
+    let mut left = changes;
+    while let Some(((old, new), earlier)) = not_yet_back(left, &version).split_last() {
+        left = earlier;
         match merge(store, new, &version, old).await? {
             Outcome::Clean(merged) => version = merged,
             Outcome::Overlap => return Ok(Outcome::Overlap),

@@ -10,6 +10,7 @@ mod reply;
 mod resume;
 mod show;
 mod state;
+mod undo;
 
 use std::path::PathBuf;
 
@@ -68,6 +69,8 @@ enum Command {
     Cancel(RunArg),
     /// Start an unfinished run's program again, where it left off
     Resume(resume::Resume),
+    /// Take back the file changes of a run that is not running
+    Undo(undo::Undo),
     /// Delete finished runs, and give their disk space back
     Prune(prune::Prune),
     /// Serve a web page for seeing and steering runs, to this machine only
@@ -122,6 +125,7 @@ impl Command {
                 console.say(&done)
             }
             Self::Resume(resume) => resume.run(console).await,
+            Self::Undo(undo) => undo.run(console).await,
             Self::Prune(prune) => prune.run(console).await,
             Self::Ui { port } => {
                 let server = web::Server::bind(console.open().await?, console.clock, port).await?;

@@ -1,7 +1,6 @@
 //! `prune`: delete finished runs, having said which.
 
 use std::collections::HashSet;
-use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -115,11 +114,7 @@ fn obsolete(all: &[Execution], is_old: impl Fn(Timestamp) -> bool) -> Vec<&Execu
 }
 
 fn confirm() -> Result<bool> {
-    ensure!(io::stdin().is_terminal(), "nothing was deleted; add `--yes` to delete these runs");
-    eprint!("Delete them? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    terminal::confirm("Delete them?", "nothing was deleted; add `--yes` to delete these runs")
 }
 
 /// Gives back the space that no run needs. `before` is the database's size before any was deleted.

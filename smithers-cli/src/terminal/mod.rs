@@ -2,7 +2,7 @@
 
 mod table;
 
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
@@ -86,4 +86,13 @@ pub fn mark(standing: DisplayStatus) -> (Style, &'static str) {
         DisplayStatus::Failed => (BAD, "✗"),
         DisplayStatus::Interrupted => (ALERT, "○"),
     }
+}
+
+/// Asks a question of yes or no. With no terminal to ask on, it fails with `refusal`.
+pub fn confirm(question: &str, refusal: &str) -> anyhow::Result<bool> {
+    anyhow::ensure!(io::stdin().is_terminal(), "{refusal}");
+    eprint!("{question} [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

@@ -7,4 +7,5 @@ mod reading;
 mod recorded;
 mod review;
 mod sandbox;
+mod undo;
 mod upkeep;

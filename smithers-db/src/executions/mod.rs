@@ -14,11 +14,11 @@ use sqlx::AssertSqlSafe;
 
 pub use launch::Launch;
 
-use crate::engine::{NodeKind, NodeRow, StepPath};
+use crate::engine::{ChangeRow, NodeKind, NodeRow, StepPath};
 use crate::journal::nodes;
 use crate::sqlite::{Arguments, Connection, ExecutionNo, SqlEnum, args};
 use crate::time::timestamp;
-use crate::{Db, Error, Millis, Page, Result, Seq};
+use crate::{Db, Error, Millis, Page, Result, Seq, changes};
 
 /// Where an execution stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -145,9 +145,26 @@ impl Executions {
     /// In the copy, nodes that ended after that moment are open again, and tasks that ended after
     /// it have failed. It is `Interrupted`, ready to resume.
     pub async fn fork(&self, from: &str, before: Seq, new_id: &str) -> Result<()> {
+        self.fork_with(from, before, new_id, Vec::new()).await
+    }
+
+    /// The same, and in the same commit it adds `rows` to the copy.
+    #[doc(hidden)]
+    pub async fn fork_with(
+        &self,
+        from: &str,
+        before: Seq,
+        new_id: &str,
+        rows: Vec<ChangeRow>,
+    ) -> Result<()> {
         let from = from.to_owned();
         let new_id = new_id.to_owned();
-        self.db.shared.write(move |connection| fork::fork(connection, &from, before, &new_id)).await
+        let fork = move |connection: &mut Connection| {
+            fork::fork(connection, &from, before, &new_id)?;
+            let number = existing(connection, &new_id)?;
+            changes::write_alone(connection, number, rows)
+        };
+        self.db.shared.write(fork).await
     }
 
     /// Every node that is not a fact, in id order, with its id and its [path](StepPath).

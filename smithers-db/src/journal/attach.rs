@@ -7,7 +7,7 @@ use super::live::Registration;
 use crate::engine::{Journal, Ledger, now};
 use crate::lock::Locks;
 use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args};
-use crate::{Db, Error, Launch, Millis, Result, Seq, Status, executions, inbox, tasks};
+use crate::{Db, Error, Launch, Millis, Result, Seq, Status, executions, hold, inbox, tasks};
 
 /// An execution, as its new owner finds it.
 #[derive(Debug)]
@@ -64,7 +64,7 @@ impl Db {
         let take_over = move |connection: &mut Connection| {
             let (number, _) = executions::create(connection, &db.execution)?;
             let ledger = Ledger::load(connection, number)?;
-            let previous = mark_running(connection, number, launch)?;
+            let previous = mark_running(connection, &db.execution, number, launch)?;
             let lease = Lease { shared: db.shared, number, failure: OnceLock::new(), _lock: lock };
             Ok((lease, ledger, previous))
         };
@@ -85,6 +85,7 @@ type Columns = (Seq, Option<u32>, Option<Seq>, Option<Millis>, u32, bool);
 
 fn mark_running(
     connection: &mut Connection,
+    execution: &str,
     number: ExecutionNo,
     launch: Option<Launch>,
 ) -> Result<PreviousRun> {
@@ -97,6 +98,12 @@ fn mark_running(
     )?;
     let (mut clock, status, restored_at, active_at, iteration, has_running_tasks) =
         row.ok_or_else(|| Error::damaged("execution"))?;
+    let status = status.map(Status::from_code).transpose()?;
+    if status.is_some_and(|status| !status.is_final())
+        && let Some(undo) = hold::standing_undo(connection, number)?
+    {
+        return Err(Error::Undone { execution: execution.into(), undo });
+    }
     let at = now();
     if has_running_tasks {
         clock += 1;
@@ -115,6 +122,5 @@ fn mark_running(
     if let Some(launch) = launch {
         launch.record(connection, number);
     }
-    let status = status.map(Status::from_code).transpose()?;
     Ok(PreviousRun { clock, status, restored_at, active_at, iteration })
 }

@@ -16,6 +16,13 @@ fn cases(
                 <Command name="middle" run="sh middle.sh" />
                 <Command name="last" run={format!("echo last {} >>log", phase.get())} />
             }
+            "worktree" => {
+                <Worktree branch="work">
+                    <Command name="first" run="echo 1 >one" />
+                    <Command name="middle" run="sh middle.sh" />
+                    <Merge />
+                </Worktree>
+            }
             "timed" => {
                 <Orchestration global_timeout={Duration::from_secs(4)}>
                     <Command run="sh middle.sh" />
