@@ -96,7 +96,7 @@ impl Project {
         };
         let workflow = workflow! {
             for _command in 0..=COMMANDS {
-                <Command run={command} on_finished={|result| finish(result)} />
+                <Command run={command} on_finished={finish} />
             }
         };
         self.runner(changed.is_some()).run(workflow).await.unwrap();
