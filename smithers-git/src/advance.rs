@@ -4,7 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use smithers_core::Halt;
+use smithers_core::engine::Step;
 
+use crate::changes::change_files;
 use crate::checkout_update::CheckoutUpdate;
 use crate::repository::{Branch, Repository};
 use crate::writer::{PendingChange, Writer};
@@ -12,13 +15,14 @@ use crate::writer::{PendingChange, Writer};
 /// Moves `target` from `old` to `new`, with its files wherever it is checked out.
 ///
 /// It gives `false` if the target is no longer at `old`. Then, and on an error, nothing has
-/// changed.
+/// changed. What it does to the files is recorded as a change of `step`.
 pub(crate) async fn advance(
+    step: &Step,
     repo: &Repository,
     target: &Branch,
     old: &str,
     new: &str,
-) -> Result<bool> {
+) -> Result<bool, Halt> {
     let writer = Writer::acquire(repo).await?;
     if writer.tip(target).await?.as_deref() != Some(old) {
         return Ok(false);
@@ -43,7 +47,8 @@ pub(crate) async fn advance(
         checkout.run(&["read-tree", "-m", "-u", old, new]).await?;
         checkout.run(&args).await
     };
-    writer.run_change(PendingChange { update: Some(update), ..change() }, work).await?;
+    let work = writer.run_change(PendingChange { update: Some(update), ..change() }, work);
+    change_files(step, &checkout.dir, Box::pin(work)).await??;
     Ok(true)
 }
 

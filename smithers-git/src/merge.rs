@@ -126,6 +126,7 @@ impl MergeJob<'_> {
         require_identity(repo).await?;
         self.require_own_branch().await?;
         break_stale_locks(repo).await?;
+        self.close_cut_short_update().await?;
         // A kill may have come after the target moved and before the step's end was recorded.
         if let Some(planned) = step.recall(facts::PLANNED_COMMIT)?
             && repo.contains(&self.tip().await?, &planned).await?
@@ -153,7 +154,7 @@ impl MergeJob<'_> {
             let squashed = create_commit(repo, &files, &[&tip], &self.message(&tip).await?).await?;
             step.remember(facts::PLANNED_COMMIT, &squashed)?;
             step.sync().await?;
-            if advance(repo, target, &tip, &squashed).await? {
+            if advance(step, repo, target, &tip, &squashed).await? {
                 self.mark_landed(&squashed).await?;
                 return Ok(Some(squashed));
             }
@@ -163,6 +164,18 @@ impl MergeJob<'_> {
             "`{target}` moved during each of {MERGE_ROUNDS} checks; resume when it is quieter"
         )
         .into())
+    }
+
+    /// Ends the record of an update of the target's checkout that a kill cut short.
+    async fn close_cut_short_update(&self) -> Result<(), Halt> {
+        for change in self.step.recall(facts::CHANGES)?.unwrap_or_default() {
+            if change.after.is_none() && change.dir != self.repo.dir {
+                // Taking the lock puts back the files of an update that was half done.
+                let _writer = Writer::acquire(&self.repo).await?;
+                change_files(self.step, &change.dir, async {}).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn tip(&self) -> Result<String> {

@@ -2,6 +2,7 @@
 
 use smithers::{Workflow, workflow};
 use smithers_agents::git::{Commit, Merge, Worktree};
+use smithers_checkpoints::Change;
 
 use super::{Project, Sh};
 use crate::eventually;
@@ -52,6 +53,8 @@ async fn assert_recovers(project: &Project) {
         "w\nw\no"
     );
     project.assert_tidy();
+    let changes = Change::all(&project.db.with_execution("first")).await.unwrap();
+    assert!(changes.iter().all(|change| change.after.is_some()), "{changes:?}");
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use smithers::{Try, Workflow, component, create_signal, workflow};
 use smithers_agents::git::{CheckFailed, Commit, Conflict, Merge, Worktree};
+use smithers_checkpoints::Change;
 
 use super::{Project, Sh};
 
@@ -273,4 +274,23 @@ async fn hooks_and_settings_change_nothing() {
         .await;
     project.sh("git config --unset i18n.commitEncoding; test -e early -a -e late");
     assert_eq!(project.log(), "Start, Land early, Café");
+}
+
+#[tokio::test]
+async fn what_lands_in_the_users_checkout_is_recorded_without_their_edits_during_the_check() {
+    let project = Project::new().await;
+    let home = project.sandbox.dir().canonicalize().unwrap();
+    let check = format!("echo mine >'{}/notes'", home.display());
+    let flow = workflow! {
+        <Worktree branch="w"><Sh run="echo new >a.txt" /><Merge check={check} /></Worktree>
+    };
+    project.completes(flow).await;
+
+    let mut changes = Change::all(&project.db.with_execution("first")).await.unwrap();
+    changes.retain(|change| change.dir == home && change.path == "Worktree/Merge");
+    let [Change { before, after: Some(after), .. }] = &changes[..] else { panic!("{changes:?}") };
+    assert_eq!(after.head, Some(project.sh("git rev-parse HEAD")));
+    // With no filter, the store and the repository give the same files the same tree.
+    assert_eq!(after.tree, project.sh("git add -A; git write-tree"));
+    assert_eq!(before.tree, project.sh("git checkout -q HEAD~ a.txt; git write-tree"));
 }
