@@ -96,6 +96,12 @@ impl Store {
             let added = differences.iter().filter(|it| it.old.is_none()).map(|it| &*it.path);
             let ignored = self.ignored_by(before, added.collect()).await?;
             differences.retain(|difference| !ignored.contains(&difference.path));
+
+            // A tool's cache often brings a `.gitignore` that ignores itself.
+            let new_rules =
+                differences.iter().filter(|it| it.old.is_none() && it.path.ends_with(IGNORE_FILE));
+            let ignored = self.ignored_by(after, new_rules.map(|it| &*it.path).collect()).await?;
+            differences.retain(|difference| !ignored.contains(&difference.path));
         }
         Ok(differences)
     }

@@ -25,6 +25,7 @@ mod diff;
 mod directories;
 mod git;
 mod history;
+mod kill;
 pub mod limits;
 mod look_up;
 mod net;

@@ -37,13 +37,28 @@ impl Store {
         }
         let rules = TempDir::new_in(self.scratch())?;
         fs::create_dir_all(rules.path().join(folder))?;
-        // Git matches nothing to `./tests`, which users do write.
-        let anchored = |pattern: &String| {
-            pattern.strip_prefix("./").map_or(pattern.clone(), |rest| format!("/{rest}"))
-        };
-        let text = patterns.iter().map(anchored).collect::<Vec<_>>().join("\n");
-        fs::write(rules.path().join(folder).join(".gitignore"), text)?;
-        check_ignore(self.git_with_work_tree(rules.path())?, paths).await
+        let mut matching = HashSet::new();
+        // One at a time, since git would not let `!tests/new` exempt anything from `tests/**`.
+        for pattern in patterns {
+            let positive = pattern.strip_prefix('!').unwrap_or(pattern);
+            // Git matches nothing to `./tests`, which users do write.
+            let rule =
+                positive.strip_prefix("./").map_or(positive.to_owned(), |rest| format!("/{rest}"));
+            fs::write(rules.path().join(folder).join(".gitignore"), rule)?;
+            let matched = check_ignore(self.git_with_work_tree(rules.path())?, paths).await?;
+            if pattern.starts_with('!') {
+                matching.retain(|path| !matched.contains(path));
+            } else {
+                matching.extend(matched);
+            }
+        }
+        Ok(matching)
+    }
+
+    /// A command with which the user can read a file of a checkpoint.
+    pub fn command_to_read(&self, checkpoint: &Checkpoint) -> String {
+        let dir = self.dir().to_string_lossy().replace('\'', r"'\''");
+        format!("git --git-dir '{dir}' show {:.12}:FILE", checkpoint.tree)
     }
 }
 

@@ -215,8 +215,10 @@ impl Scanner {
 
     async fn list(&self, store: &Store) -> Result<Listing> {
         let changed = self.git(store)?.args(["diff-files", "-z", "--name-only"]).listing();
+        // Without a `.gitignore` that ignores itself, a checkpoint could not tell what it ignored.
+        let rules = ["--exclude-standard", "--exclude=!.gitignore"];
         let mut others =
-            self.git(store)?.args(["ls-files", "-z", "--others", "--exclude-standard", "--", "."]);
+            self.git(store)?.args(["ls-files", "-z", "--others"]).args(rules).args(["--", "."]);
         for folder in &self.large_folders {
             let mut pathspec = std::ffi::OsString::from(":(exclude,literal)");
             pathspec.push(folder);
@@ -311,7 +313,14 @@ impl Scanner {
         self.refresh_forced_files().await?;
         let listed = self
             .git(store)?
-            .args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
+            .args([
+                "ls-files",
+                "-z",
+                "--cached",
+                "--ignored",
+                "--exclude-standard",
+                "--exclude=!.gitignore",
+            ])
             .run()
             .await?;
         let (forced, ignored): (Vec<_>, Vec<_>) =

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::engine::NodeKind;
 use crate::sqlite::{Connection, ExecutionNo, Insert, SqlEnum, args, seq_of};
-use crate::{Db, Result, Seq};
+use crate::{Db, Millis, Result, Seq};
 
 /// One stretch of work in one directory. Writing a row replaces any earlier one with its `id`.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +34,17 @@ pub struct ChangeRow {
 type Columns = (i64, Seq, String, Vec<u8>, String, Option<String>, Option<Seq>, bool);
 
 impl Db {
+    /// When the process was last seen whose kill cut this change short, once another has taken over.
+    #[doc(hidden)]
+    pub async fn killed_at(&self, change: Seq) -> Result<Option<Millis>> {
+        let find = move |connection: &mut Connection, number: ExecutionNo| {
+            let sql =
+                "SELECT killed_at FROM smithers_changes WHERE slot = ? AND killed_at IS NOT NULL";
+            connection.scalar(sql, args![number.slot(change)])
+        };
+        self.read(find).await
+    }
+
     /// A place for one value that lives as long as the database is open. One in memory keeps the
     /// folder of its checkpoints there.
     #[doc(hidden)]
@@ -52,7 +63,8 @@ impl Db {
     pub async fn newest_changes(&self, count: u32) -> Result<Vec<ChangeRow>> {
         let newest = move |connection: &mut Connection, number: ExecutionNo| {
             let rows = connection.rows(
-                "SELECT * FROM smithers_changes WHERE slot BETWEEN ? AND ?
+                "SELECT slot, node, path, dir, before, after, ended, is_shared FROM smithers_changes
+                 WHERE slot BETWEEN ? AND ?
                  ORDER BY slot DESC LIMIT ?",
                 args![number.first_slot(), number.last_slot(), count],
             )?;
@@ -84,7 +96,7 @@ fn decode((slot, node, path, dir, before, after, ended, is_shared): Columns) -> 
 
 const INSERT: Insert = Insert {
     head: "INSERT OR REPLACE INTO smithers_changes VALUES",
-    row: "(?,?,?,?,?,?,?,?)",
+    row: "(?,?,?,?,?,?,?,?,NULL)",
     tail: "",
 };
 
@@ -112,4 +124,13 @@ pub(crate) fn write_alone(
             values.bind(newest).bind(number.0)
         });
     write(connection, number, rows)
+}
+
+/// Notes when the process was last seen that left changes open, before the next one is seen.
+pub(crate) fn note_kill(connection: &mut Connection, number: ExecutionNo, at: Millis) {
+    connection.defer(
+        "UPDATE smithers_changes SET killed_at = ?
+         WHERE slot BETWEEN ? AND ? AND after IS NULL AND killed_at IS NULL",
+        |values| values.bind(at).bind(number.first_slot()).bind(number.last_slot()),
+    );
 }

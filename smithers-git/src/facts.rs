@@ -2,6 +2,7 @@
 //! database's format.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use smithers_checkpoints::{Change, Checkpoint};
 use smithers_core::engine::Fact;
@@ -36,6 +37,9 @@ pub const PUT_BACK: Fact<Option<String>> = Fact::new("put back");
 
 /// The files as a `<Try rollback>` found them.
 pub const ROLLBACK_START: Fact<Checkpoint> = Fact::new("rollback start");
+
+/// When that was.
+pub const ROLLBACK_START_TIME: Fact<SystemTime> = Fact::new("rollback start time");
 
 /// That the worktree was there for the children.
 pub const WORKTREE_ENTERED: Fact<bool> = Fact::new("entered");

@@ -1,5 +1,6 @@
 //! Putting back the changes that an agent made to files that it was to leave alone.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -59,16 +60,26 @@ impl Protection {
         Ok(())
     }
 
-    /// Puts back what the step's attempts have changed since the last call.
-    pub async fn enforce(&self, step: &Step) -> Result<(), Halt> {
+    /// Puts back what the step's attempts have changed since the last call. With `has_attempted`,
+    /// there must have been one.
+    pub async fn enforce(&self, step: &Step, has_attempted: bool) -> Result<(), Halt> {
         if self.0.is_empty() {
             return Ok(());
         }
         let checked = step.recall(facts::PROTECTED_UP_TO)?.unwrap_or(0);
         let mut attempts = step.recall(facts::CHANGES)?.unwrap_or_default();
+        let all = attempts.clone();
         attempts.retain(|attempt| attempt.id > checked);
+        if has_attempted && attempts.is_empty() {
+            let message = "the protected files cannot be checked, as no checkpoint could be taken";
+            return Err(Halt::Failed(Failure::new(message).into_setup_fault()));
+        }
         for guard in &self.0 {
-            guard.enforce(step, &attempts).await?;
+            // No `<Try>` may go on as if the changed files had always been so.
+            match guard.enforce(step, &attempts, &all).await {
+                Err(Halt::Failed(failure)) => return Err(Halt::Failed(failure.into_setup_fault())),
+                enforced => enforced?,
+            }
         }
         // This comes after the changes that put files back, so they are not taken for the agent's.
         step.remember(facts::PROTECTED_UP_TO, &step.new_moment())
@@ -92,33 +103,45 @@ impl Guard {
             && self.patterns == other.patterns
     }
 
-    async fn enforce(&self, step: &Step, attempts: &[Change]) -> Result<(), Halt> {
+    /// `unchecked` are the newest of `all` the step's changes.
+    async fn enforce(&self, step: &Step, unchecked: &[Change], all: &[Change]) -> Result<(), Halt> {
+        let store = self.files.store();
+        let is_here = |attempt: &&Change| attempt.dir == self.files.root();
         let mut diffs = Vec::new();
-        for attempt in attempts.iter().filter(|attempt| attempt.dir == self.files.root()) {
-            let diff = self.violations(attempt).await?;
-            if attempt.is_shared && !diff.is_empty() {
-                return Err(Halt::fail(format!(
-                    "protected files changed while another step worked in the same directory, so \
-                     they were not put back: {}; give each step a `<Worktree>`",
-                    list_paths(&diff)
-                )));
-            }
-            diffs.push(diff);
+        for attempt in unchecked.iter().filter(is_here) {
+            diffs.push(self.violations(attempt).await?);
         }
-        if diffs.iter().all(Vec::is_empty) {
+        let Some(first) =
+            all.iter().find(is_here).filter(|_| diffs.iter().any(|diff| !diff.is_empty()))
+        else {
             return Ok(());
+        };
+        // A file that an earlier attempt added is the agent's own.
+        let original: HashSet<_> = store.paths(&first.before).await?.into_iter().collect();
+        for diff in &mut diffs {
+            diff.retain(|difference| original.contains(&difference.path));
         }
 
-        // It is stored first, so that a kill cannot keep the agent from being told.
-        let paths = list_paths(&diffs.concat());
-        step.remember(facts::PUT_BACK, &Some(paths.clone()))?;
-        let put_back = async { self.files.plan_take_back(&diffs).await?.apply().await };
-        change_files(step, self.files.root(), put_back)
-            .await?
+        let plan = self
+            .files
+            .plan_take_back(&diffs)
+            .await
             .context("cannot put back the protected files")?;
-        step.lasting_notice(format!(
-            "the agent changed protected files, which were put back: {paths}"
-        ));
+        if plan.differences().is_empty() {
+            return Ok(());
+        }
+        let paths = list_paths(plan.differences());
+        if unchecked.iter().filter(is_here).any(|attempt| attempt.is_shared) {
+            return Err(Halt::fail(format!(
+                "protected files changed while another step worked in the same directory, so they \
+                 were not put back: {paths}; restore them, and give each step a `<Worktree>`"
+            )));
+        }
+        // It is stored first, so that a kill cannot keep the agent from being told.
+        step.remember(facts::PUT_BACK, &Some(paths.clone()))?;
+        let command = store.command_to_read(plan.present());
+        change_files(step, self.files.root(), plan.apply()).await??;
+        step.lasting_notice(format!("the agent changed protected files, which were put back: {paths}; `{command}` prints one as it was left"));
         Ok(())
     }
 

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
 use futures_util::future::BoxFuture;
-use smithers_checkpoints::{Change, Store, TakeBack};
+use smithers_checkpoints::{Change, Difference, Store, TakeBack};
 use smithers_context::use_dir;
 use smithers_core::engine::{Rollback, RollbackHook, Step};
 use smithers_core::{Halt, use_db};
@@ -14,6 +15,9 @@ use smithers_db::{Db, Seq};
 use crate::changes::change_files;
 use crate::facts;
 use crate::protect::{close_changes, list_paths, require_checkpoint};
+
+/// The times of files lag the clock by up to this much.
+const FILE_TIME_SLACK: Duration = Duration::from_millis(20);
 
 const GUARD: &str = "`rollback`";
 
@@ -27,9 +31,11 @@ struct CheckpointRollback;
 impl Rollback for CheckpointRollback {
     fn begin<'a>(&self, container: &'a Step) -> BoxFuture<'a, Result<(), Halt>> {
         Box::pin(async {
+            let began = SystemTime::now() - FILE_TIME_SLACK;
             let (_, present) = require_checkpoint(container, &use_dir(), GUARD).await?;
             if container.recall(facts::ROLLBACK_START)?.is_none() {
                 container.remember(facts::ROLLBACK_START, &present)?;
+                container.remember(facts::ROLLBACK_START_TIME, &began)?;
             }
             Ok(())
         })
@@ -61,19 +67,26 @@ async fn roll_back(container: &Step) -> Result<(), Halt> {
     }
 
     // Everything is planned first, so that a refusal touches nothing.
+    let began = container.recall(facts::ROLLBACK_START_TIME)?.unwrap_or(SystemTime::UNIX_EPOCH);
     let mut plans = Vec::new();
     for (&dir, own) in &by_directory {
         let others: Vec<_> = all
             .iter()
-            .filter(|it| it.dir == dir && it.node != container.id() && !below.contains(&it.node))
+            .filter(|it| {
+                it.dir.starts_with(dir) && it.node != container.id() && !below.contains(&it.node)
+            })
             .collect();
-        plans.push((dir, plan(files.store(), dir, own, &others).await?));
+        plans.push((dir, plan(files.store(), dir, own, &others, began).await?));
     }
     for (dir, plan) in plans {
         if !plan.differences().is_empty() {
             let paths = list_paths(plan.differences());
+            let command = files.store().command_to_read(plan.present());
             change_files(container, dir, plan.apply()).await??;
-            container.notice(format!("rolled back in `{}`: {paths}", dir.display()));
+            container.notice(format!(
+                "rolled back in `{}`: {paths}; `{command}` prints one as it was left",
+                dir.display()
+            ));
         }
     }
     notice_what_stays(container).await
@@ -91,19 +104,20 @@ async fn nodes_below(db: &Db, top: Seq) -> anyhow::Result<HashSet<Seq>> {
     Ok(below)
 }
 
-/// `own` are the changes to take back, and `others` those that other steps made in `dir`.
+/// `own` are the changes to take back, and `others` those that other steps made in `dir` or below it.
 async fn plan(
     store: &Store,
     dir: &Path,
     own: &[&Change],
     others: &[&Change],
+    began: SystemTime,
 ) -> anyhow::Result<TakeBack> {
     for change in own {
         let path = &change.path;
         let after = change.after.as_ref().with_context(|| {
             format!("what `{path}` did is not known, as no checkpoint followed it")
         })?;
-        if let Some(other) = others.iter().find(|other| change.overlaps(other))
+        if let Some(other) = others.iter().find(|other| other.dir == dir && change.overlaps(other))
             && change.before.tree != after.tree
         {
             bail!(
@@ -115,7 +129,38 @@ async fn plan(
         }
     }
     let own: Vec<Change> = own.iter().copied().cloned().collect();
-    store.work_tree(dir).await?.plan_take_back(&store.diffs(&own).await?).await
+    let mut diffs = store.diffs(&own).await?;
+    let all = diffs.concat();
+    let known: HashSet<_> = all.iter().filter_map(|it| Some(&it.old.as_ref()?.id)).collect();
+    // A step in a nested repository has checkpoints of its own, and so is never labelled as sharing.
+    let nested: Vec<_> = others
+        .iter()
+        .filter(|other| {
+            other.dir != dir
+                && own.first().is_some_and(|first| other.ended.is_none_or(|ended| ended > first.id))
+        })
+        .collect();
+    for diff in &mut diffs {
+        diff.retain(|difference| {
+            let path = dir.join(&difference.path);
+            let is_anothers = nested.iter().any(|other| path.starts_with(&other.dir));
+            !is_anothers && !may_be_only_copy(difference, &path, &known, began)
+        });
+    }
+    store.work_tree(dir).await?.plan_take_back(&diffs).await
+}
+
+/// Whether an added file is older than the `<Try>`, and is none of the `known` ones under a new name.
+/// A step has then moved it from where git ignores it, and deleting it would lose it.
+fn may_be_only_copy(
+    difference: &Difference,
+    path: &Path,
+    known: &HashSet<&String>,
+    began: SystemTime,
+) -> bool {
+    let (None, Some(new)) = (&difference.old, &difference.new) else { return false };
+    let born = path.symlink_metadata().and_then(|file| file.created());
+    !known.contains(&new.id) && born.is_ok_and(|born| born < began)
 }
 
 /// Names what still differs from the start, such as the user's own edits, and commits that stand.
@@ -125,7 +170,7 @@ async fn notice_what_stays(container: &Step) -> Result<(), Halt> {
     let kept = files.store().diff(&start, &present).await?;
     if !kept.is_empty() {
         container.lasting_notice(format!(
-            "the rollback kept changes that no step below it made: {}",
+            "the rollback kept changes that may not be its steps' own: {}",
             list_paths(&kept)
         ));
     }

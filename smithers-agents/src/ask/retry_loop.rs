@@ -88,7 +88,7 @@ impl RetryLoop<'_> {
         let protection = self.protection().await?;
         // An earlier process may have been killed before it looked at the files.
         close_changes(step).await?;
-        protection.enforce(step).await?;
+        protection.enforce(step, false).await?;
         let mut acquired_slot = None;
         loop {
             let mut limits = Vec::new();
@@ -107,7 +107,7 @@ impl RetryLoop<'_> {
                 Next::Attempt(index) => {
                     let ended = self.attempt(index).await;
                     drop(slot);
-                    protection.enforce(step).await?;
+                    protection.enforce(step, ended.is_ok()).await?;
                     ended?;
                 }
                 Next::Validate(_) if let Some(fault) = Protection::take_fault(step)? => {

@@ -128,7 +128,25 @@ impl Undo {
                 diffs.push(record::diff(files.store(), &row).await?);
             }
         }
-        self.add(files, &diffs).await
+        self.add(files, &diffs).await?;
+        self.refuse_other_branch(files.root(), scope, changes)
+    }
+
+    /// A fork asks no question, so it must not change the files of a branch that the run never saw.
+    fn refuse_other_branch(&self, dir: &Path, scope: Scope, changes: &[Change]) -> Result<()> {
+        let plan = self
+            .plans
+            .get(dir)
+            .filter(|plan| scope.leaves_merges && !plan.differences().is_empty());
+        let (Some(plan), Some(last)) = (plan, changes.last()) else { return Ok(()) };
+        let left_on = &last.after.as_ref().unwrap_or(&last.before).branch;
+        ensure!(
+            plan.present().branch == *left_on,
+            "`{}` is no longer on `{}`, where the run left it; switch back",
+            dir.display(),
+            left_on.as_deref().unwrap_or("a detached HEAD").trim_start_matches("refs/heads/")
+        );
+        Ok(())
     }
 
     async fn add(&mut self, files: &WorkTree, diffs: &[Vec<Difference>]) -> Result<()> {

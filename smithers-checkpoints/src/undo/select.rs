@@ -1,7 +1,6 @@
 //! Turning the recorded changes of one directory into the diffs to take back.
 
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -13,7 +12,6 @@ use super::record::Scope;
 use crate::checkpoint::Checkpoint;
 use crate::diff::Difference;
 use crate::history::Change;
-use crate::limits::KILL_MARGIN;
 use crate::store::Store;
 use crate::work_tree::WorkTree;
 
@@ -98,25 +96,27 @@ async fn files_at_the_kill(
     changes: &[Change],
     closed: &mut Closed,
 ) -> Result<Checkpoint> {
-    let last_active = db.executions().inspect(guards::execution(db).await?).await?.last_active;
-    let dead_by = last_active.as_millisecond() + KILL_MARGIN.as_millis() as i64;
+    let mut last_active = None;
+    if let Some(open) = changes.iter().rfind(|change| change.after.is_none()) {
+        // A resume that was refused has been active since, and has touched nothing.
+        last_active = db.killed_at(open.id).await?;
+    }
+    let last_active = match last_active {
+        Some(at) => at,
+        None => db
+            .executions()
+            .inspect(guards::execution(db).await?)
+            .await?
+            .last_active
+            .as_millisecond(),
+    };
     let present = files.checkpoint().await?;
     let newest = changes.iter().max_by_key(|change| change.ended.unwrap_or(change.id));
     let Some(newest) = newest else { return Ok(present) };
     let last_known = newest.after.as_ref().unwrap_or(&newest.before);
-
-    let mut later = Vec::new();
-    for difference in files.store().diff(last_known, &present).await? {
-        // Nothing says when a file was deleted, and bringing it back loses nothing.
-        let path = files.root().join(&difference.path);
-        let Ok(file) = path.symlink_metadata() else { continue };
-        if difference.new.is_some() && file.ctime() * 1000 + file.ctime_nsec() / 1_000_000 > dead_by
-        {
-            closed.changed_later.push(path);
-            later.push(difference);
-        }
-    }
-    Ok(files.store().without(&present, &[later]).await?.unwrap_or(present))
+    let (at_the_kill, changed_later) = files.at_the_kill(last_known, present, last_active).await?;
+    closed.changed_later.extend(changed_later);
+    Ok(at_the_kill)
 }
 
 /// Fails if a file changed while both a step in `scope` and one outside it were at work.

@@ -168,6 +168,29 @@ async fn blame_names_each_step_of_a_shared_change() {
 }
 
 #[tokio::test]
+async fn blame_goes_through_a_squashed_merge_and_the_diff_has_landed_work_once() {
+    let project = Project::new().await;
+    let workflow = workflow! {
+        <Worktree branch="lost"><Command name="rival" run="echo new >>b.txt" /></Worktree>
+        <Worktree branch="won">
+            <Command name="author" run="echo new >>b.txt" />
+            <Command name="later" run="echo newer >>b.txt" />
+            <Merge message="Land" />
+        </Worktree>
+    };
+    assert_eq!(project.run("night", workflow).await.to_string(), "completed");
+    let blamed = project.blame("b.txt:2");
+    assert!(blamed.contains("Landed  ") && blamed.contains("author"), "{blamed}");
+    assert_has(&project.blame("b.txt:3"), "> echo newer >>b.txt");
+
+    let stat = project.smithers("diff --stat");
+    assert!(stat.starts_with("changed b.txt  +2 -0\n1 file changed, +2 -0\nIn "), "{stat}");
+    assert_eq!(stat.matches("In ").count(), 1, "{stat}");
+    assert_has(&project.smithers("diff"), "leaves out 1 changed file in another directory");
+    project.repo.sh("smithers diff | git apply -R; test $(cat b.txt) = b");
+}
+
+#[tokio::test]
 async fn a_branch_that_the_user_squashes_is_shown_and_blamed_by_its_content() {
     let project = Project::new().await;
     let workflow = workflow! {

@@ -108,6 +108,7 @@ fn mark_running(
     if has_running_tasks {
         clock += 1;
         tasks::table::fail_running(connection, number, clock, active_at.unwrap_or(at));
+        crate::changes::note_kill(connection, number, active_at.unwrap_or(at));
     }
     inbox::refuse_cancels(connection, number);
     connection.defer(

@@ -24,7 +24,9 @@ CREATE TABLE smithers_changes (
     before TEXT,
     after TEXT,
     ended INTEGER,
-    is_shared INTEGER
+    is_shared INTEGER,
+    -- For work that a kill cut short, the process's last sign of life.
+    killed_at INTEGER
 );
 
 UPDATE smithers_format SET version = 2;

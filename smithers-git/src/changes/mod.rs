@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use smithers_checkpoints::Change;
 use smithers_context::use_dir;
-use smithers_core::Halt;
 use smithers_core::engine::{StartHook, Step};
+use smithers_core::{Halt, use_db};
 use smithers_db::engine::git_dir_of;
 use tracing::Instrument;
 
@@ -45,8 +45,11 @@ pub async fn change_files<T>(
     for cut_short in
         changes.iter_mut().filter(|change| change.after.is_none() && change.dir == root)
     {
-        // This is the first that is known of the files since an earlier process was killed here.
-        cut_short.after = Some(before.clone());
+        // What the user has written since the kill is not this step's work.
+        cut_short.after = Some(match use_db().killed_at(cut_short.id).await? {
+            Some(at) => directory.files.at_the_kill(&cut_short.before, before.clone(), at).await?.0,
+            None => before.clone(),
+        });
         cut_short.ended = Some(step.new_moment());
         step.save_change(cut_short.to_row()?);
     }

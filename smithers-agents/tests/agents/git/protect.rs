@@ -1,6 +1,7 @@
 //! `protect`: files that an agent may not change.
 
 use serde_json::json;
+use smithers::Try;
 use smithers_agents::process::Env;
 use smithers_agents::{Ask, Claude, ScriptedAgent, Turn, claude, codex};
 use smithers_checkpoints::{Change, Store};
@@ -107,7 +108,7 @@ async fn a_change_that_may_be_another_steps_is_not_put_back() {
     let workflow = workflow! {
         <Parallel>
             <Command run="until grep -q new tests/x.snap; do sleep 0.01; done" />
-            <Claude protect={["tests/**"]}>"Fix it."</Claude>
+            <Try><Claude protect={["tests/**"]}>"Fix it."</Claude></Try>
         </Parallel>
     };
     let outcome = project.play(Agents::new(), &script, workflow).await;
@@ -154,4 +155,19 @@ async fn what_the_real_clis_do_through_their_shells_is_seen_protected_and_taken_
         files.plan_take_back(&diffs).await.unwrap().apply().await.unwrap();
         assert_eq!(repo.sh("git status --porcelain"), "");
     }
+}
+
+#[tokio::test]
+async fn exempted_files_and_those_that_the_agent_added_itself_may_change() {
+    let project = Project::with_tests().await;
+    let first = Turn::reply("Half.").write("tests/new.sh", "1").write("tests/deep/t.sh", "allowed");
+    let script = ScriptedAgent::new([first, Turn::reply("Done.").write("tests/new.sh", "2")]);
+    let workflow = workflow! {
+        <Claude
+            protect={["tests/**", "!tests/deep/**"]}
+            validate={|reply| { anyhow::ensure!(reply == "Done.", "go on"); Ok(()) }}
+        >"Fix it."</Claude>
+    };
+    assert_eq!(project.play(Agents::new(), &script, workflow).await.to_string(), "completed");
+    assert_eq!(project.sh("cat tests/new.sh tests/deep/t.sh"), "2allowed");
 }

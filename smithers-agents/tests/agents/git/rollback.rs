@@ -49,7 +49,7 @@ async fn an_edit_from_between_its_steps_is_kept_and_named_and_so_is_a_commit() {
     assert_eq!(project.run(workflow).await.caught, 1);
     assert_eq!(project.sh(STATE), " M a.txt\n?? notes\na");
     let summary = project.summary.lock().join("\n");
-    assert!(summary.contains("made: `notes`") && summary.contains("stand"), "{summary}");
+    assert!(summary.contains("own: `notes`") && summary.contains("stand"), "{summary}");
 }
 
 #[tokio::test]
@@ -95,4 +95,34 @@ async fn a_rollback_that_could_not_work_fails_before_its_steps_run() {
             runner.run(workflow! { <Try rollback><Sh run="true" /></Try> }).await.unwrap_err();
         assert!(outcome.steps == 0 && outcome.to_string().contains("checkpoint"), "{outcome}");
     }
+}
+
+#[tokio::test]
+async fn the_users_ignored_files_outlive_a_step_that_moves_them_or_removes_their_rule() {
+    let project = Project::new().await;
+    project.sh("echo key >my.env; mkdir notes; echo '*' >notes/.gitignore; echo mine >notes/a.md; sleep 0.1");
+    let workflow = workflow! {
+        <Try rollback><Sh run="mv my.env moved; mv a.txt c.txt; rm notes/.gitignore; exit 1" /></Try>
+    };
+    project.completes(workflow).await;
+    assert_eq!(project.sh("git status --porcelain; cat moved notes/a.md"), "?? moved\nkey\nmine");
+    assert!(project.summary.lock().concat().contains("`moved`"));
+}
+
+#[tokio::test]
+async fn what_the_user_wrote_between_a_kill_and_the_resume_is_not_rolled_back() {
+    let project = Project::new().await;
+    let workflow = || workflow! { <Try rollback><Sh run="test -e half && exit 1; touch half; sleep 600" /></Try> };
+    let half = project.sandbox.dir().join("half");
+    tokio::select! {
+        outcome = project.run(workflow()) => panic!("{outcome}"),
+        () = crate::eventually("the command starts", || half.exists()) => {}
+    }
+    tokio::time::sleep(
+        smithers_checkpoints::limits::KILL_MARGIN + std::time::Duration::from_secs(1),
+    )
+    .await;
+    project.sh("echo mine >notes; echo mine >>a.txt");
+    assert_eq!(project.run(workflow()).await.caught, 1);
+    assert_eq!(project.sh("git status --porcelain"), " M a.txt\n?? notes");
 }
