@@ -3,7 +3,9 @@
 pub use std::time::Duration;
 
 pub use anyhow;
-pub use smithers_agents::git::{CheckFailed, Commit, Conflict, Merge, Worktree, needs_repair};
+pub use smithers_agents::git::{
+    CheckFailed, Commit, Conflict, Diff, Merge, Worktree, needs_repair,
+};
 pub use smithers_agents::{
     AgentFailure, AgentFailureKind, AgentResult, Agents, Ask, Claude, Codex, Command,
     CommandFailure, CommandResult, ConfiguredAgent, Env, NamedConversation, Price, ScriptedAgent,

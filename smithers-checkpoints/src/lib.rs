@@ -23,6 +23,7 @@
 mod checkpoint;
 mod diff;
 mod directories;
+mod entries;
 mod git;
 mod history;
 mod kill;

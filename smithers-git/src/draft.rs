@@ -2,7 +2,7 @@
 //!
 //! A step records the commit's id in between, so that a resume can tell whether it has landed.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use smithers_core::Failure;
 
 use crate::causes::quote_paths;
@@ -37,38 +37,42 @@ impl Writer {
         let mut nested = self.list(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
         nested.retain(|path| path.ends_with('/'));
         if !nested.is_empty() {
-            bail!(
-                "in `{}`, a commit would leave out the files of the nested repository {}; \
-                 remove its `.git`, ignore it or make it a submodule, then resume",
-                self.dir.display(),
-                quote_paths(&nested)
-            );
+            return Err(nested_repository_error(self, &nested));
         }
         let parent = self.resolve("HEAD").await?;
         self.change_work_tree(async {
             self.run(&["add", "--all"]).await?;
-            let files = self.run(&["write-tree"]).await?;
-            let merged = merge_heads(self);
-            let mut parents: Vec<&str> = parent.as_deref().into_iter().collect();
-            for other in merged.lines() {
-                // A kill can come between a merge's commit and the removal of `MERGE_HEAD`.
-                if !self.contains("HEAD", other).await? {
-                    parents.push(other);
-                }
-            }
-            let is_empty = match parents[..] {
-                [] => self.run(&["ls-files"]).await?.is_empty(),
-                [only] => self.tree_id(only).await? == files,
-                _ => false,
-            };
-            if is_empty {
-                self.end_merge().await?;
-                return Ok(None);
-            }
-            let commit = create_commit(self, &files, &parents, message).await?;
-            Ok(Some(Draft { commit, parent: parent.clone() }))
+            self.draft_tree(&self.run(&["write-tree"]).await?, parent, message).await
         })
         .await
+    }
+
+    /// Writes a commit of the tree `files`. Call it inside [`Self::change_work_tree`].
+    pub async fn draft_tree(
+        &self,
+        files: &str,
+        parent: Option<String>,
+        message: &str,
+    ) -> Result<Option<Draft>> {
+        let merged = merge_heads(self);
+        let mut parents: Vec<&str> = parent.as_deref().into_iter().collect();
+        for other in merged.lines() {
+            // A kill can come between a merge's commit and the removal of `MERGE_HEAD`.
+            if !self.contains("HEAD", other).await? {
+                parents.push(other);
+            }
+        }
+        let is_empty = match parents[..] {
+            [] => self.run(&["ls-tree", files]).await?.is_empty(),
+            [only] => self.tree_id(only).await? == files,
+            _ => false,
+        };
+        if is_empty {
+            self.end_merge().await?;
+            return Ok(None);
+        }
+        let commit = create_commit(self, files, &parents, message).await?;
+        Ok(Some(Draft { commit, parent }))
     }
 
     /// Moves `HEAD` to the draft, unless it has moved since.
@@ -129,4 +133,16 @@ pub(crate) async fn require_identity(repo: &Repository) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub(crate) fn nested_repository_error<'a>(
+    repo: &Repository,
+    folders: impl IntoIterator<Item = &'a String>,
+) -> anyhow::Error {
+    anyhow!(
+        "in `{}`, a commit would leave out the files of the nested repository {}; remove its \
+         `.git`, ignore it or make it a submodule, then resume",
+        repo.dir.display(),
+        quote_paths(folders)
+    )
 }

@@ -1,6 +1,7 @@
 //! Every fact that git's steps store. Their names and the JSON of their types are part of the
 //! database's format.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -8,6 +9,7 @@ use smithers_checkpoints::{Change, Checkpoint};
 use smithers_core::engine::Fact;
 use smithers_db::Seq;
 
+use crate::operation::Operation;
 use crate::transfer::apply::ApplyStage;
 use crate::worktree::Base;
 
@@ -23,6 +25,16 @@ pub fn default_base(dir: &Path) -> Fact<Base> {
 
 /// The files of the run's directory when the execution began, if that is in a repository.
 pub const FIRST_CHECKPOINT: Fact<Change> = Fact::new("first checkpoint");
+
+/// The merge or rebase that a step last began in the work tree with this git folder.
+pub fn own_operation(git_dir: &Path) -> Fact<Operation> {
+    Fact::named(format!("operation in {}", git_dir.display()))
+}
+
+/// The files that appeared in `dir` while the run was stopped.
+pub fn added_while_stopped(dir: &Path) -> Fact<Vec<OsString>> {
+    Fact::named(format!("added while stopped in {}", dir.display()))
+}
 
 // Facts of a step.
 

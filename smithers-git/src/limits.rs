@@ -23,3 +23,7 @@ pub const MERGE_ROUNDS: u32 = 5;
 pub const CHECK_TAIL_LINES: usize = 200;
 /// How many files the changes in a step's result name.
 pub const MAX_LISTED_CHANGES: usize = 10_000;
+/// How much of a patch `<Diff />` gives.
+pub const MAX_DIFF_BYTES: usize = 100 * 1024;
+/// How many of the files that it leaves out it names.
+pub const MAX_FILES_LEFT_OUT_OF_A_DIFF: usize = 100;

@@ -117,6 +117,12 @@ impl ManagedWorktree {
         self.record.write(&OwnerRecord { owner: Some(owner.into()), ..record })
     }
 
+    /// The commit that the branch began at, or that it last landed.
+    pub fn landed(&self) -> Result<String> {
+        let missing = || format!("the worktree of `{}` is gone", self.branch);
+        Ok(self.record.read()?.with_context(missing)?.landed)
+    }
+
     /// Records that the branch's work up to `commit` has landed.
     pub fn mark_landed(&self, commit: &str) -> Result<()> {
         let Some(record) = self.record.read()? else { return Ok(()) };

@@ -152,6 +152,9 @@ impl Repository {
     }
 
     /// Writes a tree of the files as they are now, using `git` from [`Self::with_scratch_index`].
+    ///
+    /// A checkpoint cannot stand in for it. This tree is compared and merged with commits, so it
+    /// must be in the user's repository, with their filters applied and submodules as commits.
     pub async fn snapshot(git: &Git) -> Result<String> {
         // Exit code 1 says that something was left out, such as a file that cannot be read.
         git.run_optional(&["add", "--all", "--ignore-errors"]).await?;

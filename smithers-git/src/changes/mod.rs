@@ -18,7 +18,7 @@ use tracing::Instrument;
 pub use self::result::{ChangeKind, Changes, FileChange, changes_of};
 pub use self::tracker::NoCheckpoints;
 pub(crate) use self::tracker::{Freshness, Tracker};
-use crate::facts;
+use crate::{facts, operation};
 
 /// Does `work`, with which `step` may change the files in `dir`.
 ///
@@ -31,13 +31,14 @@ pub async fn change_files<T>(
     work: impl Future<Output = T>,
 ) -> Result<T, Halt> {
     let span = tracing::debug_span!("change_files", step = step.path(), dir = %dir.display());
+    let work = operation::watch(step, dir, Box::pin(work.instrument(span)));
     let tracker = Tracker::of(step);
     let Some(directory) = tracker.directory(step, dir).await else {
-        return Ok(work.instrument(span).await);
+        return work.await;
     };
     let presence = directory.enter();
     let Some(before) = directory.checkpoint(step, Freshness::Recent).await else {
-        return Ok(work.instrument(span).await);
+        return work.await;
     };
 
     let mut changes = step.recall(facts::CHANGES)?.unwrap_or_default();
@@ -67,7 +68,7 @@ pub async fn change_files<T>(
     // Without this, a kill would leave no record of the files as the work found them.
     step.sync().await?;
 
-    let value = work.instrument(span).await;
+    let value = work.await?;
     change.after = directory.checkpoint(step, Freshness::New).await;
     change.ended = change.after.is_some().then(|| step.new_moment());
     change.is_shared = presence.is_shared();

@@ -7,10 +7,13 @@ use anyhow::Result;
 use smithers_checkpoints::{Change, Difference, Store};
 use smithers_context::use_dir;
 use smithers_core::engine::Step;
-use smithers_core::use_db;
+use smithers_core::{Halt, use_db};
+use smithers_db::Seq;
 
 use super::tracker::{Freshness, Tracker};
+use crate::facts;
 use crate::limits::{MAX_FILES_IN_A_NOTICE, RESUME_CHANGES};
+use crate::timeline::Timeline;
 
 /// Compares each directory that the execution last worked in with its newest checkpoint.
 pub(super) async fn notice_changes(step: &Step) {
@@ -57,10 +60,31 @@ async fn try_notice_changes(step: &Step) -> Result<()> {
         let mut open = changes.iter().filter(|change| change.after.is_none());
         if last.after.is_none() || open.any(|change| last.overlaps(change)) {
             text += ", perhaps by a step that was cut short";
+        } else {
+            note_added_files(step, dir, last, &differences).await.map_err(Halt::into_error)?;
         }
         step.notice(format!("{text}: {}", name_files(step, differences)));
     }
     Ok(())
+}
+
+/// Keeps new files out of a `<Commit>`, unless a `<Task>` may have written them.
+async fn note_added_files(
+    step: &Step,
+    dir: &Path,
+    last: &Change,
+    differences: &[Difference],
+) -> Result<(), Halt> {
+    let timeline = Timeline::of(step, dir).await?;
+    if timeline.has_task_between(last.ended.unwrap_or(last.id), Seq::MAX) {
+        return Ok(());
+    }
+    let mut added = step.recall_shared(facts::added_while_stopped(dir))?.unwrap_or_default();
+    let new = differences.iter().filter(|difference| difference.old.is_none());
+    added.extend(new.map(|difference| difference.path.clone().into_os_string()));
+    added.sort();
+    added.dedup();
+    step.remember_shared(facts::added_while_stopped(dir), &added)
 }
 
 fn name_files(step: &Step, mut differences: Vec<Difference>) -> String {

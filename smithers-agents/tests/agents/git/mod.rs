@@ -2,6 +2,7 @@
 
 mod changes;
 mod checkpoints;
+mod commit;
 mod kills;
 mod merge;
 mod patches;

@@ -145,7 +145,7 @@ async fn commit_takes_everything_or_says_that_there_was_nothing() {
         .completes(workflow! {
             for change in ["true", "rm a.txt; echo c >c.txt", "echo secret >x.env"] {
                 <Sh run={change} />
-                <Commit message={change} on_finished={|id| ids.update(|ids| ids.push(id))} />
+                <Commit message={change} all on_finished={|id| ids.update(|ids| ids.push(id))} />
             }
         })
         .await;

@@ -1,0 +1,201 @@
+//! The `<Commit>` step.
+
+mod guard;
+mod listing;
+mod select;
+mod versions;
+
+use std::path::PathBuf;
+
+use smithers_context::use_dir;
+use smithers_core::engine::{Step, StepOptions, step};
+use smithers_core::{Callback, Failure, Halt, Workflow, component, use_context};
+
+use self::guard::{refusal, refuse_other_branch, refuse_users_operation};
+use self::listing::{lines, stage, unquote};
+use self::select::{Evidence, Selection, own_files, select};
+use crate::changes::{Tracker, change_files};
+use crate::conflicts::Conflicts;
+use crate::draft::{Draft, require_identity, require_message};
+use crate::limits::MAX_FILES_IN_A_NOTICE;
+use crate::protect::require_checkpoint;
+use crate::timeline::Timeline;
+use crate::worktree::EnclosingWorktree;
+use crate::writer::Writer;
+use crate::{facts, open_repository, worktree};
+
+/// Commits what has changed in the work tree of its directory since the execution began.
+///
+/// It leaves out what the user had not committed by then, what was ignored then, and the run's own
+/// log. It gives the commit's id, or `None` if there was nothing to commit. No hook runs.
+///
+/// It concludes a merge that the workflow began, and fails with a [`Conflict`](crate::Conflict)
+/// while that is unresolved. It refuses during the user's merge or rebase, and on a branch that no
+/// `<Command>` or `<Task>` switched to.
+#[component]
+pub fn Commit(
+    /// The commit message.
+    message: String,
+    /// Takes everything that `git add --all` would, the user's own changes too.
+    all: bool,
+    /// Receives the result.
+    on_finished: Option<Callback<Option<String>>>,
+    /// Observes a failure, which goes on up regardless.
+    on_error: Option<Callback<Failure>>,
+) -> Workflow<Option<String>> {
+    step(StepOptions { on_finished, on_error, ..StepOptions::default() }, async move |step| {
+        let attempt = step.attempt("commit").await?;
+        let commit = Box::pin(commit_once(&step, &message, all));
+        attempt.end(change_files(&step, &use_dir(), commit).await.flatten())
+    })
+}
+
+async fn commit_once(step: &Step, message: &str, all: bool) -> Result<Option<String>, Halt> {
+    require_message(message)?;
+    let repo = open_repository(step).await?;
+    require_identity(&repo).await?;
+    worktree::break_stale_locks(&repo).await?;
+    let writer = Writer::acquire(&repo).await?;
+    // A kill may have come after the branch moved and before the step's end was recorded.
+    if let Some(planned) = step.recall(facts::PLANNED_COMMIT)?
+        && let Some(head) = repo.resolve("HEAD").await?
+        && repo.contains(&head, &planned).await?
+    {
+        writer.change_work_tree(writer.end_merge()).await?;
+        return Ok(Some(planned));
+    }
+    let timeline = Timeline::of(step, &repo.dir).await?;
+    // Nothing in a worktree is the user's.
+    let in_worktree =
+        use_context::<EnclosingWorktree>().is_some_and(|it| it.managed.path == repo.dir);
+    if !in_worktree {
+        refuse_users_operation(step, &repo, &timeline)?;
+    }
+    refuse_other_branch(&repo, &timeline).await?;
+    let draft = if all || in_worktree {
+        report_held_back(step, &writer, &[]);
+        writer.draft(message).await?
+    } else {
+        draft_own_work(step, &writer, &timeline, message).await?
+    };
+    let Some(draft) = draft else { return Ok(None) };
+
+    let args = [
+        "diff-tree",
+        "-r",
+        "--root",
+        "--diff-merges=first-parent",
+        "--no-commit-id",
+        "--name-only",
+        &draft.commit,
+    ];
+    let files: Vec<_> = lines(&writer, &args).await?.iter().map(|name| unquote(name)).collect();
+    step.remember(facts::PLANNED_COMMIT, &draft.commit)?;
+    step.sync().await?;
+    writer.publish(&draft).await?;
+    if !files.is_empty() {
+        step.notice(format!("committed {}", name_files(step, &files)));
+    }
+    Ok(Some(draft.commit))
+}
+
+async fn draft_own_work(
+    step: &Step,
+    writer: &Writer,
+    timeline: &Timeline,
+    message: &str,
+) -> Result<Option<Draft>, Halt> {
+    Conflicts::require_resolved(writer).await?;
+    let selection = select_own_work(step, writer, timeline).await?;
+    if !selection.overlapping.is_empty() {
+        return Err(refusal(format!(
+            "your uncommitted edits to {} overlap the run's; commit those files yourself, or give \
+             the `<Commit>` `all`, then resume",
+            name_files(step, &selection.overlapping)
+        )));
+    }
+    if !selection.users.is_empty() {
+        let names = name_files(step, &selection.users);
+        step.notice(format!("your earlier changes to {names} stay uncommitted"));
+    }
+    report_held_back(step, writer, &selection.held_back);
+
+    let parent = writer.resolve("HEAD").await?;
+    let (scratch, _folder) = writer.with_scratch_index()?;
+    match &parent {
+        Some(parent) => scratch.run(&["read-tree", parent]).await?,
+        None => scratch.run(&["read-tree", "--empty"]).await?,
+    };
+    stage(&scratch, &selection.committed).await?;
+    let files = scratch.run(&["write-tree"]).await?;
+    let draft = writer.change_work_tree(async {
+        // This comes first, so that no kill leaves an index which would undo the commit.
+        stage(writer, &selection.staged).await?;
+        writer.run_optional(&["update-index", "-q", "--refresh"]).await?;
+        writer.draft_tree(&files, parent, message).await
+    });
+    Ok(draft.await?)
+}
+
+async fn select_own_work(
+    step: &Step,
+    writer: &Writer,
+    timeline: &Timeline,
+) -> Result<Selection, Halt> {
+    let cannot_tell = |files: &[PathBuf]| {
+        refusal(format!(
+            "`<Commit>` has no checkpoint from before the run's work, so it cannot tell whether {} \
+             hold your changes; give it `all`, or commit or stash them yourself, then resume",
+            name_files(step, files)
+        ))
+    };
+    let has_checkpoints = Tracker::of(step).store().is_some();
+    let Some(start) = timeline.start().filter(|_| has_checkpoints) else {
+        let files: Vec<_> = writer.uncommitted().await?.into_iter().map(PathBuf::from).collect();
+        return if files.is_empty() { Ok(Selection::default()) } else { Err(cannot_tell(&files)) };
+    };
+    let (files, now) = require_checkpoint(step, &writer.dir, "`<Commit>`").await?;
+    let earlier = timeline.changes.iter().flat_map(|it| it.after.iter().chain([&it.before]));
+    let added = step.recall_shared(facts::added_while_stopped(&writer.dir))?.unwrap_or_default();
+    let evidence = Evidence {
+        store: files.store(),
+        start,
+        now: &now,
+        own_files: earlier.chain([&now]).flat_map(own_files).collect(),
+        added_while_stopped: added.into_iter().map(PathBuf::from).collect(),
+    };
+    let mut selection = select(writer, &evidence).await?;
+    if timeline.begins_late && !selection.users.is_empty() {
+        return Err(cannot_tell(&selection.users));
+    }
+    if timeline.changes.first().is_some_and(|first| !first.path.is_empty()) {
+        // The first checkpoint is a step's, so a callback or a statement may have written these.
+        selection.held_back.append(&mut selection.users);
+    }
+    Ok(selection)
+}
+
+/// Names in the summary what the newest commit in this work tree has left out.
+fn report_held_back(step: &Step, writer: &Writer, files: &[PathBuf]) {
+    let text = format!(
+        "`<Commit>` left out {}, which may hold work of the run's; commit what belongs, or give it `all`",
+        name_files(step, files)
+    );
+    let topic = format!("commit in {}", writer.dir.display());
+    step.standing_notice(&topic, (!files.is_empty()).then_some(text));
+}
+
+fn name_files(step: &Step, files: &[PathBuf]) -> String {
+    let redactor = step.secrets().redactor();
+    let mut names = Vec::new();
+    for file in files.iter().take(MAX_FILES_IN_A_NOTICE) {
+        let mut name = file.to_string_lossy().into_owned();
+        // Quoting could change a secret so that it is no longer found.
+        redactor.redact(&mut name);
+        names.push(format!("{name:?}"));
+    }
+    if files.len() > names.len() {
+        names.push(format!("and {} more", files.len() - names.len()));
+    }
+    names.join(", ")
+}

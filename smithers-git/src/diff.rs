@@ -1,0 +1,157 @@
+//! The `<Diff />` step.
+
+use std::fs;
+
+use anyhow::Result;
+use smithers_checkpoints::Reason;
+use smithers_context::use_dir;
+use smithers_core::engine::{Step, StepOptions, step};
+use smithers_core::{Callback, Failure, Halt, Workflow, component, use_context};
+
+use crate::draft::merge_heads;
+use crate::limits::{MAX_DIFF_BYTES, MAX_FILES_LEFT_OUT_OF_A_DIFF};
+use crate::protect::require_checkpoint;
+use crate::repository::{Repository, path_arg};
+use crate::timeline::Timeline;
+use crate::worktree::EnclosingWorktree;
+
+/// The kind of its attempts.
+pub(crate) const KIND: &str = "diff";
+
+/// Begins the part of each file in a patch.
+const HEADER: &str = "diff --git ";
+
+/// Gives the enclosing worktree's change from its base, or else the execution's, as a patch for a
+/// prompt.
+///
+/// It is empty if nothing has changed. It is redacted and bounded, and says what it leaves out.
+#[component]
+pub fn Diff(
+    /// Receives the result.
+    on_finished: Option<Callback<String>>,
+    /// Observes a failure, which goes on up regardless.
+    on_error: Option<Callback<Failure>>,
+) -> Workflow<String> {
+    step(StepOptions { on_finished, on_error, ..StepOptions::default() }, async move |step| {
+        let attempt = step.attempt(KIND).await?;
+        attempt.end(describe(&step).await)
+    })
+}
+
+async fn describe(step: &Step) -> Result<String, Halt> {
+    let (patch, notes) = match use_context::<EnclosingWorktree>() {
+        Some(worktree) => (of_worktree(&worktree).await?, Vec::new()),
+        None => of_execution(step).await?,
+    };
+    // A secret that was cut short would no longer be recognised, so this comes first.
+    let mut text = abridge(&redact(step, patch));
+    for note in notes {
+        text += &redact(step, format!("[{note}]\n"));
+    }
+    Ok(text)
+}
+
+fn redact(step: &Step, mut text: String) -> String {
+    let redactor = step.secrets().redactor();
+    redactor.redact(&mut text);
+    let mut clean = String::new();
+    for part in split_files(&text) {
+        // The sign before each line hides a secret that has several. Each side is one version.
+        let has_secret = ['+', '-'].into_iter().any(|other_side| {
+            let side = part.split_inclusive('\n').filter(|line| !line.starts_with(other_side));
+            redactor.finds(&side.filter_map(|line| line.get(1..)).collect::<String>())
+        });
+        if has_secret {
+            let header = part.lines().next().unwrap_or_default();
+            clean += &format!("{header}\n[This change is left out, as it holds a secret.]\n");
+        } else {
+            clean += part;
+        }
+    }
+    clean
+}
+
+/// The base is a commit, so it is the user's git that compares the files with it.
+async fn of_worktree(worktree: &EnclosingWorktree) -> Result<String> {
+    let repo = worktree.managed.repo().await?;
+    let mut base = worktree.managed.landed()?;
+    if let Some(target) = &worktree.target
+        && let Some(tip) = repo.tip(target).await?
+    {
+        // What a `<Merge>` has brought in from the target is not the worktree's change.
+        let merging = merge_heads(&repo);
+        let mut args = vec!["merge-base", &tip, "HEAD"];
+        args.extend(merging.lines());
+        base = repo.run_optional(&args).await?.unwrap_or(base);
+    }
+    let (git, folder) = repo.with_scratch_index()?;
+    let files = Repository::snapshot(&git).await?;
+    let patch = folder.path().join("patch");
+    let output = format!("--output={}", path_arg(&patch)?);
+    git.run(&["diff-tree", "-r", "--patch", &output, &base, &files]).await?;
+    Ok(String::from_utf8_lossy(&fs::read(patch)?).into_owned())
+}
+
+/// The patch, and what a reader must know of its gaps.
+async fn of_execution(step: &Step) -> Result<(String, Vec<String>), Halt> {
+    let (files, now) = require_checkpoint(step, &use_dir(), "`<Diff />`").await?;
+    let timeline = Timeline::of(step, files.root()).await?;
+    let start = timeline.start().unwrap_or(&now);
+    let differences = files.store().diff(start, &now).await?;
+
+    let mut notes = Vec::new();
+    if timeline.begins_late {
+        notes.push("What steps changed before the first checkpoint is not shown.".to_owned());
+    }
+    for left_out in start.left_out.iter().chain(&now.left_out) {
+        let note = format!("{:?} is not compared, as {}.", left_out.path, left_out.reason);
+        if left_out.reason != Reason::Own && !notes.contains(&note) {
+            notes.push(note);
+        }
+        if notes.len() >= MAX_FILES_LEFT_OUT_OF_A_DIFF {
+            notes.push("More files may not have been compared.".to_owned());
+            break;
+        }
+    }
+    Ok((files.store().readable_patch(&differences).await?, notes))
+}
+
+fn split_files(patch: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for (at, _) in patch.match_indices(&format!("\n{HEADER}")) {
+        parts.push(&patch[start..=at]);
+        start = at + 1;
+    }
+    parts.push(&patch[start..]);
+    parts
+}
+
+/// Keeps the files that fit whole, and the first lines of one that does not.
+fn abridge(patch: &str) -> String {
+    let mut text = String::new();
+    let mut left_out = Vec::new();
+    for part in split_files(patch) {
+        if text.len() + part.len() <= MAX_DIFF_BYTES {
+            text += part;
+        } else {
+            left_out.push(part);
+        }
+    }
+    let Some(first) = left_out.first() else { return text };
+    for line in first.split_inclusive('\n') {
+        if text.len() + line.len() > MAX_DIFF_BYTES {
+            break;
+        }
+        text += line;
+    }
+    text += "[The diff is too long. These changes are left out or cut short; read the files:]\n";
+    for part in left_out.iter().take(MAX_FILES_LEFT_OUT_OF_A_DIFF) {
+        let header = part.lines().next().unwrap_or_default();
+        text += &format!("[{}]\n", header.trim_start_matches(HEADER));
+    }
+    if left_out.len() > MAX_FILES_LEFT_OUT_OF_A_DIFF {
+        text += &format!("[and {} more]\n", left_out.len() - MAX_FILES_LEFT_OUT_OF_A_DIFF);
+    }
+    text
+}
