@@ -148,7 +148,8 @@ async fn run_to_the_cap(seed: u64) -> (u32, f64) {
         let kill = Arc::new(Notify::new());
         let events_left = Mutex::new(random.u32(1..most_events));
         let killer = Arc::clone(&kill);
-        let runner = Agents::new().max_agents(at_once).backoff(Duration::ZERO).runner();
+        let runner =
+            Agents::new().checkpoints(false).max_agents(at_once).backoff(Duration::ZERO).runner();
         let runner = runner.db(db.clone()).limit(StopCondition::Cost(cap)).observe(move |_| {
             let left = &mut *events_left.lock();
             *left = left.saturating_sub(1);
