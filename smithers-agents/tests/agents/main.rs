@@ -73,3 +73,15 @@ async fn eventually(what: &str, holds: impl Fn() -> bool) {
 fn strings(items: &[&str]) -> Vec<String> {
     items.iter().map(|&item| item.to_owned()).collect()
 }
+
+/// A background job inherits an ignored SIGINT, which no shell below it can trap. Once this process
+/// has a handler, as the launcher does, its children start with the default.
+fn let_children_trap_sigint() {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut interrupts = signal(SignalKind::interrupt()).unwrap();
+    tokio::spawn(async move {
+        interrupts.recv().await;
+        std::process::exit(130);
+    });
+}

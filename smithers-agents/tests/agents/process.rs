@@ -115,6 +115,7 @@ async fn a_stop_returns_only_when_everything_is_gone() {
 
 #[tokio::test]
 async fn a_process_that_is_interrupted_first_is_heard_out() {
+    crate::let_children_trap_sigint();
     let script =
         "trap 'echo the bill; exit' INT; trap '' TERM; echo ready; while :; do sleep 0.05; done";
     let supervision = Supervision::default();

@@ -45,6 +45,7 @@ async fn attempts_that_time_out_in_silence_use_up_a_cost_budget() {
 
 #[tokio::test]
 async fn claude_is_interrupted_first_and_so_reports_its_cost() {
+    crate::let_children_trap_sigint();
     for (which, kind) in [AgentFailureKind::Timeout, AgentFailureKind::Idle].into_iter().enumerate()
     {
         let trial = Trial::new().await;
