@@ -19,6 +19,11 @@ impl Store {
         let entries: Option<_> = items(&listed).map(parse).collect();
         entries.context("`git ls-tree` printed something unexpected")
     }
+
+    /// The paths of those files.
+    pub async fn paths(&self, checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
+        Ok(self.files(checkpoint).await?.into_keys().collect())
+    }
 }
 
 /// Git prints `MODE TYPE ID`, a tab and the path.

@@ -12,19 +12,6 @@ use crate::git::{Git, items, path_of};
 use crate::store::Store;
 
 impl Store {
-    /// The path of every file of a checkpoint.
-    pub async fn paths(&self, checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
-        let listed = self.git()?.args([
-            "ls-tree",
-            "-r",
-            "-z",
-            "--name-only",
-            "--end-of-options",
-            &checkpoint.tree,
-        ]);
-        Ok(items(&listed.run().await?).map(path_of).collect())
-    }
-
     /// Those of `paths` that `patterns` would ignore as a `.gitignore` in `folder`.
     pub async fn matching(
         &self,

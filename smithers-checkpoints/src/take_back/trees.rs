@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::three_way::Histories;
 use crate::checkpoint::Checkpoint;
 use crate::diff::Entry;
-use crate::git::{Git, items, path_of};
+use crate::git::Git;
 use crate::store::Store;
 
 pub(super) const MISSING: &str = "a checkpoint is missing from the store, or is damaged";
@@ -60,10 +60,7 @@ impl Store {
         if histories.is_empty() {
             return Ok(entries);
         }
-        let list = self.git()?.args(["ls-tree", "-r", "-z", "--end-of-options", &checkpoint.tree]);
-        for item in items(&list.run().await.context(MISSING)?) {
-            let (path, entry) =
-                parse(item).context("`git ls-tree` printed something unexpected")?;
+        for (path, entry) in self.files(checkpoint).await? {
             if histories.contains_key(&path) {
                 entries.insert(path, Some(entry));
             }
@@ -97,13 +94,4 @@ impl Store {
     pub(super) async fn id_of(&self, content: Vec<u8>) -> Result<String> {
         self.git()?.args(["hash-object", "--stdin"]).input(content).line().await
     }
-}
-
-/// Git prints `MODE TYPE ID`, a tab and the path.
-fn parse(item: &[u8]) -> Option<(PathBuf, Entry)> {
-    let tab = item.iter().position(|byte| *byte == b'\t')?;
-    let fields: Vec<_> = str::from_utf8(&item[..tab]).ok()?.split(' ').collect();
-    let [mode, _, id] = fields[..] else { return None };
-    let entry = Entry { mode: u32::from_str_radix(mode, 8).ok()?, id: id.to_owned() };
-    Some((path_of(&item[tab + 1..]), entry))
 }
