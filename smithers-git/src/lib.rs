@@ -23,6 +23,7 @@ pub mod limits;
 mod lock;
 mod managed;
 mod merge;
+mod notice;
 mod operation;
 mod protect;
 mod remake;

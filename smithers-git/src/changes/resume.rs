@@ -12,7 +12,8 @@ use smithers_db::Seq;
 
 use super::tracker::{Freshness, Tracker};
 use crate::facts;
-use crate::limits::{MAX_FILES_IN_A_NOTICE, RESUME_CHANGES};
+use crate::limits::RESUME_CHANGES;
+use crate::notice::{list_some, quote_path};
 use crate::timeline::Timeline;
 
 /// Compares each directory that the execution last worked in with its newest checkpoint.
@@ -89,16 +90,5 @@ async fn note_added_files(
 
 fn name_files(step: &Step, mut differences: Vec<Difference>) -> String {
     differences.sort_by_key(Difference::kind);
-    let redactor = step.secrets().redactor();
-    let mut names = Vec::new();
-    for difference in differences.iter().take(MAX_FILES_IN_A_NOTICE) {
-        let mut name = difference.path.to_string_lossy().into_owned();
-        // Quoting could change a secret so that it is no longer found.
-        redactor.redact(&mut name);
-        names.push(format!("{} {name:?}", difference.kind()));
-    }
-    if differences.len() > names.len() {
-        names.push(format!("and {} more", differences.len() - names.len()));
-    }
-    names.join(", ")
+    list_some(&differences, |file| format!("{} {}", file.kind(), quote_path(step, &file.path)))
 }

@@ -17,7 +17,7 @@ use self::select::{Evidence, Selection, own_files, select};
 use crate::changes::{Tracker, change_files};
 use crate::conflicts::Conflicts;
 use crate::draft::{Draft, require_identity, require_message};
-use crate::limits::MAX_FILES_IN_A_NOTICE;
+use crate::notice::{list_some, quote_path};
 use crate::protect::require_checkpoint;
 use crate::timeline::Timeline;
 use crate::worktree::EnclosingWorktree;
@@ -186,16 +186,5 @@ fn report_held_back(step: &Step, writer: &Writer, files: &[PathBuf]) {
 }
 
 fn name_files(step: &Step, files: &[PathBuf]) -> String {
-    let redactor = step.secrets().redactor();
-    let mut names = Vec::new();
-    for file in files.iter().take(MAX_FILES_IN_A_NOTICE) {
-        let mut name = file.to_string_lossy().into_owned();
-        // Quoting could change a secret so that it is no longer found.
-        redactor.redact(&mut name);
-        names.push(format!("{name:?}"));
-    }
-    if files.len() > names.len() {
-        names.push(format!("and {} more", files.len() - names.len()));
-    }
-    names.join(", ")
+    list_some(files, |file| quote_path(step, file))
 }

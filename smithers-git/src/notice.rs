@@ -1,0 +1,24 @@
+//! Naming files in a notice.
+
+use std::path::Path;
+
+use smithers_core::engine::Step;
+
+use crate::limits::MAX_FILES_IN_A_NOTICE;
+
+/// A path in quotes, with its secrets redacted.
+pub(crate) fn quote_path(step: &Step, path: &Path) -> String {
+    let mut name = path.to_string_lossy().into_owned();
+    // Quoting could change a secret so that it is no longer found.
+    step.secrets().redactor().redact(&mut name);
+    format!("{name:?}")
+}
+
+/// The first few of `files`, and how many more there are.
+pub(crate) fn list_some<T>(files: &[T], name: impl Fn(&T) -> String) -> String {
+    let mut names: Vec<_> = files.iter().take(MAX_FILES_IN_A_NOTICE).map(name).collect();
+    if files.len() > names.len() {
+        names.push(format!("and {} more", files.len() - names.len()));
+    }
+    names.join(", ")
+}
