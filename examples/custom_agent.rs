@@ -5,7 +5,9 @@
 use std::time::Instant;
 
 use smithers::agents::Agent;
-use smithers::agents::agent::{BoxFuture, EventSink, Outcome, Reply, Request};
+use smithers::agents::agent::{
+    BoxFuture, Credentials, EventSink, Outcome, Reply, Request, credentials,
+};
 use smithers::agents::limits::MAX_OUTPUT_BYTES;
 use smithers::agents::process::{Ending, Process, Supervision};
 use smithers::prelude::*;
@@ -23,8 +25,8 @@ impl Agent for Filter {
         false
     }
 
-    fn credential_variables(&self) -> &[&str] {
-        &["FILTER_API_KEY"]
+    fn credential_variables(&self) -> Credentials {
+        credentials!["FILTER_API_KEY"]
     }
 
     fn check(&self, request: &Request) -> Result<(), AgentFailure> {

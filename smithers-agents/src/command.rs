@@ -228,7 +228,7 @@ async fn execute(
     allow_failure: bool,
     once: bool,
 ) -> Result<CommandResult, Halt> {
-    let supervision = supervision_with_env(step, &supervision(step), &process.env, &[]);
+    let supervision = supervision_with_env(step, &supervision(step), &process.env);
     let command = supervision.secrets.redact(&line.to_string());
     attempt.log(Entry::Prompt { text: command.clone() }).await?;
     let number = step.recall(facts::ENDED_ATTEMPTS)?.unwrap_or(0) + 1;

@@ -12,8 +12,10 @@ mod tests {
     #[test]
     fn the_keys_of_the_built_in_agents_are_withheld_by_default() {
         let agents: [&dyn Agent; 2] = [&ClaudeCode, &CodexCli];
-        let keys = agents.iter().flat_map(|agent| agent.credential_variables());
-        let keys: BTreeSet<&str> = keys.copied().collect();
-        assert_eq!(Secrets::from_env().withheld_variables().collect::<BTreeSet<_>>(), keys);
+        let keys = agents.iter().flat_map(|agent| agent.credential_variables().to_vec());
+        let keys: BTreeSet<&str> = keys.collect();
+        let secrets = Secrets::from_env();
+        assert!(keys.contains("ANTHROPIC_API_KEY") && keys.contains("OPENAI_API_KEY"));
+        assert!(keys.is_subset(&secrets.withheld_variables().collect()));
     }
 }

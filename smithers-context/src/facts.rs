@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use smithers_core::engine::Fact;
 
-/// The variables that the execution has come to withhold, such as its custom agents' credentials.
+/// The variables that the execution has been told to withhold.
 pub const WITHHELD_VARIABLES: Fact<BTreeSet<String>> = Fact::new("withheld variables");
 
 /// The variables that the execution has marked as secret. Their values are never stored.

@@ -1,7 +1,6 @@
 //! The secrets that a run's steps redact, and the variables that they withhold.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use smithers_core::engine::{Fact, Step};
@@ -36,7 +35,7 @@ pub fn mark_secret_variable(name: &str) -> Result<(), SecretTooShort> {
     if let Some(value) = Env::default().get(name) {
         mark_secret(&value)?;
     }
-    store_names(&current_step("mark_secret_variable"), facts::SECRET_VARIABLES, [name.to_owned()]);
+    store_name(&current_step("mark_secret_variable"), facts::SECRET_VARIABLES, name);
     Ok(())
 }
 
@@ -49,8 +48,11 @@ pub fn mark_secret_variable(name: &str) -> Result<(), SecretTooShort> {
 #[track_caller]
 pub fn withhold_variable(name: &str) {
     let step = current_step("withhold_variable");
-    withhold(&step, name);
-    store_names(&step, facts::WITHHELD_VARIABLES, [name.to_owned()]);
+    step.run_local::<Withheld>().0.lock().insert(name.to_owned());
+    let mut withheld = Secrets::default();
+    withheld.add_credentials(&[name], &Env::default());
+    step.secrets().add(withheld.redactor());
+    store_name(&step, facts::WITHHELD_VARIABLES, name);
 }
 
 #[track_caller]
@@ -61,65 +63,15 @@ fn current_step(function: &str) -> Step {
     step
 }
 
-/// The variables that a run has come to withhold, besides those of its [`RunDefaults`].
+/// The variables that a run has been told to withhold. Those named above a `<SmithersProvider>` are
+/// in no fact of its execution.
 #[derive(Default)]
-struct Withheld {
-    variables: Mutex<BTreeSet<String>>,
-    has_run_command: AtomicBool,
-}
+struct Withheld(Mutex<BTreeSet<String>>);
 
-/// Withholds a variable for the rest of this run, and says whether that is new.
-fn withhold(step: &Step, name: &str) -> bool {
-    let mut secrets = secrets_of(step);
-    if secrets.withheld_variables().any(|withheld| withheld == name) {
-        return false;
-    }
-    step.run_local::<Withheld>().variables.lock().insert(name.to_owned());
-    secrets.add_credentials(&[name], &Env::default());
-    step.secrets().add(secrets.redactor());
-    true
-}
-
-/// The credential variables of agents that were made outside any run. Any run may use such an
-/// agent, and the environment belongs to the process, so every run withholds them.
-static MADE_OUTSIDE_A_RUN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-
-/// Withholds the credentials of an agent that has just been made.
-#[doc(hidden)]
-pub fn withhold_credentials(credentials: &[&str]) {
-    match Step::current() {
-        Some(step) => withhold_from_now_on(&step, credentials),
-        None => MADE_OUTSIDE_A_RUN.lock().extend(credentials.iter().map(|name| name.to_string())),
-    }
-}
-
-fn withhold_from_now_on(step: &Step, credentials: &[&str]) {
-    let is_late = step.run_local::<Withheld>().has_run_command.load(Ordering::Relaxed);
-    for name in credentials {
-        if withhold(step, name) && is_late && Env::default().get(name).is_some() {
-            step.lasting_notice(format!(
-                "commands that ran before this agent was known inherited its {name}; \
-                 call `withhold_variable({name:?})` before them"
-            ));
-        }
-    }
-}
-
-/// Withholds the credentials of an agent that is about to run. Their names are stored, because a
-/// resume may not make the agent again.
-#[doc(hidden)]
-pub fn remember_credentials(step: &Step, credentials: &[&str]) {
-    withhold_from_now_on(step, credentials);
-    let variables = step.run_local::<Withheld>().variables.lock().clone();
-    store_names(step, facts::WITHHELD_VARIABLES, variables);
-}
-
-/// Adds `names` to the set that `fact` holds.
-fn store_names(step: &Step, fact: Fact<BTreeSet<String>>, names: impl IntoIterator<Item = String>) {
+/// Adds `name` to the set that `fact` holds.
+fn store_name(step: &Step, fact: Fact<BTreeSet<String>>, name: &str) {
     let mut stored = stored_names(step, fact.clone());
-    let before = stored.len();
-    stored.extend(names);
-    if stored.len() > before {
+    if stored.insert(name.to_owned()) {
         // A set of names can always be encoded.
         let _ = step.remember_shared(fact, &stored);
     }
@@ -130,23 +82,15 @@ fn stored_names(step: &Step, fact: Fact<BTreeSet<String>>) -> BTreeSet<String> {
     step.recall_shared(fact).ok().flatten().unwrap_or_default()
 }
 
-/// Notes that a command has run, so that a notice can say if it inherited a key that is withheld
-/// later.
-#[doc(hidden)]
-pub fn note_command(step: &Step) {
-    step.run_local::<Withheld>().has_run_command.store(true, Ordering::Relaxed);
-}
-
 fn secrets_of(step: &Step) -> Secrets {
     let mut secrets = match use_context::<RunDefaults>() {
         Some(defaults) => defaults.secrets,
         None => step.run_local::<RunDefaults>().secrets.clone(),
     };
-    let mut variables = stored_names(step, facts::WITHHELD_VARIABLES);
-    variables.extend(step.run_local::<Withheld>().variables.lock().iter().cloned());
-    variables.extend(MADE_OUTSIDE_A_RUN.lock().iter().cloned());
-    for variable in &variables {
-        secrets.add_credentials(&[variable], &Env::default());
+    let mut withheld = stored_names(step, facts::WITHHELD_VARIABLES);
+    withheld.extend(step.run_local::<Withheld>().0.lock().iter().cloned());
+    for variable in withheld {
+        secrets.add_credentials(&[&variable], &Env::default());
     }
     for variable in stored_names(step, facts::SECRET_VARIABLES) {
         if let Some(value) = Env::default().get(&variable) {
@@ -182,17 +126,10 @@ pub fn supervision(step: &Step) -> Supervision {
     supervision
 }
 
-/// `supervision` for a step that has its own `env` and `credentials`, whose secrets the whole run
-/// then redacts.
+/// `supervision` for a step that has its own `env`, whose secrets the whole run then redacts.
 #[doc(hidden)]
-pub fn supervision_with_env(
-    step: &Step,
-    supervision: &Supervision,
-    env: &Env,
-    credentials: &[&str],
-) -> Supervision {
+pub fn supervision_with_env(step: &Step, supervision: &Supervision, env: &Env) -> Supervision {
     let mut supervision = supervision.clone();
-    supervision.secrets.add_credentials(credentials, env);
     supervision.secrets.add_env(env);
     merge_with_run(step, &mut supervision.secrets);
     supervision

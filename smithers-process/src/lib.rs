@@ -24,6 +24,7 @@
 
 mod capture;
 mod command;
+mod credentials;
 mod ending;
 mod env;
 mod error;
@@ -40,7 +41,11 @@ mod stop;
 mod supervision;
 mod supervisor;
 
+#[doc(hidden)]
+pub use inventory as __inventory;
+
 pub use self::capture::Captured;
+pub use self::credentials::Credentials;
 pub use self::ending::Ending;
 pub use self::env::Env;
 pub use self::error::ProcessError;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use smithers_secrets::{DEFAULT_WITHHELD_VARIABLES, Redactor, SecretTooShort};
+use smithers_secrets::{Redactor, SecretTooShort};
 
-use crate::Env;
+use crate::{Credentials, Env};
 
 /// Values to redact from the output of processes, and variables that they must not inherit. Cheap
 /// to clone.
@@ -25,10 +25,12 @@ pub struct Secrets {
 
 impl Secrets {
     /// Redacts each variable of this process whose name ends like a credential's, and withholds
-    /// those of the built-in agents. [`Secrets::default`] does neither.
+    /// those that [`credentials!`](crate::credentials) declares. [`Secrets::default`] does neither.
     pub fn from_env() -> Self {
         let mut secrets = Self { redactor: Redactor::from_env(), ..Self::default() };
-        secrets.add_credentials(DEFAULT_WITHHELD_VARIABLES, &Env::default());
+        for credentials in Credentials::declared() {
+            secrets.add_credentials(&credentials, &Env::default());
+        }
         secrets
     }
 

@@ -6,6 +6,6 @@ mod recognize;
 mod redactor;
 mod stream;
 
-pub use recognize::{DEFAULT_WITHHELD_VARIABLES, names_a_credential};
+pub use recognize::names_a_credential;
 pub use redactor::{MIN_SECRET_BYTES, REDACTED, Redactor, SecretTooShort};
 pub use stream::StreamRedactor;

@@ -2,21 +2,6 @@
 
 use std::path::Path;
 
-/// The keys of the built-in agents, which every run keeps from other processes.
-///
-/// They are listed below the agents because a run that is given no settings must withhold them
-/// too, even from the check of a merge that comes before any agent.
-pub const DEFAULT_WITHHELD_VARIABLES: &[&str] = &[
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "ANTHROPIC_FOUNDRY_API_KEY",
-    "AWS_BEARER_TOKEN_BEDROCK",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-    "CODEX_ACCESS_TOKEN",
-    "CODEX_API_KEY",
-    "OPENAI_API_KEY",
-];
-
 /// How the names of variables that hold credentials end.
 const CREDENTIAL_ENDINGS: &[&str] = &[
     "ACCESS_KEY",

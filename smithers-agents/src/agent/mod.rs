@@ -42,6 +42,7 @@ pub use self::request::{Conversation, Request};
 pub use self::settings::Settings;
 pub(crate) use self::settings::with_settings;
 use crate::process::Supervision;
+pub use crate::process::{Credentials, credentials};
 
 /// A vendor of coding agents. For one whose CLI prints lines, [`run_cli`] does most of the work.
 pub trait Agent: Send + Sync + 'static {
@@ -53,8 +54,9 @@ pub trait Agent: Send + Sync + 'static {
     fn reports_cost(&self) -> bool;
 
     /// The variables that hold its credentials. They are redacted, and kept from other processes.
-    fn credential_variables(&self) -> &[&str] {
-        &[]
+    /// Name them with [`credentials!`].
+    fn credential_variables(&self) -> Credentials {
+        Credentials::default()
     }
 
     /// The account that a request with these settings is billed to.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Failure;
 use crate::limits::{AGENT_IDLE_TIMEOUT, AGENT_TIMEOUT};
-use crate::process::{Env, Process};
+use crate::process::{Credentials, Env, Process};
 
 /// Calls the macro `$then` with its own arguments, followed by the table of settings.
 ///
@@ -164,7 +164,7 @@ impl Settings {
 
     /// A process for an agent's CLI, with this directory, environment and these timeouts. It
     /// inherits the variables in `credentials`, which are withheld from other processes.
-    pub fn process(&self, program: &str, credentials: &[&str]) -> Process {
+    pub fn process(&self, program: &str, credentials: Credentials) -> Process {
         let mut process = Process::default();
         process.program = program.to_owned();
         process.dir = self.dir.clone();

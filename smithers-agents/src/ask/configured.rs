@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smithers_context::withhold_credentials;
-
 use crate::agent::{Price, Settings, with_settings};
 use crate::limits::REPAIRS;
 use crate::process::Env;
@@ -58,9 +56,8 @@ impl<A: Agent> From<A> for ConfiguredAgent {
 }
 
 impl ConfiguredAgent {
-    /// Any vendor, with the default settings. From now on, commands do not inherit its credentials.
+    /// Any vendor, with the default settings.
     pub fn new(vendor: impl Agent) -> Self {
-        withhold_credentials(vendor.credential_variables());
         let own_script = (&vendor as &dyn Any).downcast_ref::<ScriptedAgent>().cloned();
         Self(vec![Alternative {
             vendor: Arc::new(vendor),

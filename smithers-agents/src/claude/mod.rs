@@ -9,7 +9,8 @@ use self::config::Config;
 use self::protocol::ClaudeProtocol;
 use self::tools::ToolRules;
 use crate::agent::{
-    Account, Agent, BoxFuture, EventSink, Failure, FailureKind, Outcome, Request, Settings, run_cli,
+    Account, Agent, BoxFuture, Credentials, EventSink, Failure, FailureKind, Outcome, Request,
+    Settings, credentials, run_cli,
 };
 use crate::id;
 use crate::limits::{CLAUDE_MAX_PROMPT_BYTES, CLAUDE_MAX_SCHEMA_BYTES};
@@ -19,7 +20,7 @@ use crate::scratch::Scratch;
 const NAME: &str = "claude";
 const OAUTH_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 /// In the order in which the CLI prefers them.
-pub(crate) const CREDENTIALS: &[&str] = &[
+pub(crate) const CREDENTIALS: Credentials = credentials![
     "ANTHROPIC_AUTH_TOKEN",
     "ANTHROPIC_API_KEY",
     OAUTH_TOKEN,
@@ -50,14 +51,14 @@ impl Agent for ClaudeCode {
         true
     }
 
-    fn credential_variables(&self) -> &[&str] {
+    fn credential_variables(&self) -> Credentials {
         CREDENTIALS
     }
 
     fn account(&self, settings: &Settings) -> Account {
         // Unreadable settings are reported by the attempt.
         let env = Config::load(settings).map_or_else(|_| settings.env.clone(), |config| config.env);
-        for &variable in CREDENTIALS {
+        for &variable in CREDENTIALS.iter() {
             let Some(value) = env.get(variable) else { continue };
             let mut account = Account::from_variable(NAME, variable, &value);
             // That token stands for a login, so nothing else is billed in its place.

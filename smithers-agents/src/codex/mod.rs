@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use self::errors::failure;
 use self::protocol::CodexProtocol;
 use crate::agent::{
-    Account, Agent, BoxFuture, Conversation, EventSink, Failure, FailureKind, Outcome, Request,
-    Settings, run_cli,
+    Account, Agent, BoxFuture, Conversation, Credentials, EventSink, Failure, FailureKind, Outcome,
+    Request, Settings, credentials, run_cli,
 };
 use crate::id;
 use crate::limits::CODEX_MAX_PROMPT_CHARS;
@@ -21,7 +21,8 @@ use crate::scratch::Scratch;
 
 const NAME: &str = "codex";
 const API_KEY: &str = "CODEX_API_KEY";
-pub(crate) const CREDENTIALS: &[&str] = &[API_KEY, "OPENAI_API_KEY", "CODEX_ACCESS_TOKEN"];
+pub(crate) const CREDENTIALS: Credentials =
+    credentials![API_KEY, "OPENAI_API_KEY", "CODEX_ACCESS_TOKEN"];
 
 /// Codex, run as the `codex` on `PATH`.
 ///
@@ -46,7 +47,7 @@ impl Agent for CodexCli {
         false
     }
 
-    fn credential_variables(&self) -> &[&str] {
+    fn credential_variables(&self) -> Credentials {
         CREDENTIALS
     }
 

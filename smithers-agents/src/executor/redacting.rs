@@ -9,7 +9,7 @@ use super::{Executor, Job};
 use crate::Agent;
 use crate::agent::{Account, BoxFuture, Outcome, Reply, Request, Settings};
 use crate::process::{Captured, Process};
-use smithers_context::{note_command, remember_credentials, supervision_with_env};
+use smithers_context::supervision_with_env;
 
 pub(super) struct Redacting(pub Arc<dyn Executor>);
 
@@ -23,9 +23,7 @@ impl Executor for Redacting {
         Box::pin(async move {
             let Job { id, step, once, supervision, events } = job;
             let env = &request.settings.env;
-            let credentials = agent.credential_variables();
-            remember_credentials(step, credentials);
-            let supervision = &supervision_with_env(step, supervision, env, credentials);
+            let supervision = &supervision_with_env(step, supervision, env);
             let job = Job { id, step, once, supervision, events };
             let mut outcome = self.0.run_agent(agent, request, job).await;
 
@@ -46,7 +44,6 @@ impl Executor for Redacting {
     ) -> BoxFuture<'a, Result<Captured, String>> {
         Box::pin(async move {
             let redactor = job.supervision.secrets.redactor();
-            note_command(job.step);
             let mut captured = self.0.run_command(process, job).await?;
             redactor.redact(&mut captured.output);
             Ok(captured)

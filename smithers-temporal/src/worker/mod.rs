@@ -121,9 +121,6 @@ impl Worker {
     pub async fn serve(self, flags: WorkerFlags, drain: Stop, stop: Stop) -> Result<()> {
         let mut secrets = Secrets::from_env();
         secrets.add_credentials(server::CREDENTIALS, &Env::default());
-        for agent in &self.agents {
-            secrets.add_credentials(agent.credential_variables(), &Env::default());
-        }
         for name in &flags.secret_variable {
             // A misspelt name would leave the real secret in all output.
             let value = Env::default().get(name).with_context(|| {

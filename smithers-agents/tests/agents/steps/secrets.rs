@@ -1,6 +1,8 @@
 //! Secrets that a workflow marks, and the keys of its custom agents.
 
-use smithers_agents::agent::{self, BoxFuture, EventSink, Reply, Request};
+use smithers_agents::agent::{
+    self, BoxFuture, Credentials, EventSink, Reply, Request, credentials,
+};
 use smithers_agents::process::Supervision;
 use smithers_agents::*;
 use smithers_core::engine::container;
@@ -8,14 +10,9 @@ use smithers_core::*;
 
 use super::Trial;
 
-/// Cargo sets these for tests, which cannot safely set a variable themselves.
-const KEYS: [(&str, &str); 2] = [
-    ("CARGO_PKG_LICENSE", env!("CARGO_PKG_LICENSE")),
-    ("CARGO_PKG_DESCRIPTION", env!("CARGO_PKG_DESCRIPTION")),
-];
-
-/// An agent that runs no process, and answers with its key.
-struct Vendor([&'static str; 1]);
+/// An agent that runs no process, and answers with its key. Its variables are some that Cargo sets,
+/// as a test cannot safely set one itself.
+struct Vendor;
 
 impl Agent for Vendor {
     fn name(&self) -> &str {
@@ -26,8 +23,8 @@ impl Agent for Vendor {
         false
     }
 
-    fn credential_variables(&self) -> &[&str] {
-        &self.0
+    fn credential_variables(&self) -> Credentials {
+        credentials!["CARGO_PKG_DESCRIPTION", "CARGO_PKG_RUST_VERSION"]
     }
 
     fn check(&self, request: &Request) -> Result<(), AgentFailure> {
@@ -40,7 +37,7 @@ impl Agent for Vendor {
         _: &'a Supervision,
         _: &'a mut dyn EventSink,
     ) -> BoxFuture<'a, agent::Outcome> {
-        let reply = Reply::new(std::env::var(self.0[0]).unwrap());
+        let reply = Reply::new(std::env::var("CARGO_PKG_DESCRIPTION").unwrap());
         Box::pin(async move { agent::Outcome::new(Ok(reply)) })
     }
 }
@@ -55,62 +52,38 @@ fn IsWithheld(name: &'static str, value: &'static str) -> Workflow {
 }
 
 #[tokio::test]
-async fn a_custom_agent_s_key_is_withheld_from_a_command_before_its_step() {
+async fn a_custom_agent_s_key_is_withheld_from_a_command_that_runs_before_the_agent_is_made() {
     #[component]
-    fn MadeFirst(name: &'static str, value: &'static str) -> Workflow {
-        let agent = ConfiguredAgent::new(Vendor([name]));
-        workflow! { <IsWithheld name={name} value={value} /> <Ask agent={agent}>"Work."</Ask> }
+    fn Later() -> Workflow {
+        workflow! { <Ask agent={Vendor}>"Work."</Ask> }
     }
+    let key = env!("CARGO_PKG_DESCRIPTION");
+    let inline = workflow! {
+        <IsWithheld name="CARGO_PKG_DESCRIPTION" value={key} />
+        let answer = <Ask agent={Vendor}>"Work."</Ask>;
+        assert_eq!(answer.output, "[redacted]");
+    };
+    run(inline).await.unwrap();
+    let in_a_later_component = workflow! {
+        <Command run="test -z \"$CARGO_PKG_RUST_VERSION\"" />
+        <Later />
+    };
+    run(in_a_later_component).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_variable_that_a_run_withholds_is_kept_from_its_own_commands_only() {
     #[component]
     fn Named(name: &'static str, value: &'static str) -> Workflow {
         withhold_variable(name);
-        workflow! {
-            <IsWithheld name={name} value={value} />
-            <Ask agent={Vendor([name])}>"Work."</Ask>
-        }
+        workflow! { <IsWithheld name={name} value={value} /> }
     }
-    for (name, value) in KEYS {
-        run(workflow! { <MadeFirst name={name} value={value} /> }).await.unwrap();
-        run(workflow! { <Named name={name} value={value} /> }).await.unwrap();
-        let runner = Agents::new().withhold_variable(name).runner();
-        runner.run(workflow! { <IsWithheld name={name} value={value} /> }).await.unwrap();
-        // Those runs have changed nothing for others.
-        run(workflow! { <Command run={["printenv", name]} /> }).await.unwrap();
-    }
-}
-
-#[tokio::test]
-async fn the_key_of_an_agent_that_was_made_before_the_run_is_withheld_from_its_start() {
-    // This holds for the whole process, so it takes a variable that no other test uses.
-    let name = "CARGO_PKG_RUST_VERSION";
+    let name = "CARGO_PKG_LICENSE";
+    let value = env!("CARGO_PKG_LICENSE");
+    run(workflow! { <Named name={name} value={value} /> }).await.unwrap();
+    let runner = Agents::new().withhold_variable(name).runner();
+    runner.run(workflow! { <IsWithheld name={name} value={value} /> }).await.unwrap();
     run(workflow! { <Command run={["printenv", name]} /> }).await.unwrap();
-    let agent = ConfiguredAgent::new(Vendor([name]));
-    let workflow = workflow! {
-        <Command run={format!("test -z \"${name}\"")} />
-        <Ask agent={agent}>"Work."</Ask>
-    };
-    run(workflow).await.unwrap();
-}
-
-#[tokio::test]
-async fn a_key_that_is_learned_late_has_a_notice_and_stays_withheld_after_a_resume() {
-    for (name, value) in KEYS {
-        let trial = Trial::new().await;
-        let workflow = || {
-            workflow! {
-                <Command run="true" />
-                let answer = <Ask agent={Vendor([name])}>"Work."</Ask>;
-                assert_eq!(answer.output, "[redacted]");
-                <Command run="test -e go" />
-                <IsWithheld name={name} value={value} />
-            }
-        };
-        let error = trial.runner().run(workflow()).await.unwrap_err();
-        assert!(error.to_string().contains("test -e go"), "{error}");
-        trial.sandbox.write("project/go", "");
-        trial.runner().run(workflow()).await.unwrap();
-        assert_eq!(trial.notices(&format!("inherited its {name}")), 1);
-    }
 }
 
 #[tokio::test]
