@@ -12,7 +12,7 @@ use smithers::engine::{StepOptions, step};
 use smithers::prelude::*;
 use smithers_testkit::{Repository, Sandbox};
 
-use crate::table::{Table, scratch};
+use crate::table::{Table, median, scratch};
 
 #[tokio::main]
 pub async fn measure(table: &Table) {
@@ -24,7 +24,7 @@ pub async fn measure(table: &Table) {
             }
         )*};
     }
-    cases!(agent, state, history, signals, stores, transcript, fork, worktrees);
+    cases!(agent, state, history, signals, stores, transcript, fork, graph, worktrees);
 }
 
 async fn agent(table: &Table, db: Db) {
@@ -169,6 +169,41 @@ async fn fork(table: &Table, db: Db) {
         Runner::new().db(db.with_execution("fork")).run(workflow()),
     );
     assert_eq!(resumed.await.unwrap().steps, 100_001);
+}
+
+/// Each item needs up to three earlier ones, and they are listed last to first.
+async fn graph(table: &Table, db: Db) {
+    const SAMPLES: u32 = 5;
+    let mut times = Vec::new();
+    for count in [1_000_u32, 10_000] {
+        let mut items = vec![(0, Vec::new())];
+        items.extend(
+            (1..count).map(|item| (item, vec![item / 2, item / 3, item.saturating_sub(20)])),
+        );
+        items.reverse();
+        let items = &items;
+        let mut samples = Vec::new();
+        for sample in 0..SAMPLES {
+            let runner = Runner::new().db(db.with_execution(format!("{count}-{sample}")));
+            let started = Instant::now();
+            let run = runner.run(workflow! {
+                <Parallel>
+                    for (item, needs) in items key item after needs {
+                        <Task run={|| {}} />
+                    }
+                </Parallel>
+            });
+            assert_eq!(run.await.unwrap().steps, u64::from(count));
+            samples.push((started.elapsed(), ()));
+        }
+        let (time, ()) = median(samples);
+        let notes = match times.first() {
+            Some(first) => format!("{:.1} times the first", time.div_duration_f64(*first)),
+            None => format!("median of {SAMPLES}"),
+        };
+        table.row(&format!("graph: {count} items with `after`"), time, &notes);
+        times.push(time);
+    }
 }
 
 async fn worktrees(table: &Table, db: Db) {

@@ -152,6 +152,17 @@ impl Failure {
         }
     }
 
+    /// Adds a line to the message. Of several failures the last gets it too, since only those are
+    /// kept when more are joined to them.
+    pub(crate) fn add_line(&mut self, line: &str) {
+        self.0.message += &format!("\n{line}");
+        if let FailureKind::Several(failures) = &mut self.0.kind
+            && let Some(last) = failures.last_mut()
+        {
+            last.add_line(line);
+        }
+    }
+
     /// Adds what went wrong while this failure was being handled.
     pub(crate) fn also(mut self, what: &str, other: &Failure) -> Self {
         self.0.message = format!("{}\n{what} failed too: {}", self.0.message, other.message());

@@ -8,6 +8,7 @@ mod edits;
 mod ending;
 mod execution;
 mod facts;
+mod graphs;
 mod items;
 mod log;
 mod loop_ends;

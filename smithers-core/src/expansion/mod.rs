@@ -20,6 +20,7 @@ pub use self::value_slot::*;
 pub use crate::reactive::Encode;
 pub use crate::schedule::{
     About, ArmShape, BodyTraits, CallbackOutput, Child, ChoiceShape, DebugItem, ForceMove,
-    IntoCondition, Item, ItemServer, List, ListOutput, NodeFuture, OpaqueItem, OwnKey, RegionProbe,
-    SerializedItem, Shape, Slot, begin_let, component, note_break, own_key, with_temporaries,
+    IntoCondition, Item, ItemServer, ItemStart, List, ListOutput, NodeFuture, OpaqueItem, OwnKey,
+    RegionProbe, SerializedItem, Shape, Slot, begin_let, component, keys_of, note_break, own_key,
+    with_temporaries,
 };

@@ -8,7 +8,7 @@ use serde_json::Value;
 use smithers_db::engine::NodeKind;
 
 use super::choice::Arms;
-use super::each::{ItemServer, Items};
+use super::each::{ItemServer, ItemStart, Items};
 use super::evaluate::read;
 use super::flow::NodeFuture;
 use super::node::{About, Node, NodeInit, mount};
@@ -78,10 +78,10 @@ impl<'a> Child<'a> {
     pub fn each(
         position: u32,
         iterable: u64,
-        only_regions: bool,
+        start: ItemStart,
         read: Box<dyn Fn(ItemServer) -> NodeFuture<'a> + Send + 'a>,
     ) -> Self {
-        Self { position, work: Work::Each(Items { iterable, only_regions, read }) }
+        Self { position, work: Work::Each(Items { iterable, start, read }) }
     }
 
     /// Some of a long list's children. The `FnOnce` bound lets them keep what the closure borrows.

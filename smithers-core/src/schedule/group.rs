@@ -1,5 +1,6 @@
 //! Scheduling neighbours: regions written next to each other, or all the children of a `<Parallel>`.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -27,6 +28,8 @@ pub(super) struct Group<'a> {
     running: FutureSet<'a, FutureId>,
     reader: Reader,
     failures: Vec<Failure>,
+    /// The futures that failed, by member and item, each with its place in `failures`.
+    failed: BTreeMap<usize, BTreeMap<usize, usize>>,
     /// The first `<Break>` or `<Continue>`.
     loop_exit: Option<Halt>,
     is_interrupted: bool,
@@ -52,6 +55,7 @@ impl<'a> Group<'a> {
             reader: Reader { mode, waker: running.wakes.parent_waker() },
             running,
             failures: Vec::new(),
+            failed: BTreeMap::new(),
             loop_exit: None,
             is_interrupted: false,
         }
@@ -100,6 +104,7 @@ impl<'a> Group<'a> {
         })
         .await;
 
+        self.name_blocked_items(node);
         let mut values = self.finish(node)?;
         Ok(match output {
             ListOutput::All if values.len() > 1 => Value::Array(values),
@@ -192,6 +197,10 @@ impl<'a> Group<'a> {
     fn note_result(&mut self, id: FutureId, result: Result<Value, Halt>) {
         match result {
             Ok(value) => self.members[id.member].set_value(id.item, value),
+            Err(Halt::Failed(failure)) => {
+                self.failed.entry(id.member).or_default().insert(id.item, self.failures.len());
+                self.failures.push(failure);
+            }
             Err(halt) => self.halt(halt),
         }
     }
@@ -202,6 +211,16 @@ impl<'a> Group<'a> {
             Halt::Interrupted => self.is_interrupted = true,
             Halt::Break(_) | Halt::Continue => {
                 self.loop_exit.get_or_insert(halt);
+            }
+        }
+    }
+
+    /// Adds to the failure of each item the items that could not start because they need it.
+    fn name_blocked_items(&mut self, node: &Node) {
+        for (&member, places) in &self.failed {
+            let items: Vec<_> = places.keys().copied().collect();
+            for (item, text) in self.members[member].describe_blocked(&items, node, &self.reader) {
+                self.failures[places[&item]].add_line(&text);
             }
         }
     }

@@ -176,8 +176,24 @@ impl<'a> Member<'a> {
         std::mem::replace(&mut self.state, State::Started(Value::Null))
     }
 
-    /// Keeps the value of the future with this number.
+    /// For a `for` with `after`: what each of the `failed` items blocks.
+    pub fn describe_blocked(
+        &mut self,
+        failed: &[usize],
+        parent: &Node,
+        reader: &Reader,
+    ) -> Vec<(usize, String)> {
+        match &mut self.state {
+            State::Each(each) => each.describe_blocked(failed, parent, reader),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Takes in that the future with this number has finished, and keeps its value.
     pub fn set_value(&mut self, number: usize, value: Value) {
+        if let State::Each(each) = &mut self.state {
+            each.note_finished(number);
+        }
         if !self.is_value_used {
             return;
         }

@@ -33,7 +33,8 @@ pub(crate) use self::callback::CallbackFuture;
 pub use self::callback::{Action, Callback, CallbackOutput, Condition, IntoCondition};
 pub use self::child::{Child, with_temporaries};
 pub use self::each::{
-    DebugItem, ForceMove, Item, ItemServer, OpaqueItem, OwnKey, SerializedItem, own_key,
+    DebugItem, ForceMove, Item, ItemServer, ItemStart, OpaqueItem, OwnKey, SerializedItem, keys_of,
+    own_key,
 };
 pub(crate) use self::evaluate::{catching, read};
 pub(crate) use self::flow::{Body, encode};

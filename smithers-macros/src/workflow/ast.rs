@@ -20,7 +20,7 @@ pub enum Kind {
     Fragment(Vec<Node>),
     /// `if a { … } else { … }` or `match a { … }`
     Choice(Choice),
-    /// `for x in xs key x.id { … }`
+    /// `for x in xs key x.id after &x.needs { … }`
     Each(Each),
     /// `let x: T = …;`, whose value is any of the above or `Code`
     Let(Let),
@@ -65,7 +65,14 @@ pub struct Each {
     pub pattern: Box<Pat>,
     pub iterable: Code,
     pub key: Option<Code>,
+    pub after: Option<After>,
     pub body: Vec<Node>,
+}
+
+/// `after &x.needs`
+pub struct After {
+    pub keyword: Span,
+    pub needs: Code,
 }
 
 pub struct Let {

@@ -8,11 +8,12 @@ use syn::parse::{Parse, ParseStream, Parser as _};
 use syn::token::Brace;
 use syn::{Error, Expr, LitStr, Pat, Result, Token, Type, braced};
 
-use super::ast::{Arm, Choice, Each, Head, Kind, Let, Node};
+use super::ast::{After, Arm, Choice, Each, Head, Kind, Let, Node};
 use super::code::Code;
 use super::{lints, shape};
 
 syn::custom_keyword!(key);
+syn::custom_keyword!(after);
 
 pub struct Parser<'e> {
     /// Those after which parsing can go on.
@@ -63,7 +64,9 @@ fn try_expr(
 /// What comes between a region's keyword and its block.
 fn head(input: ParseStream) -> Result<Code> {
     let is_end = |input: ParseStream| input.peek(Brace) || input.peek(key);
-    match try_expr(input, Expr::parse_without_eager_brace, is_end) {
+    // Only a whole expression ends at `after`, which half-written code may have as a variable.
+    let is_whole = |input: ParseStream| is_end(input) || input.peek(after);
+    match try_expr(input, Expr::parse_without_eager_brace, is_whole) {
         Some(code) => Ok(code),
         None => take_until(input, is_end).map(Code::new),
     }
@@ -311,6 +314,17 @@ impl Parser<'_> {
         input.parse::<Token![in]>()?;
         let iterable = head(input)?;
         let key = input.parse::<Option<key>>()?.map(|_| head(input)).transpose()?;
-        Ok(Each { pattern, iterable, key, body: self.block(input)? })
+        let mut after = None;
+        if let Some(keyword) = input.parse::<Option<after>>()? {
+            if key.is_none() {
+                return Err(Error::new(
+                    keyword.span,
+                    "`after` names other items by their keys, so `key` must come before it: \
+                     `for t in &tickets key t.id after &t.needs { … }`",
+                ));
+            }
+            after = Some(After { keyword: keyword.span, needs: head(input)? });
+        }
+        Ok(Each { pattern, iterable, key, after, body: self.block(input)? })
     }
 }

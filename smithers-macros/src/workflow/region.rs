@@ -3,9 +3,10 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
+use syn::Ident;
 use syn::spanned::Spanned;
 
-use super::ast::{Arm, Choice, Each, Head, Node, only_regions};
+use super::ast::{After, Arm, Choice, Each, Head, Node, only_regions};
 use super::code::{Bindings, generated, local};
 use super::list::{Expander, ListValue, ValueTarget};
 use super::shape::{Shape, hash};
@@ -55,6 +56,76 @@ impl Choice {
             }
             None if self.is_optional() => quote!(#(#arms)* { #otherwise }),
             None => quote!(#(#arms)*),
+        }
+    }
+}
+
+/// How the items of a `for` are told apart.
+struct Identity {
+    /// The method of `ItemServer` that takes `arguments`.
+    serve: TokenStream,
+    arguments: TokenStream,
+    /// Keeps a variable that only `key` or `after` reads from counting as unused in the body.
+    counts_as_use: TokenStream,
+}
+
+impl Each {
+    fn identity(&self, item: &Ident) -> Identity {
+        let pattern = &self.pattern;
+        let Some(key) = &self.key else {
+            let arguments =
+                quote_spanned!(generated(pattern.span())=> ::smithers::__private::own_key());
+            return Identity { serve: quote!(serve), arguments, counts_as_use: quote!() };
+        };
+        let whole = if Bindings::of(pattern).needs_value {
+            quote!(::core::clone::Clone::clone(#item))
+        } else {
+            quote!(#item)
+        };
+        let of_item = |value: TokenStream| {
+            quote! {
+                |#item| {
+                    #[allow(unused_variables, unused_mut)]
+                    let #pattern = #whole;
+                    ::core::result::Result::Ok(#value)
+                }
+            }
+        };
+
+        let key = key.parenthesised();
+        let text = of_item(quote_spanned!(generated(key.span())=> ::smithers::Key::key(&#key)));
+        let arguments = quote! {
+            #text,
+            |#item| {
+                #[allow(unused_imports)]
+                use ::smithers::__private::{DebugItem as _, OpaqueItem as _, SerializedItem as _};
+                (&&&::smithers::__private::Item(#item)).smithers_fingerprint()
+            }
+        };
+        let uses_key = quote!(#[allow(clippy::all)] if false { let _ = &#key; });
+        let Some(After { needs, .. }) = &self.after else {
+            return Identity { serve: quote!(serve_keyed), arguments, counts_as_use: uses_key };
+        };
+
+        // The pattern binds references here, and a method call looks through as many as there are.
+        let unmoved = needs.unmoved();
+        let keys = local("keys");
+        let needed = of_item(quote_spanned! {generated(needs.span())=> {
+            #[allow(clippy::all, unused_parens)]
+            let #keys = ::smithers::__private::keys_of((#unmoved).into_iter());
+            #keys
+        }});
+        // The branch returns, so what `needs` would move is still there for the body.
+        let needs = needs.parenthesised();
+        let counts_as_use = quote! {
+            #uses_key
+            #[allow(clippy::all)]
+            if false { let _ = &#needs; return ::smithers::__private::invalid(); }
+        };
+        Identity {
+            serve: quote!(serve_graph),
+            arguments: quote!(#arguments, #needed),
+            counts_as_use,
         }
     }
 }
@@ -135,57 +206,29 @@ impl Expander<'_> {
     pub fn each(&mut self, node: &Node, each: &Each, target: &ValueTarget) -> TokenStream {
         let position = self.shape.push("for", None, node.hash, node.span);
         let [server, item, list, inner] = ["server", "item", "list", "_item_target"].map(local);
-        let Each { pattern, iterable, key, body } = each;
+        let Each { pattern, iterable, body, .. } = each;
         let setup = target
             .iter()
             .map(|target| quote_spanned!(generated(node.span)=> let #inner = #target.vec();));
         let run = self.own_list(body, target.as_ref().map(|_| inner.clone()), ListValue::Last);
 
-        let (serve, identity, key_counts_as_use) = match key {
-            Some(key) => {
-                let whole = if Bindings::of(pattern).needs_value {
-                    quote!(::core::clone::Clone::clone(#item))
-                } else {
-                    quote!(#item)
-                };
-                let key = key.parenthesised();
-                let text = quote_spanned!(generated(key.span())=> ::smithers::Key::key(&#key));
-                let identity = quote! {
-                    |#item| {
-                        #[allow(unused_variables, unused_mut)]
-                        let #pattern = #whole;
-                        ::core::result::Result::Ok(#text)
-                    },
-                    |#item| {
-                        #[allow(unused_imports)]
-                        use ::smithers::__private::{DebugItem as _, OpaqueItem as _, SerializedItem as _};
-                        (&&&::smithers::__private::Item(#item)).smithers_fingerprint()
-                    }
-                };
-                (
-                    quote!(serve_keyed),
-                    identity,
-                    quote!(#[allow(clippy::all)] if false { let _ = &#key; }),
-                )
-            }
-            None => {
-                let own =
-                    quote_spanned!(generated(pattern.span())=> ::smithers::__private::own_key());
-                (quote!(serve), own, quote!())
-            }
-        };
+        let Identity { serve, arguments, counts_as_use } = each.identity(&item);
         let source = hash(iterable.to_token_stream());
         let iterable = iterable.unmoved();
-        let only_regions = only_regions(body);
+        let start = match &each.after {
+            Some(_) => quote!(AfterNeeds),
+            None if only_regions(body) => quote!(WithWork),
+            None => quote!(InOrder),
+        };
         quote! {
-            ::smithers::__private::Child::each(#position, #source, #only_regions, ::std::boxed::Box::new(|#server| {
+            ::smithers::__private::Child::each(#position, #source, ::smithers::__private::ItemStart::#start, ::std::boxed::Box::new(|#server| {
                 ::std::boxed::Box::pin(async {
                     #(#setup)*
-                    #server.#serve(#iterable, #identity, |#item, #list| {
+                    #server.#serve(#iterable, #arguments, |#item, #list| {
                         ::std::boxed::Box::pin(async {
                             let #pattern = #item.take();
                             let #list = #list;
-                            #key_counts_as_use
+                            #counts_as_use
                             #run.await
                         })
                     })?.await

@@ -2,7 +2,7 @@
 
 use syn::Error;
 
-use super::ast::{Element, Keyword, Kind, Let, Node, is_prompt};
+use super::ast::{Each, Element, Keyword, Kind, Let, Node, is_prompt};
 use super::code::Bindings;
 use super::lints;
 
@@ -81,6 +81,10 @@ impl Validator<'_> {
             match &node.kind {
                 Kind::Text(_) | Kind::Braced(_) => {}
                 Kind::Let(binding) if matches!(binding.value.kind, Kind::Code(_) | Kind::Braced(_)) => {}
+                Kind::Each(Each { after: Some(after), .. }) => self.complain(
+                    after.keyword,
+                    "a `for` in a prompt writes its items in their order; remove `after`, and sort them first",
+                ),
                 Kind::Choice(_) | Kind::Each(_) => node.lists().into_iter().for_each(|list| self.prompt(list)),
                 Kind::Element(template) if template.keyword() == Some(Keyword::Prompt) => {
                     if template.prop("file").is_none() || !template.children.is_empty() {

@@ -41,6 +41,8 @@ pub struct ItemServer(Arc<Mutex<Exchange>>);
 #[derive(Default)]
 struct Exchange {
     keys: Vec<Arc<str>>,
+    /// With `after`, the keys that each item needs.
+    needs: Vec<Vec<Arc<str>>>,
     has_own_keys: bool,
     /// Whether to take each item's fingerprint before it starts.
     wants_fingerprints: bool,
@@ -69,6 +71,11 @@ pub struct OwnKey<I> {
 
 pub fn own_key<I: Key>() -> OwnKey<I> {
     OwnKey { key: I::key, rebuild: I::from_key }
+}
+
+/// What an item's `after` gives, as text.
+pub fn keys_of<K: Key>(needs: impl Iterator<Item = K>) -> Vec<Arc<str>> {
+    needs.map(|need| need.key().into()).collect()
 }
 
 /// The items that have not been started, without their type.
@@ -140,6 +147,22 @@ impl ItemServer {
         body: impl Fn(ForceMove<I>, List) -> NodeFuture<'b> + Send + 'b,
     ) -> Result<NodeFuture<'b>, Halt> {
         let items = self.list(iterable, key)?;
+        let identity = Identity::Keyed { fingerprint };
+        Ok(self.answer(Box::new(Listed { items, identity, body })))
+    }
+
+    /// For `for … key … after …`.
+    pub fn serve_graph<'b, I: Send + 'b>(
+        self,
+        iterable: impl IntoIterator<Item = I>,
+        key: impl Fn(&I) -> Result<String, Halt>,
+        fingerprint: fn(&I) -> i64,
+        needs: impl Fn(&I) -> Result<Vec<Arc<str>>, Halt>,
+        body: impl Fn(ForceMove<I>, List) -> NodeFuture<'b> + Send + 'b,
+    ) -> Result<NodeFuture<'b>, Halt> {
+        let items = self.list(iterable, key)?;
+        let needs = items.iter().flatten().map(needs).collect::<Result<_, _>>()?;
+        self.0.lock().needs = needs;
         let identity = Identity::Keyed { fingerprint };
         Ok(self.answer(Box::new(Listed { items, identity, body })))
     }
@@ -248,6 +271,11 @@ impl<'a> ItemClient<'a> {
     /// Whether the items are their own keys, so that two may have the same.
     pub fn has_own_keys(&self) -> bool {
         self.shared.exchange.lock().has_own_keys
+    }
+
+    /// The keys that each item's `after` names.
+    pub fn take_needs(&self) -> Vec<Vec<Arc<str>>> {
+        std::mem::take(&mut self.shared.exchange.lock().needs)
     }
 
     /// 0 if the item has none.

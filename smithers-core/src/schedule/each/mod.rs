@@ -4,11 +4,13 @@
 //! |---|---|
 //! | `mod.rs` | Knows which keys have started, and starts the next |
 //! | `listing.rs` | Looks for work among the items as last read |
+//! | `graph.rs` | Does so in a `for` with `after` |
 //! | `resume.rs` | Finds the items that an earlier process started |
 //! | `items.rs` | Evaluates the iterable, and keeps what its items borrow alive |
 //! | `repeats.rs`, `fingerprint.rs` | Tell equal keys apart, and notice a key whose item has changed |
 
 mod fingerprint;
+mod graph;
 mod items;
 mod listing;
 mod repeats;
@@ -23,8 +25,9 @@ use smithers_db::Seq;
 use smithers_db::engine::{Label, LabelKind, NodeKind};
 
 pub use self::fingerprint::{DebugItem, Item, OpaqueItem, SerializedItem};
+use self::graph::Graph;
 use self::items::ItemClient;
-pub use self::items::{ForceMove, ItemServer, OwnKey, own_key};
+pub use self::items::{ForceMove, ItemServer, OwnKey, keys_of, own_key};
 use self::listing::Listing;
 use self::repeats::{number_repeats, split_repeat};
 use self::resume::PastListings;
@@ -41,10 +44,19 @@ use crate::schedule::node::{Node, NodeInit};
 pub(super) struct Items<'a> {
     /// A hash of the iterable's source. The region's row holds it, to tell an edit of that.
     pub iterable: u64,
-    /// Whether the body is only regions. An item then starts only once one of them has work.
-    pub only_regions: bool,
+    pub start: ItemStart,
     /// Gives a future that evaluates the iterable, and then serves its items.
     pub read: Box<dyn Fn(ItemServer) -> NodeFuture<'a> + Send + 'a>,
+}
+
+/// When an item of a `for` starts, given room for it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ItemStart {
+    InOrder,
+    /// For a body of only regions: once one of them has work.
+    WithWork,
+    /// For `after`: once the items that it needs have finished.
+    AfterNeeds,
 }
 
 pub(super) struct Each<'a> {
@@ -57,6 +69,8 @@ pub(super) struct Each<'a> {
     /// In the order in which the items started.
     values: Vec<Value>,
     repeats: Repeats,
+    /// Only with `after`.
+    graph: Option<Graph>,
     is_given_up: bool,
 }
 
@@ -70,13 +84,18 @@ impl<'a> Items<'a> {
     /// How an item's list runs. When a `<Ralph>` reads its regions together, it reads those of
     /// such items with them.
     fn item_mode(&self, outer: ListMode) -> ListMode {
-        if self.only_regions && outer.is_snapshot() { outer } else { ListMode::Live }
+        if self.start == ItemStart::WithWork && outer.is_snapshot() {
+            outer
+        } else {
+            ListMode::Live
+        }
     }
 }
 
 impl<'a> Each<'a> {
     pub fn new(items: Items<'a>) -> Self {
         Self {
+            graph: (items.start == ItemStart::AfterNeeds).then(Graph::default),
             items,
             node: None,
             listing: None,
@@ -99,8 +118,11 @@ impl<'a> Each<'a> {
             self.listing = Some(self.list(parent, reader)?);
         }
         let Some(listing) = &mut self.listing else { return Ok(false) };
+        if let Some(graph) = &self.graph {
+            return Ok(graph.has_ready());
+        }
         let is_new = |key: &str| !self.started.contains_key(key);
-        if self.items.only_regions && reader.mode != ListMode::Sequential {
+        if self.items.start == ItemStart::WithWork && reader.mode != ListMode::Sequential {
             listing.probe_for_work(is_new, self.items.item_mode(reader.mode), reader)
         } else {
             Ok(listing.seek(is_new))
@@ -116,6 +138,10 @@ impl<'a> Each<'a> {
         let cursor = past.unwrap_or_else(|| parent.session().queue.moment());
         let (mut client, reads) = self.items.evaluate(parent, past)?;
         self.make_distinct(&mut client)?;
+        if let Some(graph) = &mut self.graph {
+            let needs = client.take_needs();
+            graph.connect(&client.keys, &needs, |key| self.started.contains_key(key))?;
+        }
         if let Some(node) = &self.node {
             note_listing(node, &reads, &self.repeats);
         }
@@ -147,7 +173,13 @@ impl<'a> Each<'a> {
         init: impl FnOnce() -> NodeInit,
     ) -> Option<NumberedFuture<'a>> {
         let listing = self.listing.as_mut()?;
-        let (index, body) = listing.take_found()?;
+        let (index, body) = match &mut self.graph {
+            Some(graph) => {
+                let index = graph.take_ready()?;
+                (index, listing.client.item(index, List::ordinary()))
+            }
+            None => listing.take_found()?,
+        };
         let cursor = Some(listing.cursor);
         let region = self.node.get_or_insert_with(|| {
             let detail = Some(self.items.iterable.to_string().into());
@@ -164,8 +196,35 @@ impl<'a> Each<'a> {
 
     fn count_started(&mut self, key: Arc<str>) -> usize {
         let number = self.started.len();
+        if let Some(graph) = &mut self.graph {
+            graph.note_started(Arc::clone(&key));
+        }
         self.started.insert(key, number);
         number
+    }
+
+    /// Lets the items that need this one start.
+    pub fn note_finished(&mut self, number: usize) {
+        if let Some(graph) = &mut self.graph {
+            graph.note_finished(number);
+        }
+    }
+
+    /// For each of the `failed` items that others need, its number and a sentence that names them.
+    pub fn describe_blocked(
+        &mut self,
+        failed: &[usize],
+        parent: &Node,
+        reader: &Reader,
+    ) -> Vec<(usize, String)> {
+        // A resume that begins with a failure has not listed the items yet.
+        if self.graph.is_none() || self.has_work(parent, reader).is_err() {
+            return Vec::new();
+        }
+        match (&self.graph, &self.listing) {
+            (Some(graph), Some(listing)) => graph.describe_blocked(&listing.client.keys, failed),
+            _ => Vec::new(),
+        }
     }
 
     /// Takes up the items that an earlier process started. A finished one gives its recorded result.
