@@ -30,9 +30,9 @@ pub use smithers_core::{
     Ralph, RalphHandle, ReadSignal, Recordable, Recorded, Resumed, Returned, RunError, Runner,
     Sequence, Signal, SignalData, SignalValue, Sleep, SmithersProvider, Stop, StopCondition, Store,
     StoreMap, Task, Try, Using, Wait, Workflow, WriteSignal, batch, component, create_effect,
-    create_memo, create_persisted, create_persisted_store, create_signal, create_store,
-    create_transient, engine, on_cleanup, on_mount, provide_context, untrack, use_context, use_db,
-    use_ralph, workflow,
+    create_memo, create_persisted, create_persisted_store, create_remembered, create_signal,
+    create_store, create_transient, engine, on_cleanup, on_mount, provide_context, untrack,
+    use_context, use_db, use_ralph, workflow,
 };
 pub use smithers_db as db;
 pub use smithers_macros::main;

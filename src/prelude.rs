@@ -16,8 +16,9 @@ pub use smithers_core::{
     Action, Approval, Callback, Children, Condition, Decision, Failure, FailureKind, Human, Memo,
     Orchestration, ReadSignal, Recordable, Signal, Sleep, SmithersProvider, StopCondition, Store,
     Task, Try, Using, Wait, Workflow, WriteSignal, batch, component, create_effect, create_memo,
-    create_persisted, create_persisted_store, create_signal, create_store, create_transient,
-    on_cleanup, on_mount, provide_context, untrack, use_context, use_db, use_ralph, workflow,
+    create_persisted, create_persisted_store, create_remembered, create_signal, create_store,
+    create_transient, on_cleanup, on_mount, provide_context, untrack, use_context, use_db,
+    use_ralph, workflow,
 };
 pub use smithers_core::{Break, Continue, Fail, Parallel, Phase, Ralph, Sequence, Stop};
 pub use smithers_db::{Db, NewReport, Severity, Status};

@@ -109,7 +109,7 @@ impl Agents {
 
     /// A runner that provides these settings, and shows the git work tree to `stall_after`.
     pub fn runner(self) -> Runner {
-        let runner = Runner::new();
+        let runner = Runner::new().scripted(self.script.is_some());
         runner.secrets().add(self.defaults.secrets.redactor());
         let runner = runner.provide(self.defaults.clone()).provide(smithers_git::fingerprint());
         let runner = runner.provide(smithers_git::rollback_hook());

@@ -52,8 +52,8 @@ pub use crate::schedule::{
     Recordable, Recorded, Workflow,
 };
 pub use crate::state::{
-    SignalData, create_persisted, create_persisted_store, create_signal, create_store,
-    create_transient, use_db,
+    SignalData, create_persisted, create_persisted_store, create_remembered, create_signal,
+    create_store, create_transient, use_db,
 };
 pub use crate::step::{Progress, StopCondition};
 

@@ -19,6 +19,8 @@ pub enum Remedy<'a> {
     Restart,
     /// Resume although an item has changed, or signals may have moved.
     AcceptChanges,
+    /// Start without what earlier executions left in remembered signals.
+    Forget,
     /// Raise the limit of an exhausted loop.
     MoreIterations,
     /// Raise the limit on agent calls.
@@ -34,6 +36,7 @@ impl fmt::Display for Remedy<'_> {
             Self::Skip(path) => write!(f, "`Runner::skip({path:?})`"),
             Self::Restart => write!(f, "`Runner::restart(true)`"),
             Self::AcceptChanges => write!(f, "`Runner::accept_changes(true)`"),
+            Self::Forget => write!(f, "`Runner::forget(true)`"),
             Self::MoreIterations => write!(f, "`Runner::more_iterations`"),
             Self::MaxCalls => write!(f, "`StopCondition::AgentCalls`"),
         }

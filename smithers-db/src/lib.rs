@@ -31,6 +31,7 @@ pub mod json;
 mod locate;
 mod lock;
 mod page;
+mod relocation;
 mod reports;
 mod sqlite;
 mod state;
@@ -68,6 +69,8 @@ pub mod engine {
     };
     pub use crate::locate::git_dir_of;
     pub use crate::lock::{branch_record, lock_within};
+    pub use crate::relocation::Relocation;
+    pub use crate::state::remembered::{Memory, MemoryScope, RememberedKey, RememberedValue};
     pub use crate::state::{Change, Ledger, Past, Stamp, TransitionRow};
     pub use crate::step_name::{find_step, listed, no_such_step};
     pub use crate::step_path::{Label, LabelKind, PathSegment, StepPath};

@@ -25,6 +25,30 @@ pub fn locate(dir: &Path) -> PathBuf {
     }
 }
 
+/// The git folder or the `.smithers` folder that holds `database`, if that is in a default place.
+pub(crate) fn home_of(database: &Path) -> Option<&Path> {
+    let folder = database.parent().filter(|_| database.ends_with(FILE))?;
+    if folder.ends_with(LOCAL_FOLDER) {
+        return Some(folder);
+    }
+    folder.parent().filter(|git| folder.ends_with("smithers") && git.join("HEAD").exists())
+}
+
+/// The top folder of the project that has this git folder or `.smithers` folder.
+pub(crate) fn top_of(home: &Path) -> &Path {
+    // A submodule's git folder lies inside that of the repository around it.
+    let own = home.ancestors().find(|it| it.ends_with(".git") || it.ends_with(LOCAL_FOLDER));
+    own.and_then(Path::parent).unwrap_or(home)
+}
+
+/// The top folder of the repository that `dir` belongs to, or outside git `dir` itself.
+pub(crate) fn project_of(dir: &Path) -> PathBuf {
+    match git_common_dir(dir) {
+        Some(git) => top_of(&git).to_owned(),
+        None => dir.to_owned(),
+    }
+}
+
 /// The git folder that all worktrees share, which `git rev-parse --git-common-dir` prints.
 fn git_common_dir(dir: &Path) -> Option<PathBuf> {
     let git = git_dir_of(dir)?;

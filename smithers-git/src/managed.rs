@@ -1,5 +1,6 @@
 //! One branch's worktree on disk: where it lives, whose it is, and how it comes and goes.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -25,7 +26,7 @@ pub(crate) struct ManagedWorktree {
 }
 
 /// Says that Smithers made a branch and its worktree, and so may reuse or remove them.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct OwnerRecord {
     path: PathBuf,
     /// The execution that works in it. There is none while it is being made or removed.
@@ -33,6 +34,10 @@ struct OwnerRecord {
     /// The commit at which the branch holds no work: its start, or what it last landed.
     #[serde(rename = "settled")]
     landed: String,
+    #[serde(default)]
+    provided: BTreeSet<String>,
+    #[serde(default)]
+    copied: BTreeSet<String>,
 }
 
 impl ManagedWorktree {
@@ -96,7 +101,7 @@ impl ManagedWorktree {
         if path.exists() {
             bail!("`{}` is in the way of a worktree; move or remove it", path.display());
         }
-        let record = OwnerRecord { path: path.clone(), owner: None, landed: start.into() };
+        let record = OwnerRecord { path: path.clone(), landed: start.into(), ..Default::default() };
         self.record.write(&record)?;
         let add = [
             "worktree",
@@ -121,6 +126,18 @@ impl ManagedWorktree {
     pub fn landed(&self) -> Result<String> {
         let missing = || format!("the worktree of `{}` is gone", self.branch);
         Ok(self.record.read()?.with_context(missing)?.landed)
+    }
+
+    /// The ignored files and folders that it had once it was ready. A folder ends in `/`.
+    #[allow(dead_code)]
+    pub fn provided(&self) -> Result<BTreeSet<String>> {
+        Ok(self.record.read()?.unwrap_or_default().provided)
+    }
+
+    /// Those of them that were copied from the main checkout.
+    #[allow(dead_code)]
+    pub fn copied(&self) -> Result<BTreeSet<String>> {
+        Ok(self.record.read()?.unwrap_or_default().copied)
     }
 
     /// Records that the branch's work up to `commit` has landed.

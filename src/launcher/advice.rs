@@ -11,6 +11,7 @@ pub(super) fn as_flag(remedy: Remedy<'_>) -> String {
         Remedy::Skip(path) => format!("--skip {}", quote(path)),
         Remedy::Restart => "--restart".into(),
         Remedy::AcceptChanges => "--accept-changes".into(),
+        Remedy::Forget => "--forget".into(),
         Remedy::MoreIterations => "--more-iterations N".into(),
         Remedy::MaxCalls => "--max-calls".into(),
         _ => return remedy.to_string(),

@@ -27,14 +27,15 @@ pub struct Choice {
 
 pub async fn choose(invocation: &Invocation) -> Result<Choice> {
     let Invocation { flags, launch, database, .. } = invocation;
-    let needs_earlier_run =
-        flags.one_offs().into_iter().map(|flag| flag.name).find(|name| *name != "--fresh");
+    let mut one_offs = flags.one_offs().into_iter().map(|flag| flag.name);
+    let needs_earlier_run = one_offs.find(|name| !["--fresh", "--forget"].contains(name));
     let db = match needs_earlier_run {
         Some(flag) => (Db::open_existing(database).await)
             .with_context(|| format!("`{flag}` needs an earlier run"))?,
         None => Db::open(database).await?,
     };
     let launch_lock = lock_launches(db.path().unwrap_or(database)).await?;
+    db.follow_project().await?;
 
     let mut notices = Vec::new();
     let mut notify =
@@ -51,7 +52,7 @@ pub async fn choose(invocation: &Invocation) -> Result<Choice> {
     }
 
     // `--fresh` with `--from` still takes over the results of the execution that it forks.
-    let ignores_latest = flags.fresh && flags.from.is_none();
+    let ignores_latest = flags.starts_anew() && flags.from.is_none();
     let taken_up = if ignores_latest { named.as_ref() } else { named.as_ref().or(latest.as_ref()) };
     if let Some(execution) = taken_up.filter(|execution| !execution.status.is_final())
         && let Some(change) =
@@ -76,16 +77,18 @@ pub async fn choose(invocation: &Invocation) -> Result<Choice> {
             );
             not_running(named)?.id
         }
-        (None, None) => match latest.filter(|latest| !flags.fresh && !latest.status.is_final()) {
-            Some(unfinished) => not_running(unfinished)?.id,
-            None => match needs_earlier_run {
-                Some(flag) => bail!(
-                    "`{flag}` applies to a resume, but this command has no unfinished execution \
+        (None, None) => {
+            match latest.filter(|latest| !ignores_latest && !latest.status.is_final()) {
+                Some(unfinished) => not_running(unfinished)?.id,
+                None => match needs_earlier_run {
+                    Some(flag) => bail!(
+                        "`{flag}` applies to a resume, but this command has no unfinished execution \
                      here; leave it out to start a new one, or name one with `--resume ID`"
-                ),
-                None => new_execution_id(),
-            },
-        },
+                    ),
+                    None => new_execution_id(),
+                },
+            }
+        }
     };
     fork::refuse_if_undone(&db.with_execution(&id), invocation).await?;
     refuse_unknown_steps(&db, &id, flags.retry.iter().chain(&flags.skip).collect()).await?;

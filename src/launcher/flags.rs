@@ -66,6 +66,12 @@ pub struct Flags {
     #[arg(conflicts_with_all = [":restart", ":accept-changes"])]
     pub fresh: bool,
 
+    /// Start a new execution, without what earlier ones left in remembered signals
+    #[arg(id = ":forget", long = "forget")]
+    #[arg(conflicts_with_all = [":resume", ":more-iterations", ":retry", ":skip"])]
+    #[arg(conflicts_with_all = [":restart", ":accept-changes", ":from"])]
+    pub forget: bool,
+
     /// Resume this execution, even with changed parameters or on another branch
     #[arg(id = ":resume", long = "resume", value_name = "ID")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
@@ -115,12 +121,18 @@ impl Flags {
             (Flag::switch("--restart"), self.restart),
             (Flag::switch("--accept-changes"), self.accept_changes),
             (Flag::switch("--fresh"), self.fresh),
+            (Flag::switch("--forget"), self.forget),
             (Flag::with_value("--resume"), self.resume.is_some()),
             (Flag::switch("--same-branch"), self.same_branch),
             (Flag::with_value("--from"), self.from.is_some()),
             (Flag::switch("--keep-files"), self.keep_files),
         ];
         flags.into_iter().filter_map(|(flag, given)| given.then_some(flag)).collect()
+    }
+
+    /// Whether an unfinished execution is to be passed over.
+    pub fn starts_anew(&self) -> bool {
+        self.fresh || self.forget
     }
 
     /// A runner with these agents, budgets and decisions.
@@ -130,7 +142,7 @@ impl Flags {
         if let Some(script) = &self.agent_script {
             agents = agents.scripted(ScriptedAgent::from_file(script)?);
         }
-        let mut runner = agents.runner();
+        let mut runner = agents.runner().forget(self.forget);
         let budgets = [&self.max_cost, &self.max_tokens, &self.max_calls, &self.timeout];
         for budget in budgets.into_iter().flatten() {
             runner = budget.apply(runner);

@@ -14,6 +14,7 @@ mod log;
 mod loop_ends;
 mod once;
 mod ralph;
+mod remembered;
 mod resume;
 mod running_time;
 mod scheduling;

@@ -13,6 +13,7 @@ mod loop_examples;
 mod output;
 mod processes;
 mod program;
+mod remembering;
 mod resuming;
 mod secrets;
 mod terminal;

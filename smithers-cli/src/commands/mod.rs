@@ -149,7 +149,9 @@ impl Console {
             Some(path) => path.clone(),
             None => smithers_db::locate(&here()?),
         };
-        Ok(Db::open_existing(path).await?)
+        let db = Db::open_existing(path).await?;
+        db.follow_project().await?;
+        Ok(db)
     }
 
     /// A handle on the run that `id` names.

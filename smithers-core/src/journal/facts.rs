@@ -37,6 +37,11 @@ pub fn standing_notice(since: Seq, topic: &str) -> Fact<Option<String>> {
     Fact::named(format!("notice {since}:{topic}"))
 }
 
+/// What a remembered key held when the execution took it over from an earlier one.
+pub fn remembered_start(key: &str) -> Fact<Value> {
+    Fact::named(format!("start of remembered {key}"))
+}
+
 /// What the names of all facts of `once_starts` begin with.
 pub const ANY_ONCE_STARTS: Fact<OnceStarts> = Fact::new("once starts ");
 

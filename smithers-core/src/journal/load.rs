@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use smithers_db::engine::{Attached, Ending, Journal, Ledger, NodeKind, NodeRow, Past, TOP};
+use smithers_db::engine::{
+    Attached, Ending, Journal, Ledger, MemoryScope, NodeKind, NodeRow, Past, TOP,
+};
 use smithers_db::{Db, Launch, Seq, Spend, Status};
 
 use super::fact::Facts;
@@ -55,14 +57,29 @@ pub(crate) struct Restart {
     pub once_steps: BTreeSet<String>,
 }
 
+/// What a run takes over from earlier executions, in its remembered keys.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct MemoryOptions {
+    pub is_scripted: bool,
+    pub forgets: bool,
+}
+
 /// Becomes the owner of `db`'s execution, or with `None` of a new one in memory.
-pub(crate) async fn load(db: Option<Db>, launch: Option<&Launch>) -> Result<(Loaded, Start)> {
+pub(crate) async fn load(
+    db: Option<Db>,
+    launch: Option<&Launch>,
+    memory: MemoryOptions,
+) -> Result<(Loaded, Start)> {
     let is_resumable = db.is_some();
     let db = match db {
         Some(db) => db,
         None => Db::in_memory().await?,
     };
-    let attached = db.attach(launch).await?;
+    let scope = MemoryScope::new(&db, launch, memory.is_scripted);
+    if memory.forgets {
+        db.forget(&scope).await?;
+    }
+    let mut attached = db.attach_in(launch, scope).await?;
     let journal = &attached.journal;
     let mut execution = Execution {
         db,
@@ -71,6 +88,7 @@ pub(crate) async fn load(db: Option<Db>, launch: Option<&Launch>) -> Result<(Loa
         last_active: attached.last_active,
         past_keys: Past::default(),
         past_signals: Past::default(),
+        memory: std::mem::take(&mut attached.memory),
     };
     let mut totals = Totals::default();
     let mut signals = Ledger::default();

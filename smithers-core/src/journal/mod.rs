@@ -20,7 +20,7 @@ pub use self::fact::Fact;
 pub(crate) use self::fact::Facts;
 pub(crate) use self::inbox::StateWriter;
 pub(crate) use self::ledger::Provenance;
-pub(crate) use self::load::{EarlierWork, Restart, Start, load};
+pub(crate) use self::load::{EarlierWork, MemoryOptions, Restart, Start, load};
 pub(crate) use self::queue::RowTicket;
 pub(crate) use self::record::{Record, encode_result};
 pub(crate) use self::session::{Execution, Session};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use smithers_db::engine::{Ending, Journal, NodeEnd, NodeKind, NodeRow, Past, TOP};
+use smithers_db::engine::{Ending, Journal, Memory, NodeEnd, NodeKind, NodeRow, Past, TOP};
 use smithers_db::{Db, Millis, Seq, json};
 
 use super::fact::{Fact, FactWrite, Facts};
@@ -54,6 +54,8 @@ pub(crate) struct Execution {
     /// The keys and the signals, as they were at the moments that resumed nodes read them.
     pub past_keys: Past,
     pub past_signals: Past,
+    /// What earlier executions left in remembered keys, when this run began.
+    pub memory: Memory,
 }
 
 impl Session {

@@ -15,7 +15,7 @@ use super::restart::{restart_notice, restart_refusal};
 use crate::event::{Event, Resumed};
 use crate::failure::Halt;
 use crate::interrupt::Interruption;
-use crate::journal::{EarlierWork, Start, StateWriter, facts, summary};
+use crate::journal::{EarlierWork, MemoryOptions, Start, StateWriter, facts, summary};
 use crate::reactive::use_context;
 use crate::schedule::{Node, NodeFuture, Run};
 use crate::state::{LiveRun, adopt_signals_above, write_keys};
@@ -29,6 +29,7 @@ const INBOX_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(super) struct ExecutionOptions {
     pub launch: Option<Launch>,
+    pub memory: MemoryOptions,
     pub limits: Vec<StopCondition>,
     pub contexts: Vec<Arc<dyn Any + Send + Sync>>,
 }

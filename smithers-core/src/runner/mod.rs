@@ -127,6 +127,20 @@ impl Runner {
         self
     }
 
+    /// Drops what earlier executions left in [remembered](crate::create_remembered) signals. An
+    /// execution that has created one already keeps its own value.
+    pub fn forget(mut self, forgets: bool) -> Self {
+        self.options.memory.forgets = forgets;
+        self
+    }
+
+    /// Says that a script plays the agents, so that the run remembers apart from real ones.
+    #[doc(hidden)]
+    pub fn scripted(mut self, is_scripted: bool) -> Self {
+        self.options.memory.is_scripted = is_scripted;
+        self
+    }
+
     /// A handle that stops this run from outside.
     pub fn interrupter(&self) -> Interrupter {
         self.settings.interrupter.clone()
@@ -156,7 +170,7 @@ impl Runner {
         let Self { db, options, settings, clock, wording } = self;
         let began = Instant::now();
         let execution_id = db.as_ref().map_or("default", Db::execution_id).to_owned();
-        let mut outcome = match load(db, options.launch.as_ref()).await {
+        let mut outcome = match load(db, options.launch.as_ref(), options.memory).await {
             Err(error) => {
                 settings.interrupter.raise(not_loaded(&error));
                 Outcome::never_started(execution_id, not_loaded(&error))

@@ -58,7 +58,7 @@ pub fn SmithersProvider(
 
         _ = run.local::<ProvidedExecution>().0.set(db.execution_id().to_owned());
         run.session.detach();
-        let loaded = Box::pin(load(Some(db), options.launch.as_ref())).await;
+        let loaded = Box::pin(load(Some(db), options.launch.as_ref(), options.memory)).await;
         let (loaded, start) =
             loaded.map_err(|error| run.settings.interrupter.raise(not_loaded(&error)))?;
         run.session.attach(loaded);

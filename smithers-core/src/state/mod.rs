@@ -3,6 +3,7 @@
 mod keys;
 mod live;
 mod persisted;
+mod remembered;
 mod signal;
 mod signal_set;
 
@@ -10,5 +11,6 @@ pub(crate) use self::keys::write_keys;
 pub(crate) use self::live::LiveRun;
 pub use self::live::use_db;
 pub use self::persisted::{create_persisted, create_persisted_store};
+pub use self::remembered::create_remembered;
 pub use self::signal::{SignalData, create_signal, create_store, create_transient};
 pub(crate) use self::signal_set::adopt_signals_above;

@@ -43,12 +43,13 @@ use crate::schedule::{Node, Recordable, Run};
 /// ```
 #[track_caller]
 pub fn create_persisted<T: SignalValue + Recordable>(name: &str, value: T) -> Signal<T> {
-    let codec = Codec {
-        encode: field_encoder::<T>(|value| Ok(json::encode(value)?)),
-        decode: |value| Ok(Arc::new(json::decode::<T>(value)?)),
-        type_name: std::any::type_name::<T>(),
-    };
-    Signal::typed(Binding::create(name, Arc::new(value), codec))
+    Signal::typed(Binding::create(name, Arc::new(value), Codec::of::<T>(), OnMount::Reset))
+}
+
+/// [`create_persisted`], for a key that no mount resets.
+#[track_caller]
+pub(super) fn create_lasting<T: SignalValue + Recordable>(name: &str, value: T) -> Signal<T> {
+    Signal::typed(Binding::create(name, Arc::new(value), Codec::of::<T>(), OnMount::Keep))
 }
 
 /// [`create_persisted`] for a [store](crate::create_store). A write to a part costs what it
@@ -62,6 +63,23 @@ struct Codec {
     encode: Encode,
     decode: fn(&Value) -> Result<Shared, json::Error>,
     type_name: &'static str,
+}
+
+impl Codec {
+    fn of<T: SignalValue + Recordable>() -> Self {
+        Self {
+            encode: field_encoder::<T>(|value| Ok(json::encode(value)?)),
+            decode: |value| Ok(Arc::new(json::decode::<T>(value)?)),
+            type_name: std::any::type_name::<T>(),
+        }
+    }
+}
+
+/// What a fresh mount below the outermost component does to a key.
+#[derive(PartialEq)]
+enum OnMount {
+    Reset,
+    Keep,
 }
 
 /// Ties a signal to its key.
@@ -92,18 +110,19 @@ impl Binding {
     }
 
     #[track_caller]
-    fn create(name: &str, initial: Shared, codec: Codec) -> Handle {
+    fn create(name: &str, initial: Shared, codec: Codec, on_mount: OnMount) -> Handle {
         note_other_kind();
         let node = Node::try_current();
         let prefix = match &node {
             Some(node) => node.key_prefix().unwrap_or_else(|halt| raise(halt.into_error())),
             None => String::new(),
         };
+        let resets = on_mount == OnMount::Reset && !prefix.is_empty();
         let binding = Arc::new(Binding {
             key: [&prefix, name].concat().into(),
             initial: Arc::clone(&initial),
             codec,
-            mounted_at: node.as_ref().filter(|_| !prefix.is_empty()).map(|node| node.cursor),
+            mounted_at: node.as_ref().filter(|_| resets).map(|node| node.cursor),
             is_made_outside: node.is_none(),
             run: Mutex::default(),
             handle: OnceLock::new(),

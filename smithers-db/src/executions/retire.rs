@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::engine::now;
 use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args};
+use crate::state::remembered;
 use crate::{Executions, Page, Result, Status, tasks};
 
 /// Few enough that a run in the same file never waits long for the write lock.
@@ -49,6 +50,7 @@ impl Executions {
                     let Some(number) = super::number_of(connection, &id)? else { continue };
                     let Some((status, _)) = recorded_status(connection, number)? else { continue };
                     if status.is_final() && shared.owner(&id)?.is_none() {
+                        remembered::keep_values(connection, number)?;
                         delete(connection, number);
                         deleted += 1;
                     }

@@ -4,9 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use super::commit::Lease;
 use super::live::Registration;
-use crate::engine::{Journal, Ledger, now};
+use crate::engine::{Journal, Ledger, Memory, MemoryScope, now};
 use crate::lock::Locks;
+use crate::relocation::record_home;
 use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args};
+use crate::state::remembered;
 use crate::{Db, Error, Launch, Millis, Result, Seq, Status, executions, hold, inbox, tasks};
 
 /// An execution, as its new owner finds it.
@@ -16,6 +18,8 @@ pub struct Attached {
     pub journal: Journal,
     /// Its keys.
     pub ledger: Ledger,
+    /// What earlier executions left in remembered keys.
+    pub memory: Memory,
     /// The highest moment used so far.
     pub moment: Seq,
     /// How its last run ended: `None` if there was none, `Interrupted` if the process died.
@@ -48,6 +52,16 @@ impl Db {
     /// for a lock needs a tokio runtime with timers.
     #[doc(hidden)]
     pub async fn attach(&self, launch: Option<&Launch>) -> Result<Attached> {
+        self.attach_in(launch, MemoryScope::new(self, launch, false)).await
+    }
+
+    /// [`attach`](Self::attach), with the remembered keys of `scope`.
+    #[doc(hidden)]
+    pub async fn attach_in(&self, launch: Option<&Launch>, scope: MemoryScope) -> Result<Attached> {
+        // A launcher has done this already, to find its execution.
+        if launch.is_none() {
+            self.follow_project().await?;
+        }
         let registration = Registration::new(self)?;
         let mut lock = None;
         let mut children_lock = None;
@@ -64,14 +78,17 @@ impl Db {
         let take_over = move |connection: &mut Connection| {
             let (number, _) = executions::create(connection, &db.execution)?;
             let ledger = Ledger::load(connection, number)?;
+            let memory = remembered::load(connection, number, scope)?;
             let previous = mark_running(connection, &db.execution, number, launch)?;
+            record_home(connection, db.path());
             let lease = Lease { shared: db.shared, number, failure: OnceLock::new(), _lock: lock };
-            Ok((lease, ledger, previous))
+            Ok((lease, ledger, memory, previous))
         };
-        let (lease, ledger, previous) = self.shared.write(take_over).await?;
+        let (lease, ledger, memory, previous) = self.shared.write(take_over).await?;
         Ok(Attached {
             journal: Journal { lease: Arc::new(lease), children_lock, registration },
             ledger,
+            memory,
             moment: previous.clock,
             previous: previous.status.map(Status::without_owner),
             restored_at: previous.restored_at,

@@ -75,6 +75,7 @@ impl Batch {
             && self.tasks.is_empty()
             && self.transitions.is_empty()
             && self.signals.is_empty()
+            && self.remembered.is_empty()
             && self.reports.is_empty()
             && self.changes.is_empty()
             && self.transcript.is_empty()
@@ -88,6 +89,7 @@ impl Batch {
         self.tasks.extend(later.tasks);
         self.transitions.extend(later.transitions);
         self.signals.extend(later.signals);
+        self.remembered.extend(later.remembered);
         self.reports.extend(later.reports);
         self.changes.extend(later.changes);
         self.transcript.extend(later.transcript);
@@ -107,6 +109,7 @@ impl Batch {
         tasks::table::write(connection, number, self.tasks)?;
         state::table::write(connection, number, self.transitions)?;
         state::table::write_signals(connection, number, self.signals)?;
+        state::remembered::write(connection, number, self.remembered);
         reports::write(connection, number, self.reports)?;
         changes::write(connection, number, self.changes)?;
         tasks::transcript::write(connection, number, self.transcript)?;

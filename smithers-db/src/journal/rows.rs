@@ -150,6 +150,8 @@ pub struct Batch {
     pub transitions: Vec<TransitionRow>,
     /// Changes of signals that have no name, in order.
     pub signals: Vec<TransitionRow>,
+    /// The remembered keys that the execution has taken up.
+    pub remembered: Vec<crate::engine::RememberedKey>,
     /// Reports, each with its moment.
     pub reports: Vec<(Seq, NewReport)>,
     /// Work on files that began or ended.

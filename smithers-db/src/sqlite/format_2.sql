@@ -29,4 +29,19 @@ CREATE TABLE smithers_changes (
     killed_at INTEGER
 );
 
+-- The keys that a workflow carries from one execution to the next.
+CREATE TABLE smithers_remembered (
+    workflow TEXT NOT NULL,
+    project BLOB NOT NULL,
+    is_scripted INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    -- The last execution to use the key, or once that has been deleted, what it left.
+    execution INTEGER,
+    value TEXT,
+    PRIMARY KEY (workflow, project, is_scripted, key)
+) WITHOUT ROWID;
+
+-- The folder that the database was last used in, by which a move or a copy is noticed.
+CREATE TABLE smithers_home (dir BLOB NOT NULL);
+
 UPDATE smithers_format SET version = 2;

@@ -6,6 +6,7 @@ mod history;
 mod ledger;
 mod past;
 mod patch;
+pub(crate) mod remembered;
 mod snapshot;
 pub(crate) mod table;
 mod write;

@@ -88,6 +88,7 @@ async fn a_fork_copies_what_came_before_and_reopens_what_was_running() {
     let text = "a long text ".repeat(50);
     let entry = Entry::Text { text: "hello".into() };
     let batch = Batch {
+        remembered: Vec::new(),
         changes: Vec::new(),
         signals: Vec::new(),
         nodes: nodes.clone(),

@@ -13,8 +13,9 @@ use crate::fixtures::*;
 async fn a_crash_keeps_every_commit_that_was_submitted() {
     let folder = Folder::new();
     let db = folder.open().await;
-    let Attached { journal, mut ledger, moment, previous, restored_at, last_active, iteration } =
-        db.attach(None).await.unwrap();
+    let Attached {
+        journal, mut ledger, moment, previous, restored_at, last_active, iteration, ..
+    } = db.attach(None).await.unwrap();
     assert_eq!((moment, previous, restored_at, last_active, iteration), (0, None, None, None, 0));
     for id in 1..=50 {
         drop(journal.commit(of_transitions(vec![set(&mut ledger, id, "n", id)])));

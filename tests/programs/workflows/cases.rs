@@ -102,8 +102,24 @@ fn cases(
                     <Command run="sh middle.sh" once />
                 </Phase>
             }
+            "plan" => <Plan />,
             _ => {
                 <Fail reason="there is no such case" />
+            }
+        }
+    }
+}
+
+/// Does each line of the file `plan` that no execution has done.
+#[component]
+fn Plan() -> Workflow {
+    let done = create_remembered("done", Vec::<String>::new());
+    workflow! {
+        let plan = std::fs::read_to_string("plan")?;
+        for unit in plan.lines() {
+            if !done.with(|done| done.iter().any(|it| it == unit)) {
+                <Command run={format!("echo {unit} >>log; test ! -e fail-{unit}")} />
+                done.update(|done| done.push(unit.to_owned()));
             }
         }
     }

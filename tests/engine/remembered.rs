@@ -1,0 +1,115 @@
+//! `create_remembered`: a value that goes from one execution to the next.
+
+use smithers::prelude::*;
+
+use crate::execution::{Crash, Execution, Fuse};
+use crate::log::{Log, Say};
+
+/// Says which night its body found, and counts this one.
+#[component]
+fn Night(log: Log, fuse: Option<Fuse>) -> Workflow {
+    let nights = create_remembered("nights", 0);
+    let found = nights.get();
+    workflow! {
+        nights.update(|nights| *nights += 1);
+        if let Some(fuse) = &fuse { <Crash fuse={fuse.clone()} /> }
+        <Say log={log}>"{found} to {nights}"</Say>
+    }
+}
+
+fn night(execution: &Execution, crashes: bool) -> Workflow {
+    let log = execution.log;
+    let fuse = crashes.then(|| execution.fuse.clone());
+    workflow! { <Night log={log} maybe_fuse={fuse} /> }
+}
+
+async fn whole_night(db: &Db, id: &str) -> String {
+    let execution = Execution::of(db.with_execution(id));
+    assert_eq!(execution.run(night(&execution, false)).await.exit_code(), 0);
+    execution.log.take()
+}
+
+#[tokio::test]
+async fn it_starts_from_what_the_last_execution_left_even_after_a_crash() {
+    let db = Db::in_memory().await.unwrap();
+    assert_eq!(whole_night(&db, "first").await, "0 to 1");
+    let second = Execution::of(db.with_execution("second"));
+    second.crash(night(&second, true)).await;
+    assert_eq!(whole_night(&db, "third").await, "2 to 3");
+}
+
+#[tokio::test]
+async fn a_resume_sees_the_value_that_it_started_from() {
+    let db = Db::in_memory().await.unwrap();
+    whole_night(&db, "first").await;
+    let second = Execution::of(db.with_execution("second"));
+    second.crash(night(&second, true)).await;
+    second.run(night(&second, true)).await;
+    assert_eq!((second.log.take(), second.notices.take()), ("1 to 2".into(), String::new()));
+}
+
+#[tokio::test]
+async fn a_resume_says_that_it_replaces_what_a_later_execution_left() {
+    let db = Db::in_memory().await.unwrap();
+    let first = Execution::of(db.with_execution("first"));
+    first.crash(night(&first, true)).await;
+    whole_night(&db, "second").await;
+    first.run(night(&first, true)).await;
+    assert_eq!(first.log.take(), "0 to 1");
+    assert!(first.notices.take().contains("left the remembered `nights` with another value"));
+    assert_eq!(whole_night(&db, "third").await, "1 to 2");
+}
+
+#[tokio::test]
+async fn it_outlasts_the_deletion_of_its_execution_and_one_that_never_creates_it() {
+    let db = Db::in_memory().await.unwrap();
+    whole_night(&db, "first").await;
+    assert_eq!(db.executions().delete_finished(&["first".into()]).await.unwrap(), 1);
+    Execution::of(db.with_execution("other")).run(workflow! { <Task run={|| {}} /> }).await;
+    assert_eq!(whole_night(&db, "second").await, "1 to 2");
+}
+
+#[tokio::test]
+async fn a_fresh_mount_does_not_reset_it() {
+    let db = Db::in_memory().await.unwrap();
+    let log = Log::new();
+    for id in ["first", "second"] {
+        let execution = Execution::of(db.with_execution(id));
+        let flow = workflow! { <Ralph max_iterations=2 allow_limit><Night log={log} /></Ralph> };
+        execution.run(flow).await;
+        assert_eq!(execution.notices.take(), "");
+    }
+    assert_eq!(log.take(), "0 to 1, 1 to 2, 2 to 3, 3 to 4");
+}
+
+#[tokio::test]
+async fn scripted_runs_remember_apart() {
+    let db = Db::in_memory().await.unwrap();
+    whole_night(&db, "real").await;
+    let execution = Execution::of(db.clone());
+    for id in ["scripted", "scripted again"] {
+        let runner = Agents::new().checkpoints(false).scripted(ScriptedAgent::new([])).runner();
+        runner.db(db.with_execution(id)).run(night(&execution, false)).await.unwrap();
+    }
+    assert_eq!(execution.log.take(), "0 to 1, 1 to 2");
+    assert_eq!(whole_night(&db, "real again").await, "1 to 2");
+}
+
+#[tokio::test]
+async fn a_value_of_another_type_fails_until_it_is_forgotten() {
+    #[component]
+    fn Names(log: Log) -> Workflow {
+        let nights = create_remembered("nights", "none".to_owned());
+        workflow! { <Say log={log}>{nights}</Say> }
+    }
+
+    let db = Db::in_memory().await.unwrap();
+    whole_night(&db, "first").await;
+    let second = Execution::of(db.with_execution("second"));
+    let log = second.log;
+    let outcome = second.run(workflow! { <Names log={log} /> }).await.to_string();
+    assert!(outcome.contains("without it with `Runner::forget(true)`"), "{outcome}");
+    assert_eq!(whole_night(&db, "third").await, "1 to 2");
+    second.runner().forget(true).run(workflow! { <Names log={log} /> }).await.unwrap();
+    assert_eq!(log.take(), "none");
+}
