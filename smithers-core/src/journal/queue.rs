@@ -15,7 +15,7 @@ use crate::failure::Halt;
 use crate::reactive;
 
 /// More waiting rows or transcript than this make their author wait for the disk.
-const BACKLOG_ROWS: usize = 2048;
+const BACKLOG_ROWS: usize = 4096;
 const BACKLOG_BYTES: usize = 4 << 20;
 
 #[derive(Default)]

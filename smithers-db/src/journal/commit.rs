@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::nodes;
 use crate::engine::{Batch, NodeKind, now};
 use crate::lock::OwnerLock;
-use crate::sqlite::{Connection, ExecutionNo, SharedDb, SqlEnum};
+use crate::sqlite::{Connection, ExecutionNo, SMALLEST_CHUNK, SharedDb, SqlEnum};
 use crate::{Error, Millis, Result, Seq, TaskStatus, changes, inbox, reports, state, tasks};
 
 /// The right to write an execution.
@@ -34,6 +34,25 @@ impl Lease {
 pub(crate) struct Commit {
     pub(super) lease: Arc<Lease>,
     pub(super) batch: Batch,
+}
+
+impl Commit {
+    /// Whether [`write_alone`](Self::write_alone) can do without blocking.
+    pub fn is_small(&self) -> bool {
+        self.batch.longest_table() < SMALLEST_CHUNK
+    }
+
+    /// Writes it as a transaction of its own. The future must run to its end.
+    pub async fn write_alone(self, connection: &mut Connection) -> Result<()> {
+        let Self { lease, batch } = self;
+        lease.check()?;
+        let outcome =
+            connection.begin().and_then(|()| batch.write(connection, lease.number, Some(now())));
+        if let Err(error) = connection.end(outcome).await {
+            lease.failure.get_or_init(|| error);
+        }
+        lease.check()
+    }
 }
 
 /// Writes `commits` in one `transaction`, and gives the result of each.
@@ -71,16 +90,35 @@ pub(crate) fn commit_together(
 impl Batch {
     /// Whether there is nothing to write.
     pub fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
-            && self.tasks.is_empty()
-            && self.transitions.is_empty()
-            && self.signals.is_empty()
-            && self.remembered.is_empty()
-            && self.reports.is_empty()
-            && self.changes.is_empty()
-            && self.transcript.is_empty()
-            && self.handled.is_empty()
-            && self.finish.is_none()
+        self.longest_table() == 0 && self.finish.is_none()
+    }
+
+    /// The most rows that it has for any one table.
+    fn longest_table(&self) -> usize {
+        let Self {
+            nodes,
+            tasks,
+            transitions,
+            signals,
+            remembered,
+            reports,
+            changes,
+            transcript,
+            handled,
+            finish: _,
+        } = self;
+        let lengths = [
+            nodes.len(),
+            tasks.len(),
+            transitions.len(),
+            signals.len(),
+            remembered.len(),
+            reports.len(),
+            changes.len(),
+            transcript.len(),
+            handled.len(),
+        ];
+        lengths.into_iter().max().unwrap_or_default()
     }
 
     /// Adds the writes of a later batch.

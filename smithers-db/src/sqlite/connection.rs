@@ -1,4 +1,4 @@
-//! One blocking connection, for use on a worker's thread.
+//! One connection. Its methods block, and are for a worker's thread, unless they say otherwise.
 //!
 //! Each command costs a round trip to sqlx's own thread. So statements that return nothing are
 //! deferred, and travel together as one cached script.
@@ -9,64 +9,36 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
+use futures_util::future::join;
 use libsqlite3_sys::{SQLITE_BUSY, SQLITE_FULL, SQLITE_IOERR_SHMSIZE, SQLITE_NOTADB};
-use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteRow};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
 use sqlx::{
-    Arguments as _, AssertSqlSafe, ConnectOptions, Connection as _, Encode, FromRow, SqlSafeStr,
-    Sqlite, SqliteConnection, Type,
+    Arguments as _, AssertSqlSafe, ConnectOptions, Connection as _, FromRow, SqlSafeStr,
+    SqliteConnection,
 };
 
 use super::file::FileIdentity;
+use super::script::{Arguments, Insert, Script};
 use crate::{Error, Result};
 
 /// What errors call a database that has no file.
 pub(super) const MEMORY: &str = ":memory:";
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
-/// The rows in one statement of a large insert.
-const CHUNK_ROWS: usize = 256;
+/// The rows in one statement of a large insert: as many of the larger size as fit, then of the
+/// smaller. Parsing a row costs more than storing it, so these statements are prepared only once.
+const CHUNK_ROWS: [usize; 2] = [128, SMALLEST_CHUNK];
+/// Inserting fewer rows than this never blocks.
+pub(crate) const SMALLEST_CHUNK: usize = 32;
 /// A script with more values than this is not cached: it is large, and unlikely to recur.
 const CACHED_VALUES: usize = 512;
-
-/// The values for a statement's parameters.
-#[derive(Default)]
-pub(crate) struct Arguments(SqliteArguments);
-
-impl Arguments {
-    pub fn bind<'t>(&mut self, value: impl Encode<'t, Sqlite> + Type<Sqlite>) -> &mut Self {
-        self.0.add(value).expect("text, bytes and signed integers always encode");
-        self
-    }
-}
-
-macro_rules! args {
-    () => { $crate::sqlite::Arguments::default() };
-    ($($value:expr),+ $(,)?) => {{
-        let mut arguments = $crate::sqlite::Arguments::default();
-        $(arguments.bind($value);)+
-        arguments
-    }};
-}
-pub(crate) use args;
-
-/// An `INSERT` for any number of rows.
-pub(crate) struct Insert {
-    /// Everything up to and including `VALUES`.
-    pub head: &'static str,
-    /// One row's parameters, in brackets.
-    pub row: &'static str,
-    /// A conflict clause, or nothing.
-    pub tail: &'static str,
-}
 
 pub(crate) struct Connection {
     sqlite: SqliteConnection,
     file: Option<FileIdentity>,
     /// The write-ahead log, once a transaction has created it.
     log: Option<FileIdentity>,
-    /// The deferred statements, whose values are in `arguments`.
-    script: String,
-    arguments: Arguments,
+    deferred: Script,
 }
 
 impl Connection {
@@ -86,8 +58,7 @@ impl Connection {
             sqlite: block_on(options.connect()).map_err(|error| convert_error(name, &error))?,
             file: file.cloned(),
             log: None,
-            script: String::new(),
-            arguments: Arguments::default(),
+            deferred: Script::default(),
         })
     }
 
@@ -102,6 +73,12 @@ impl Connection {
 
     /// Lets readers and the writer work at once.
     pub(super) fn use_write_ahead_log(&mut self) -> Result<()> {
+        // An empty file has nothing to roll back to, and a journal file would cost three syncs.
+        let is_empty = |file: &FileIdentity| file.path.metadata().is_ok_and(|it| it.len() == 0);
+        if self.file.as_ref().is_some_and(is_empty) {
+            // This fails if another process has just switched the file, which is as good.
+            let _ = self.run_once("PRAGMA journal_mode = MEMORY");
+        }
         let deadline = Instant::now() + BUSY_TIMEOUT;
         loop {
             match block_on(sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&mut self.sqlite)) {
@@ -120,19 +97,30 @@ impl Connection {
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
+        let outcome = self.begin().and_then(|()| work(self));
+        block_on(self.end(outcome))
+    }
+
+    /// Begins a transaction, without blocking.
+    pub(crate) fn begin(&mut self) -> Result<()> {
         for file in self.file.iter().chain(&self.log) {
             file.check()?;
         }
         self.defer("BEGIN IMMEDIATE", |arguments| arguments);
-        let outcome = work(self).and_then(|value| {
+        Ok(())
+    }
+
+    /// Commits the transaction if its `outcome` is good, and otherwise rolls it back. The future
+    /// must run to its end.
+    pub(crate) async fn end<T>(&mut self, mut outcome: Result<T>) -> Result<T> {
+        if outcome.is_ok() {
             self.defer("COMMIT", |arguments| arguments);
-            self.flush().map(|()| value)
-        });
+            outcome = self.run_deferred().await.and(outcome);
+        }
         if outcome.is_err() {
-            self.script.clear();
-            self.arguments = Arguments::default();
+            self.deferred = Script::default();
             // This fails if the transaction never began, or if SQLite has already rolled it back.
-            let _ = self.run_once("ROLLBACK");
+            let _ = sqlx::raw_sql("ROLLBACK").execute(&mut self.sqlite).await;
         } else if let (Some(file), None) = (&self.file, &self.log) {
             let mut log = file.path.clone().into_os_string();
             log.push("-wal");
@@ -147,9 +135,8 @@ impl Connection {
         sql: &'static str,
         bind: impl FnOnce(&mut Arguments) -> &mut Arguments,
     ) {
-        self.script.push_str(sql);
-        self.script.push(';');
-        bind(&mut self.arguments);
+        self.deferred.sql.extend([sql, ";"]);
+        bind(&mut self.deferred.arguments);
     }
 
     /// Adds `rows` to the transaction, in few statements.
@@ -160,24 +147,24 @@ impl Connection {
         mut bind: impl FnMut(&mut Arguments, R),
     ) -> Result<()> {
         let mut rows = rows.into_iter();
-        while rows.len() > 0 {
-            let count = rows.len().min(CHUNK_ROWS);
-            // A full chunk is sent as a script of its own. Its text is then the same every time,
-            // so SQLite prepares it only once.
-            let is_full = count == CHUNK_ROWS;
-            if is_full {
-                self.flush()?;
-            }
-            self.script.push_str(insert.head);
-            for row in rows.by_ref().take(count) {
-                self.script.extend([insert.row, ","]);
-                bind(&mut self.arguments, row);
-            }
-            self.script.pop();
-            self.script.extend([insert.tail, ";"]);
-            if is_full {
-                self.send(true)?;
-            }
+        let mut next_chunk = || {
+            let count = CHUNK_ROWS.into_iter().find(|&size| size <= rows.len())?;
+            let mut chunk = Script::default();
+            chunk.insert(insert, rows.by_ref().take(count), &mut bind);
+            Some(chunk)
+        };
+        let mut chunk = next_chunk();
+        if chunk.is_some() {
+            self.flush()?;
+        }
+        while let Some(script) = chunk {
+            // The next chunk is made while sqlx's thread stores this one.
+            let (outcome, next) = block_on(join(self.run(script, true), async { next_chunk() }));
+            outcome?;
+            chunk = next;
+        }
+        if rows.len() > 0 {
+            self.deferred.insert(insert, rows, &mut bind);
         }
         Ok(())
     }
@@ -217,17 +204,22 @@ impl Connection {
     }
 
     fn flush(&mut self) -> Result<()> {
-        if self.script.is_empty() {
+        if self.deferred.sql.is_empty() {
             return Ok(());
         }
-        self.send(self.arguments.0.len() <= CACHED_VALUES)
+        block_on(self.run_deferred())
     }
 
-    fn send(&mut self, cache: bool) -> Result<()> {
-        // The script is made of `&'static str`s only.
-        let script = AssertSqlSafe(take(&mut self.script));
-        let query = sqlx::query_with(script, take(&mut self.arguments).0).persistent(cache);
-        let outcome = block_on(query.execute(&mut self.sqlite));
+    async fn run_deferred(&mut self) -> Result<()> {
+        let script = take(&mut self.deferred);
+        let cache = script.arguments.0.len() <= CACHED_VALUES;
+        self.run(script, cache).await
+    }
+
+    async fn run(&mut self, script: Script, cache: bool) -> Result<()> {
+        // The text is made of `&'static str`s only.
+        let query = sqlx::query_with(AssertSqlSafe(script.sql), script.arguments.0);
+        let outcome = query.persistent(cache).execute(&mut self.sqlite).await;
         outcome.map(drop).map_err(|error| convert_error(self.name(), &error))
     }
 }
@@ -305,6 +297,6 @@ mod tests {
         // There are no tables, so a statement that was sent early would fail.
         let mut connection = Connection::open(None).unwrap();
         batch.write(&mut connection, ExecutionNo(1), None).unwrap();
-        assert_eq!(connection.script.matches(';').count(), 4);
+        assert_eq!(connection.deferred.sql.matches(';').count(), 4);
     }
 }

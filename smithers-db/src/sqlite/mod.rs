@@ -3,11 +3,13 @@
 mod connection;
 mod file;
 mod migrate;
+mod script;
 mod shared;
 mod slot;
 mod worker;
 
-pub(crate) use connection::{Arguments, Connection, Insert, args};
+pub(crate) use connection::{Connection, SMALLEST_CHUNK};
+pub(crate) use script::{Arguments, Insert, args};
 pub(crate) use shared::SharedDb;
 pub(crate) use slot::{ExecutionNo, seq_of};
 

@@ -21,7 +21,8 @@ static OPEN: Mutex<Vec<(FileIdentity, Weak<SharedDb>)>> = Mutex::new(Vec::new())
 pub(crate) struct SharedDb {
     file: Option<FileIdentity>,
     writer: Worker,
-    /// Started by the first read. A database in memory has only the writer's connection.
+    /// Keeps reads from holding up an execution's commits, so it starts only once one is owned. A
+    /// database in memory has only the writer's connection.
     reader: OnceLock<Worker>,
     pub owned: OwnedExecutions,
     /// Makes this process's `update`s take turns, so that only other processes cause retries.
@@ -100,7 +101,7 @@ impl SharedDb {
         &self,
         query: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let worker = if self.file.is_some() {
+        let worker = if self.file.is_some() && !self.owned.is_empty() {
             self.settle().await?;
             self.reader.get_or_init(|| Worker::start("smithers-reader", self.file.clone()))
         } else {
@@ -166,6 +167,33 @@ mod tests {
         let attached = db.attach(None).await.unwrap();
         assert_eq!(attached.moment, 1);
         attached.journal.commit(report(2, 1 << 20)).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn commits_that_nobody_polls_reach_the_disk_in_order_and_hold_nothing_up() {
+        let folder = tempfile::tempdir().unwrap();
+        let db = Db::open(folder.path().join("test.db")).await.unwrap();
+        let report =
+            |id| Batch { reports: vec![(id, NewReport::new("note", "title"))], ..Batch::default() };
+        let journal = db.attach(None).await.unwrap().journal;
+        let count = || {
+            let sql = "SELECT count(*) FROM smithers_reports";
+            db.shared.read(|connection| connection.scalar::<i64>(sql, args![]))
+        };
+        for round in 1..=100 {
+            let held = journal.commit(report(2 * round - 1));
+            assert_eq!(count().await, Ok(Some(2 * round - 1)));
+            drop(journal.commit(report(2 * round)));
+            assert_eq!(count().await, Ok(Some(2 * round)));
+            assert_eq!(held.await, Ok(()));
+        }
+
+        // With no later job to prompt it, a dropped commit must still end and free the lock.
+        drop(journal.commit(report(201)));
+        drop(journal);
+        while db.shared.owner(db.execution_id()).unwrap().is_some() {
+            tokio::task::yield_now().await;
+        }
     }
 
     #[tokio::test]
