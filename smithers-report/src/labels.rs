@@ -9,6 +9,9 @@ use crate::text::{line, safe};
 
 /// A path on one [`safe`] line. Its keys and names are a user's or an agent's text.
 pub fn one_line(path: &str) -> String {
+    if crate::text::is_printable_ascii(path) {
+        return path.to_owned();
+    }
     safe(path).replace(['\n', '\t'], " ")
 }
 

@@ -1,6 +1,6 @@
 //! The colours of terminal output, named for what they mean.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use anstyle::AnsiColor;
 pub use anstyle::Style;
@@ -34,8 +34,14 @@ impl Painter {
 
     /// `text` in `style`. It does not make the text [safe](crate::text::safe).
     pub fn paint(self, style: Style, text: impl Display) -> String {
-        let style = if self.has_colour { style } else { PLAIN };
-        format!("{style}{text}{style:#}")
+        self.styled(style, text).to_string()
+    }
+
+    /// [`paint`](Self::paint) for text that becomes part of a longer string.
+    pub fn styled(self, style: Style, text: impl Display) -> impl Display {
+        fmt::from_fn(move |f| {
+            if self.has_colour { write!(f, "{style}{text}{style:#}") } else { text.fmt(f) }
+        })
     }
 }
 

@@ -18,7 +18,7 @@ const ESCAPE: char = '\x1b';
 /// assert_eq!(safe("\x1b]0;title\x07 \u{202e}txt.exe"), "�]0;title� �txt.exe");
 /// ```
 pub fn safe(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
+    if is_printable_ascii(text) || !text.contains(is_active) {
         return Cow::Borrowed(text);
     }
     let mut clean = String::with_capacity(text.len());
@@ -54,6 +54,12 @@ pub fn safe_json(json: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(escaped)
+}
+
+/// Most text is, and this is far quicker than decoding it.
+pub(crate) fn is_printable_ascii(text: &str) -> bool {
+    // Without an early exit, the compiler checks many bytes at once.
+    text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte))
 }
 
 /// Whether a terminal would do more with `c` than show it or move on.

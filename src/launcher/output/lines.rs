@@ -1,5 +1,7 @@
 //! Events as lines of a log.
 
+use std::fmt::Write;
+
 use smithers_core::{Event, Resumed};
 use smithers_db::engine::now;
 use smithers_db::{Spend, Usage};
@@ -11,6 +13,8 @@ use super::run_view::RunView;
 
 /// How much of an error or a question goes on its line.
 const COLUMNS: usize = 200;
+/// Begins a later line of an entry, below the text of its first.
+const CONTINUATION: &str = "\n              ";
 /// The widest path that a terminal shows whole.
 const PATH_COLUMNS: usize = 40;
 
@@ -91,9 +95,21 @@ pub fn stamped(view: &RunView, painter: Painter, style: Style, verb: &str, text:
     let hours = seconds / 3600;
     let minutes = seconds / 60 % 60;
     let seconds = seconds % 60;
-    let time = painter.paint(DIM, format_args!("{hours}:{minutes:02}:{seconds:02}"));
-    let verb = painter.paint(style, format_args!("{verb:<5}"));
-    format!("{time} {verb} {}\n", text::safe(text).replace('\n', "\n              "))
+    let text = text::safe(text);
+    let mut line = String::with_capacity(text.len() + CONTINUATION.len());
+    _ = write!(
+        line,
+        "{} {} ",
+        painter.styled(DIM, format_args!("{hours}:{minutes:02}:{seconds:02}")),
+        painter.styled(style, format_args!("{verb:<5}")),
+    );
+    for (index, part) in text.split('\n').enumerate() {
+        if index > 0 {
+            line += CONTINUATION;
+        }
+        line += part;
+    }
+    line + "\n"
 }
 
 /// `text` after the path that it is about, if there is one.
