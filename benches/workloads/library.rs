@@ -42,18 +42,20 @@ async fn agent(table: &Table, db: Db) {
     };
     table.each("agent call, spawned directly", CALLS, direct).await;
 
-    let (env, started) = (Env::cleared().then(&variables.into_iter().collect()), Instant::now());
-    let run = Runner::new().db(db).run(workflow! {
-        for _call in 0..CALLS {
-            <Claude env={env} dir={dir} on_finished={|result| assert_eq!(result.output, "ok")}>"Go."</Claude>
-        }
-    });
-    assert_eq!(run.await.unwrap().spend.calls, u64::from(CALLS));
-    table.row(
-        "agent call, as a <Claude> step",
-        started.elapsed() / CALLS,
-        &format!("mean of {CALLS}"),
-    );
+    let env = Env::cleared().then(&variables.into_iter().collect());
+    for (case, has_checkpoints) in [("without checkpoints", false), ("with checkpoints", true)] {
+        let runner =
+            Agents::new().checkpoints(has_checkpoints).runner().db(db.with_execution(case));
+        let started = Instant::now();
+        let run = runner.run(workflow! {
+            for _call in 0..CALLS {
+                <Claude env={env} dir={dir} on_finished={|result| assert_eq!(result.output, "ok")}>"Go."</Claude>
+            }
+        });
+        assert_eq!(run.await.unwrap().spend.calls, u64::from(CALLS));
+        let case = format!("agent call, as a <Claude> step {case}");
+        table.row(&case, started.elapsed() / CALLS, &format!("mean of {CALLS}"));
+    }
 }
 
 async fn state(table: &Table, db: Db) {
