@@ -3,8 +3,9 @@
 use std::mem::discriminant;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
+use smithers_db::engine::{LATE_NOTE, StepPath, listed};
 use smithers_db::inspect::{Inspection, OpenWait};
 use smithers_db::{Db, Error, Execution, Message, Question, Receipt, Seq, Status};
 use smithers_report::{input, text};
@@ -129,6 +130,72 @@ fn choose<'r>(
             });
             bail!("run {id} asks several things; choose one:{}", lines.collect::<String>())
         }
+    }
+}
+
+/// Interrupts the agent that `step` names, or the only one, to tell it `text`.
+pub async fn note(run: &Inspection, step: Option<&str>, text: &str, keep: bool) -> Result<String> {
+    ensure!(!text.trim().is_empty(), "the note is empty; say what the agent should do");
+    let Execution { id, status, .. } = &run.execution;
+    ensure!(!status.is_final(), "the note came too late: run {id} is {status}; no agent was told");
+    let agents = run.open_agent_steps().await?;
+    let agent = if agents.is_empty() && step.is_none() && keep {
+        None
+    } else {
+        Some(choose_agent(id, &agents, step)?)
+    };
+
+    let step = agent.map(|(node, _)| *node);
+    let store = || async {
+        let execution = run.db.executions().get(id).await?;
+        if execution.is_some_and(|execution| execution.status.is_final()) {
+            return Err(Error::Refused(LATE_NOTE.into()));
+        }
+        run.db.inbox().leave_note(step, text.into(), keep).await
+    };
+    let whom = match agent {
+        Some((_, path)) if keep => format!("{path} and every later agent"),
+        Some((_, path)) => path.clone(),
+        None => "every later agent".into(),
+    };
+    Ok(match deliver(&run.db, Message::Note { step, text: text.into(), keep }, store).await? {
+        Delivery::Live => format!("The run has the note for {whom}."),
+        Delivery::Stored(()) => format!(
+            "Left the note for {whom}. The run is not running, and will read it after \
+             `smithers resume {}`.",
+            runs::target(&run.db),
+        ),
+    })
+}
+
+/// The agent step that `name` names, or the only one. It never guesses between several.
+fn choose_agent<'a>(
+    run: &str,
+    agents: &'a [(Seq, String)],
+    name: Option<&str>,
+) -> Result<&'a (Seq, String)> {
+    ensure!(
+        !agents.is_empty(),
+        "no agent of run {run} is at work, so none was told; `--keep`, without `--step`, leaves \
+         the note for the later ones"
+    );
+    let paths = |agents: &[&(Seq, String)]| listed(agents.iter().map(|(_, path)| path.as_str()));
+    let all: Vec<_> = agents.iter().collect();
+    let mut named = all.clone();
+    if let Some(name) = name {
+        named.retain(|(_, path)| StepPath::new(path).matches(name));
+        if named.is_empty() {
+            named = agents.iter().filter(|(_, path)| path.contains(name)).collect();
+        }
+        ensure!(
+            !named.is_empty(),
+            "no agent `{name}` of run {run} is at work, so none was told; these are:{}",
+            paths(&all)
+        );
+    }
+    match named[..] {
+        [only] => Ok(only),
+        _ => bail!("run {run} has several agents at work; give `--step` one of:{}", paths(&named)),
     }
 }
 

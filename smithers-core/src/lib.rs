@@ -64,12 +64,14 @@ pub mod engine {
     #[doc(hidden)]
     pub use crate::components::Fingerprint;
     pub use crate::journal::Fact;
+    #[doc(hidden)]
+    pub use crate::journal::Note;
     pub use crate::remedy::Remedy;
     pub use crate::schedule::Wait;
     pub use crate::secrets::RunSecrets;
     pub use crate::step::{Attempt, Step, StepOptions, container, step};
     #[doc(hidden)]
-    pub use crate::step::{ClockPause, CostShare, Rollback, RollbackHook, StartHook};
+    pub use crate::step::{ClockPause, CostShare, Notes, Rollback, RollbackHook, StartHook};
 }
 
 #[doc(hidden)]

@@ -28,7 +28,19 @@ pub enum Message {
         /// The answer.
         value: Value,
     },
+    /// Correct an agent.
+    Note {
+        /// The node of the agent step, which is interrupted to be told.
+        step: Option<Seq>,
+        /// What the agent is told.
+        text: String,
+        /// Whether every later agent is told too.
+        keep: bool,
+    },
 }
+
+/// Why a [`Message::Note`] is refused.
+pub const LATE_NOTE: &str = "the note came too late, as its step had ended; no agent was told";
 
 /// What has become of a [`Message`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +87,21 @@ impl Inbox {
         self.db.write(leave).await
     }
 
+    /// Leaves a [`Message::Note`] for the next owner. One for a step that has ended is refused.
+    ///
+    /// If the execution is running, this gives [`Error::Owned`].
+    pub async fn leave_note(&self, step: Option<Seq>, text: String, keep: bool) -> Result<()> {
+        let leave = move |connection: &mut Connection, number, _| {
+            if let Some(step) = step
+                && !is_open(connection, number, step)?
+            {
+                return Err(Error::Refused(LATE_NOTE.into()));
+            }
+            insert(connection, number, &Message::Note { step, text, keep }).map(drop)
+        };
+        self.db.write(leave).await
+    }
+
     /// Takes back a message that no run has read, and says whether it was still unread.
     ///
     /// If the execution is running, this gives [`Error::Owned`].
@@ -113,6 +140,15 @@ fn insert(connection: &mut Connection, number: ExecutionNo, message: &Message) -
         args![number.0, now(), to_json(message)],
     )?;
     id.ok_or_else(|| Error::damaged("inbox"))
+}
+
+/// Whether `node` has started and not ended.
+pub(crate) fn is_open(connection: &mut Connection, number: ExecutionNo, node: Seq) -> Result<bool> {
+    let is_open = connection.scalar(
+        "SELECT end_seq IS NULL FROM smithers_nodes WHERE slot = ?",
+        args![number.slot(node)],
+    )?;
+    Ok(is_open.unwrap_or(false))
 }
 
 /// The messages that wait for a run, without those that cannot be read.

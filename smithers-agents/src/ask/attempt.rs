@@ -1,6 +1,7 @@
 //! One attempt of an agent step: its request, its part of a cost budget, and what follows from it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use smithers_context::supervision;
 use smithers_core::Halt;
@@ -12,6 +13,7 @@ use super::recorder::Recorder;
 use super::resolve::ResolvedAgent;
 use super::retry::{Backoff, Consequence, PromptKind, RetryContext};
 use super::retry_loop::RetryLoop;
+use super::steering;
 use crate::agent::{Conversation, Entry, Failure, FailureKind, Outcome, Reply, Request};
 use crate::executor::{AttemptId, Job};
 use crate::limits::MAX_BACKOFF;
@@ -26,6 +28,8 @@ struct EndedAttempt {
     halt: Option<Halt>,
     /// Whether it may try again if it ran out of money, because it was given only part of it.
     may_get_more: bool,
+    /// Whether a note came while it ran.
+    has_new_note: bool,
 }
 
 impl RetryLoop<'_> {
@@ -63,9 +67,15 @@ impl RetryLoop<'_> {
     ) -> Result<EndedAttempt, Halt> {
         let step = self.step;
         let new_id = agent.agent.new_conversation_id();
-        let in_flight = self.stored.change(|state| state.on_start(new_id))?;
+        let notes = Arc::clone(&self.notes);
+        let all_notes = notes.all()?;
+        let note_ids: Vec<_> = all_notes.iter().map(|note| note.id).collect();
+        let in_flight = self.stored.change(|state| state.on_start(new_id, &note_ids))?;
         let meter_at_start = in_flight.conversation.meter();
         let mut request = self.request(agent, in_flight.conversation);
+        let told = &self.stored.state.alternative().told;
+        steering::add_notes(&mut request.prompt, &all_notes, told, &in_flight.notes);
+        let known_notes = [told.as_slice(), &in_flight.notes].concat();
 
         // An agent that reports its cost keeps to the limit itself. Any other is stopped from here.
         let remaining_usd = step.remaining_cost();
@@ -100,7 +110,13 @@ impl RetryLoop<'_> {
         step.sync().await?;
 
         let job = Job { id, step, once: false, supervision: &supervision, events: &mut recorder };
-        let mut outcome = self.executor.run_agent(&*agent.agent, &request, job).await;
+        let mut outcome = tokio::select! {
+            biased;
+            never = steering::stop_on_new_note(&notes, &known_notes, &supervision.stop) => {
+                match never {}
+            }
+            outcome = self.executor.run_agent(&*agent.agent, &request, job) => outcome,
+        };
 
         outcome.spend = recorder.charge(outcome.spend, Stage::after(&outcome));
         if !meter_at_start.tally.has_estimate() {
@@ -117,7 +133,8 @@ impl RetryLoop<'_> {
         // An agent that runs out of money without spending any could be retried for ever.
         let may_get_more = limit_usd < remaining_usd && outcome.spend.usage.cost_usd > Some(0.0);
         let context = self.retry_context(agent, &request);
-        Ok(EndedAttempt { attempt, outcome, context, halt, may_get_more })
+        let has_new_note = steering::has_new_note(&notes, &known_notes);
+        Ok(EndedAttempt { attempt, outcome, context, halt, may_get_more, has_new_note })
     }
 
     fn request(&self, agent: &ResolvedAgent, conversation: Conversation) -> Request {
@@ -168,7 +185,8 @@ impl RetryLoop<'_> {
     /// Nothing here awaits, so the outcome, its spend and all that follows from it commit together.
     fn conclude(&mut self, agent: &ResolvedAgent, ended: EndedAttempt) -> Result<(), Halt> {
         let step = self.step;
-        let EndedAttempt { attempt, outcome, context, mut halt, may_get_more } = ended;
+        let EndedAttempt { attempt, outcome, context, mut halt, may_get_more, has_new_note } =
+            ended;
         agent.note_outcome(step, &outcome)?;
         let mut failure = None;
         match &outcome.result {
@@ -181,6 +199,9 @@ impl RetryLoop<'_> {
             Consequence::Interrupted if halt.is_some() => {}
             Consequence::Interrupted if supervision(step).stop.is_requested() => {
                 halt = Some(Halt::Interrupted);
+            }
+            Consequence::Interrupted if has_new_note => {
+                failure = Some(Failure::new(FailureKind::Stopped, steering::INTERRUPTED));
             }
             // Nothing here asked it to stop, so it has failed.
             Consequence::Interrupted => halt = failure.as_ref().map(Failure::to_halt),

@@ -9,6 +9,7 @@
 //! | `attempt`, `recorder`, `cost` | Make one attempt, record its events, and price it |
 //! | `answer` | Turns a reply into the step's result |
 //! | `conversation` | One conversation over several steps |
+//! | `steering` | Interrupts an attempt for the user's notes, and words them |
 //! | `scripted` | What an execution remembers of the script that stands in for its agents |
 
 mod answer;
@@ -21,6 +22,7 @@ mod resolve;
 mod retry;
 mod retry_loop;
 mod scripted;
+mod steering;
 mod stored;
 
 use std::path::PathBuf;

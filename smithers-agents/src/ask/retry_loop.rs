@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smithers_core::Halt;
-use smithers_core::engine::{Attempt, Step, Waiting};
+use smithers_core::engine::{Attempt, Notes, Step, Waiting};
 use smithers_db::Millis;
 use smithers_git::{Protection, changes_of, close_changes};
 
@@ -36,6 +36,7 @@ pub(super) struct RetryLoop<'a> {
     pub task: Request,
     pub observers: Observers<'a>,
     pub stored: StoredRetryState<'a>,
+    pub notes: Arc<Notes>,
     /// The attempt that gave the reply. It stays open until the reply is accepted or rejected.
     pub replied: Option<Attempt>,
     /// Whether an equal share of a cost budget has proved too small for this step.
@@ -61,6 +62,7 @@ pub(super) async fn run(
         state.on_crash();
     }
     cancel_last_wait(step)?;
+    let notes = Arc::new(step.notes().await);
 
     let _conversation_lock = match &conversation {
         Some(conversation) => Some(conversation.lock(step).await?),
@@ -68,7 +70,7 @@ pub(super) async fn run(
     };
     let mut stored = StoredRetryState { step, state, conversation: conversation.as_ref() };
     stored.select(stored.state.current)?;
-    let retry_loop = RetryLoop {
+    let mut retry_loop = Box::new(RetryLoop {
         step,
         run_settings,
         executor,
@@ -76,14 +78,19 @@ pub(super) async fn run(
         task,
         observers,
         stored,
+        notes,
         replied: None,
         needs_larger_share: false,
-    };
-    Box::pin(retry_loop.run(validator)).await
+    });
+    let result = Box::pin(retry_loop.run(validator)).await;
+    if let Err(Halt::Failed(_)) = result {
+        retry_loop.report_untold_notes()?;
+    }
+    result
 }
 
 impl RetryLoop<'_> {
-    async fn run(mut self, validator: &dyn Validator) -> Result<AgentResult<Reply>, Halt> {
+    async fn run(&mut self, validator: &dyn Validator) -> Result<AgentResult<Reply>, Halt> {
         let step = self.step;
         let protection = self.protection().await?;
         // An earlier process may have been killed before it looked at the files.
@@ -113,12 +120,17 @@ impl RetryLoop<'_> {
                 Next::Validate(_) if let Some(fault) = Protection::take_fault(step)? => {
                     self.reject(&fault)?
                 }
+                Next::Validate(_) if !self.untold_notes()?.is_empty() => self.set_aside_reply()?,
                 Next::Validate(reply) => match validator.validate(step, reply).await {
                     Ok(Some(fault)) => self.reject(&fault)?,
                     Ok(None) => {
                         let mut result = self.stored.state.result(reply);
                         result.changes = changes_of(step).await?;
-                        return self.finish(Ok(result));
+                        // Nothing awaits from here until the step stops taking notes.
+                        if self.untold_notes()?.is_empty() {
+                            return self.finish(Ok(result));
+                        }
+                        self.set_aside_reply()?;
                     }
                     Err(halt) => return self.finish(Err(halt)),
                 },

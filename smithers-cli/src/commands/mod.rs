@@ -10,6 +10,7 @@ mod reply;
 mod resume;
 mod show;
 mod state;
+mod steer;
 mod undo;
 
 use std::path::PathBuf;
@@ -23,7 +24,7 @@ use smithers_report::style::PLAIN;
 
 use crate::clock::Clock;
 use crate::terminal::Out;
-use crate::{runs, steer, web};
+use crate::{runs, web};
 
 /// See and steer the runs of Smithers workflows.
 #[derive(Parser)]
@@ -65,6 +66,8 @@ enum Command {
     Deny(reply::Decision),
     /// Answer a run's question
     Answer(reply::Answer),
+    /// Interrupt an agent with a note, after which it goes on
+    Steer(steer::Steer),
     /// End a run for good, whether it is running or not
     Cancel(RunArg),
     /// Start an unfinished run's program again, where it left off
@@ -120,8 +123,9 @@ impl Command {
             Self::Approve(decision) => decision.run(console, true).await,
             Self::Deny(decision) => decision.run(console, false).await,
             Self::Answer(answer) => answer.run(console).await,
+            Self::Steer(steer) => steer.run(console).await,
             Self::Cancel(run) => {
-                let done = steer::cancel(&console.handle(run.id.as_deref()).await?).await?;
+                let done = crate::steer::cancel(&console.handle(run.id.as_deref()).await?).await?;
                 console.say(&done)
             }
             Self::Resume(resume) => resume.run(console).await,

@@ -7,5 +7,6 @@ mod reading;
 mod recorded;
 mod review;
 mod sandbox;
+mod steer;
 mod undo;
 mod upkeep;

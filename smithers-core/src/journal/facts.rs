@@ -7,7 +7,7 @@ use smithers_db::{Seq, Severity};
 
 use super::fact::Fact;
 use super::stored::{
-    ChoiceOutline, LoopEnd, OnceStarts, Outline, Repeats, RunningTime, StoredSignals,
+    ChoiceOutline, LoopEnd, Note, OnceStarts, Outline, Repeats, RunningTime, StoredSignals,
 };
 use crate::failure::Failure;
 
@@ -62,6 +62,9 @@ pub fn loop_end(since: Seq, node: Option<Seq>) -> Fact<Option<LoopEnd>> {
     let node = node.map(|id| id.to_string()).unwrap_or_default();
     Fact::named(format!("loop end {since}:{node}"))
 }
+
+/// The notes that every later step is told. It is a shared fact.
+pub const KEPT_NOTES: Fact<Vec<Note>> = Fact::new("kept steering notes");
 
 // Facts of the root.
 
@@ -123,12 +126,16 @@ pub fn once_started(generation: u32) -> Fact<bool> {
 /// Whether a `once` step failed in a way that does not tell if it had its effect.
 pub const OUTCOME_UNKNOWN: Fact<bool> = Fact::new("outcome unknown");
 
+/// The notes that it has been sent.
+pub const NOTES: Fact<Vec<Note>> = Fact::new("steering notes");
+
 /// Whether the engine itself stores a fact with this name for a step or a container.
 pub fn is_reserved(name: &str) -> bool {
     let is_fixed = [
         RESULT.name(),
         ON_FINISHED.name(),
         OUTCOME_UNKNOWN.name(),
+        NOTES.name(),
         UNMOUNTED.name(),
         UNRESUMABLE.name(),
         ITERATIONS.name(),

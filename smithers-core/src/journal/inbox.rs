@@ -8,6 +8,7 @@ use serde_json::Value;
 use smithers_db::{Message, Seq};
 
 use super::queue::CommitQueue;
+use super::stored::Note;
 use crate::interrupt::{Interrupter, Interruption};
 
 /// Takes an answer, or says why not. It ends its wait in the commit that marks the message.
@@ -15,6 +16,17 @@ pub(crate) type AnswerListener = Arc<dyn Fn(&Value) -> Result<(), String> + Send
 
 /// Sets a key of the state, or says why not.
 pub(crate) type StateWriter = Arc<dyn Fn(String, Value) -> Result<(), String> + Send + Sync>;
+
+/// Takes the notes that are sent to steps.
+pub(crate) trait NoteReceiver: Send + Sync {
+    fn is_listening(&self, step: Seq) -> bool;
+
+    /// Stores a note, or says why not.
+    fn receive(&self, note: Note, step: Option<Seq>, keep: bool) -> Result<(), String>;
+
+    /// Tells the user that a note reached no step, and gives the refusal for its sender.
+    fn report_late(&self, text: &str) -> String;
+}
 
 pub(crate) struct Inbox {
     queue: Arc<CommitQueue>,
@@ -26,6 +38,7 @@ pub(crate) struct Inbox {
 struct State {
     /// `None` while the run takes no messages.
     state_writer: Option<StateWriter>,
+    note_receiver: Option<Arc<dyn NoteReceiver>>,
     /// By the id of their wait.
     listeners: HashMap<Seq, AnswerListener>,
     /// Waits that an earlier process left open, and that this one has not reached yet.
@@ -40,9 +53,18 @@ impl Inbox {
     }
 
     /// Begins to take messages. Answers to `open_waits` are left until those have listeners.
-    pub fn open(&self, open_waits: Vec<Seq>, state_writer: StateWriter) {
-        let expected = open_waits.into_iter().collect();
-        self.replace(State { state_writer: Some(state_writer), expected, ..State::default() });
+    pub fn open(
+        &self,
+        open_waits: Vec<Seq>,
+        state_writer: StateWriter,
+        note_receiver: Arc<dyn NoteReceiver>,
+    ) {
+        self.replace(State {
+            state_writer: Some(state_writer),
+            note_receiver: Some(note_receiver),
+            expected: open_waits.into_iter().collect(),
+            ..State::default()
+        });
     }
 
     /// Leaves later messages for the next process.
@@ -76,26 +98,63 @@ impl Inbox {
 
     /// Acts on each message that waits.
     pub async fn read(&self) {
-        let Some(journal) = self.queue.journal() else { return };
-        let reading = journal.inbox();
-        // Waiting for the read must not keep the execution's lock.
-        drop(journal);
-        let messages = match reading.await {
-            Ok(messages) => messages,
-            Err(_) if self.queue.has_ended() => return,
-            Err(error) => {
-                self.interrupter.raise(Interruption::Fault(error.to_string()));
-                return;
+        for (id, message) in self.waiting_messages().await {
+            if let Ok(Message::Note { step: Some(step), .. }) = message
+                && self.may_listen_later(step).await
+            {
+                continue;
             }
-        };
-        for (id, message) in messages {
             let Some(state_writer) = self.claim(id, message.as_ref().ok()) else { continue };
             let handled = match message {
-                Ok(message) => self.handle(message, &state_writer),
+                Ok(message) => self.handle(id, message, &state_writer),
                 Err(error) => Err(format!("the message cannot be read: {error}")),
             };
             self.queue.push(|batch| batch.handled.push((id, handled.err())));
         }
+    }
+
+    /// Reports the notes that still wait, when the execution has no work left.
+    pub async fn refuse_notes(&self) {
+        for (id, message) in self.waiting_messages().await {
+            if let Ok(Message::Note { text, .. }) = message
+                && let Some(receiver) = self.note_receiver()
+                && self.claim(id, None).is_some()
+            {
+                let refusal = receiver.report_late(&text);
+                self.queue.push(|batch| batch.handled.push((id, Some(refusal))));
+            }
+        }
+    }
+
+    async fn waiting_messages(&self) -> Vec<(i64, smithers_db::Result<Message>)> {
+        let Some(journal) = self.queue.journal() else { return Vec::new() };
+        let reading = journal.inbox();
+        // Waiting for the read must not keep the execution's lock.
+        drop(journal);
+        match reading.await {
+            Ok(messages) => messages,
+            Err(error) => {
+                if !self.queue.has_ended() {
+                    self.interrupter.raise(Interruption::Fault(error.to_string()));
+                }
+                Vec::new()
+            }
+        }
+    }
+
+    fn note_receiver(&self) -> Option<Arc<dyn NoteReceiver>> {
+        self.state.lock().note_receiver.clone()
+    }
+
+    /// Whether `step` takes no notes now but has not ended, as when a resume has yet to reach it.
+    async fn may_listen_later(&self, step: Seq) -> bool {
+        if self.note_receiver().is_some_and(|receiver| receiver.is_listening(step)) {
+            return false;
+        }
+        let Some(reading) = self.queue.journal().map(|journal| journal.is_open(step)) else {
+            return true;
+        };
+        reading.await.unwrap_or(true)
     }
 
     /// Gives the way to write state if the message is to be acted on now.
@@ -110,7 +169,7 @@ impl Inbox {
         state.handled.insert(id).then_some(state_writer)
     }
 
-    fn handle(&self, message: Message, state_writer: &StateWriter) -> Result<(), String> {
+    fn handle(&self, id: i64, message: Message, state_writer: &StateWriter) -> Result<(), String> {
         match message {
             Message::Cancel => {
                 self.interrupter.cancel();
@@ -124,6 +183,10 @@ impl Inbox {
                     None => Err(format!("request {request} is not waiting for an answer")),
                 }
             }
+            Message::Note { step, text, keep } => match self.note_receiver() {
+                Some(receiver) => receiver.receive(Note { id, text }, step, keep),
+                None => Err("the run has ended".into()),
+            },
             _ => Err("this release does not know the message".into()),
         }
     }

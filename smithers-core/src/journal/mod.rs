@@ -18,15 +18,15 @@ mod tasks;
 
 pub use self::fact::Fact;
 pub(crate) use self::fact::Facts;
-pub(crate) use self::inbox::StateWriter;
+pub(crate) use self::inbox::{NoteReceiver, StateWriter};
 pub(crate) use self::ledger::Provenance;
 pub(crate) use self::load::{EarlierWork, MemoryOptions, Restart, Start, load};
 pub(crate) use self::queue::RowTicket;
 pub(crate) use self::record::{Record, encode_result};
 pub(crate) use self::session::{Execution, Session};
-pub use self::stored::LoopEnd;
 pub(crate) use self::stored::{
     ArmOutline, ChoiceOutline, IterationRecord, OnceStarts, Outline, RecordedArm, Repeats,
     RunningTime, StoredSignal, StoredSignals,
 };
+pub use self::stored::{LoopEnd, Note};
 pub(crate) use self::tasks::NewTask;

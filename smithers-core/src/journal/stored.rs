@@ -151,3 +151,12 @@ pub(crate) struct StoredSignal {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_gone: bool,
 }
+
+/// What a person has told a step that was at work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    /// That of its message. A later note has a higher one.
+    pub id: i64,
+    /// The person's words.
+    pub text: String,
+}

@@ -19,7 +19,7 @@ use crate::journal::{EarlierWork, MemoryOptions, Start, StateWriter, facts, summ
 use crate::reactive::use_context;
 use crate::schedule::{Node, NodeFuture, Run};
 use crate::state::{LiveRun, adopt_signals_above, write_keys};
-use crate::step::{StartHook, Step};
+use crate::step::{NoteRouter, StartHook, Step};
 use crate::step::{StopCondition, budget};
 
 /// How often the inbox is read. This decides only how soon an operator is heard.
@@ -72,7 +72,8 @@ pub(super) async fn execute(
     if let Some(restart) = &restart {
         root.notice(restart_notice(restart), true);
     }
-    session.inbox.open(open_waits, operators_writer(run));
+    let note_router = Arc::new(NoteRouter::new(Arc::clone(&root)));
+    session.inbox.open(open_waits, operators_writer(run), note_router);
 
     let workflow = match provider.map(|provider| adopt_signals_above(&root, provider)) {
         Some(Err(halt)) => Box::pin(ready(Err(halt))),
@@ -134,6 +135,10 @@ async fn finish(
     result: Result<Value, Halt>,
 ) -> Result<Value, Halt> {
     let session = &run.session;
+    // Whoever left a note before this resume is no longer waiting to hear what became of it.
+    if result.is_ok() && root.is_some_and(|root| root.is_resumed) {
+        session.inbox.refuse_notes().await;
+    }
     session.inbox.close();
     session.tasks.abandon(session.tasks.running_ids());
     if let Some(root) = root {

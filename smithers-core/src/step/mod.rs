@@ -4,6 +4,7 @@ mod attempt;
 pub(crate) mod budget;
 mod deliver;
 mod files;
+mod notes;
 mod once;
 
 use std::fs::File;
@@ -18,6 +19,8 @@ pub use self::budget::{ClockPause, CostShare, Progress, StopCondition};
 pub use self::deliver::{StepOptions, step};
 pub(crate) use self::files::InRollback;
 pub use self::files::{Rollback, RollbackHook, StartHook};
+pub(crate) use self::notes::NoteRouter;
+pub use self::notes::Notes;
 use crate::failure::{Failure, Halt};
 use crate::interrupt::Interrupter;
 use crate::journal::{Fact, facts, summary};

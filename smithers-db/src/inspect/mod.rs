@@ -1,5 +1,6 @@
 //! An execution as an operator sees it. Every list here is bounded, however long the run.
 
+mod agent_steps;
 mod attempts;
 mod log;
 mod outline;

@@ -107,6 +107,13 @@ impl Journal {
         async move { shared.read(move |connection| inbox::unhandled(connection, number)).await }
     }
 
+    /// Whether `node` has started and not ended. The future does not hold the execution's lock.
+    pub fn is_open(&self, node: Seq) -> impl Future<Output = Result<bool>> + Send + use<> {
+        let number = self.lease.number;
+        let shared = Arc::clone(&self.lease.shared);
+        async move { shared.read(move |connection| inbox::is_open(connection, number, node)).await }
+    }
+
     /// A locked file for watchdogs to inherit: the next owner waits until all have closed it.
     /// `None` in memory.
     pub fn children_lock(&self) -> Option<Arc<File>> {

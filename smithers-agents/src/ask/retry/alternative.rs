@@ -45,6 +45,9 @@ pub(crate) struct AlternativeState {
     /// Whether a conversation that could not go on has been replaced already.
     #[serde(default)]
     has_replaced: bool,
+    /// The ids of the user's notes that its conversation holds.
+    #[serde(default)]
+    pub told: Vec<i64>,
 }
 
 impl AlternativeState {
@@ -54,8 +57,8 @@ impl AlternativeState {
 
     /// Forgets its failures, and keeps its conversation.
     pub(super) fn reset_counts(&mut self) {
-        let Self { vendor, conversation, next_prompt, .. } = std::mem::take(self);
-        *self = Self { vendor, conversation, next_prompt, ..Self::default() };
+        let Self { vendor, conversation, next_prompt, told, .. } = std::mem::take(self);
+        *self = Self { vendor, conversation, next_prompt, told, ..Self::default() };
     }
 
     /// Its attempt ended part of the way through the task.

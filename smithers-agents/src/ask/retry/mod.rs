@@ -53,6 +53,9 @@ pub(crate) struct InFlight {
     /// Whether the prompt has been edited since it began, while it ran on another machine.
     #[serde(default)]
     has_old_prompt: bool,
+    /// The ids of the user's notes that its prompt holds.
+    #[serde(default)]
+    pub notes: Vec<i64>,
 }
 
 /// What the decision about a failed attempt needs from outside.
@@ -210,8 +213,8 @@ impl RetryState {
     }
 
     /// An attempt of the current alternative is about to start, or to be attached to. `new_id` is
-    /// used if it needs a new conversation.
-    pub fn on_start(&mut self, new_id: Option<String>) -> InFlight {
+    /// used if it needs a new conversation. It tells those of `notes` that its conversation lacks.
+    pub fn on_start(&mut self, new_id: Option<String>, notes: &[i64]) -> InFlight {
         if let Some(attempt) = &self.in_flight {
             return attempt.clone();
         }
@@ -225,11 +228,17 @@ impl RetryState {
                 if alternative.next_prompt == PromptKind::Continue {
                     alternative.next_prompt = PromptKind::Task;
                 }
+                alternative.told.clear();
                 Conversation::New { id: new_id }
             }
         };
-        let usage = Usage::default();
-        let attempt = InFlight { conversation, usage, has_worked: false, has_old_prompt: false };
+        let attempt = InFlight {
+            conversation,
+            usage: Usage::default(),
+            has_worked: false,
+            has_old_prompt: false,
+            notes: notes.iter().copied().filter(|id| !alternative.told.contains(id)).collect(),
+        };
         self.attempts += 1;
         self.in_flight = Some(attempt.clone());
         attempt
@@ -248,6 +257,18 @@ impl RetryState {
         if let Some(attempt) = &mut self.in_flight {
             attempt.has_worked = true;
         }
+        self.on_prompt_read();
+    }
+
+    /// The model has answered, which is the first proof that the vendor has stored the prompt.
+    fn on_prompt_read(&mut self) {
+        let Some(attempt) = &self.in_flight else { return };
+        let told = &mut self.alternatives[self.current].told;
+        for id in &attempt.notes {
+            if !told.contains(id) {
+                told.push(*id);
+            }
+        }
     }
 
     pub fn on_usage(&mut self, meter: Meter) {
@@ -259,6 +280,9 @@ impl RetryState {
             attempt.usage += more;
             attempt.usage.estimated_usd = meter.usage.estimated_usd;
             self.usage += more;
+            if more.tokens() > 0 {
+                self.on_prompt_read();
+            }
         }
     }
 
@@ -283,6 +307,9 @@ impl RetryState {
             self.on_conversation(id);
         }
         self.on_usage(outcome.spend);
+        if outcome.result.is_ok() {
+            self.on_prompt_read();
+        }
         self.duration = self.duration.saturating_add(outcome.duration);
         let Some(ended) = self.end_attempt() else { return Consequence::None };
         let failure = match outcome.result {
@@ -322,6 +349,12 @@ impl RetryState {
         }
         self.reply = Some(reply);
         Consequence::None
+    }
+
+    /// The reply was written before the user's latest note, so the agent is to go on.
+    pub fn on_stale_reply(&mut self) {
+        self.reply = None;
+        self.alternative_mut().next_prompt = PromptKind::Continue;
     }
 
     /// The reply cannot be used, because of `fault`.

@@ -19,7 +19,7 @@ fn attempt(
     tokens: u64,
     context: RetryContext,
 ) -> Consequence {
-    let conversation = state.on_start(Some(format!("id{}", state.attempts))).conversation;
+    let conversation = state.on_start(Some(format!("id{}", state.attempts)), &[]).conversation;
     let spend = conversation.meter().seen(Usage { output_tokens: tokens, ..Usage::default() });
     let mut outcome = Outcome::new(Err(failure)).with_spend(spend);
     outcome.conversation_id = conversation.id().map(Into::into);
@@ -168,7 +168,7 @@ fn no_run_of_failures_goes_on_for_ever_or_ends_in_a_reply() {
 fn a_reply_to_a_prompt_that_was_edited_while_its_attempt_ran_elsewhere_is_not_used() {
     for (prompt_hash, is_used) in [(7, true), (8, false)] {
         let mut state = new_state(&["a"]);
-        state.on_start(Some("id".into()));
+        state.on_start(Some("id".into()), &[]);
         // A second resume must not forget the edit.
         let mut state = state.resume(&["a"], 0, prompt_hash).resume(&["a"], 0, prompt_hash);
         state.on_outcome(Outcome::new(Ok(Reply::new("Done."))), DEFAULTS);

@@ -12,6 +12,7 @@ mod resume;
 mod secrets;
 mod settings;
 mod spend;
+mod steering;
 
 use std::sync::Arc;
 
