@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 
 use smithers_core::engine::Fact;
-use smithers_db::Millis;
 
 use crate::ask::{ConversationRef, RetryState};
 
@@ -18,11 +17,6 @@ pub const SCRIPT_USES: Fact<BTreeMap<usize, usize>> = Fact::new("script uses");
 
 /// The dearest rate that each vendor's model has reported, as a multiple of the ceiling price.
 pub const RATES: Fact<BTreeMap<String, f64>> = Fact::new("rates").in_place();
-
-/// When the last known usage limit of an account ends.
-pub fn usage_limit(account: &str) -> Fact<Millis> {
-    Fact::named(format!("usage limit {account}"))
-}
 
 /// A vendor's side of a named conversation, and the execution that it belongs to.
 pub fn conversation(

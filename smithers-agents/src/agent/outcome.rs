@@ -127,6 +127,9 @@ pub struct Failure {
     pub message: String,
     /// When a [`FailureKind::UsageLimit`] ends, if the vendor said.
     pub resets_at: Option<Timestamp>,
+    /// Whether a [`FailureKind::UsageLimit`] leaves the account's other models usable.
+    #[serde(default)]
+    pub is_model_limit: bool,
 }
 
 impl smithers_core::Cause for Failure {
@@ -136,7 +139,7 @@ impl smithers_core::Cause for Failure {
 impl Failure {
     /// A failure with no reset time.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), resets_at: None }
+        Self { kind, message: message.into(), resets_at: None, is_model_limit: false }
     }
 
     /// Sets when a usage limit ends.

@@ -38,8 +38,8 @@ impl RetryLoop<'_> {
         let step = self.step;
         let agent = &self.alternatives[index];
         if index != self.stored.state.current {
-            let previous = &self.stored.state.alternative().vendor;
-            step.notice(format!("{previous} is not available, so {} takes over", agent.name()));
+            let previous = self.alternatives[self.stored.state.current].label();
+            step.notice(format!("{previous} is not available, so {} takes over", agent.label()));
         }
         self.stored.select(index)?;
 
@@ -213,9 +213,8 @@ impl RetryLoop<'_> {
             }
             Consequence::Exhausted(reason) => halt = Some(step.exhaust(reason)),
             Consequence::LimitedUntil(until) => {
-                if let Err(fault) = agent.note_limit(step, until) {
-                    halt = Some(fault);
-                }
+                let is_for_model = failure.as_ref().is_some_and(|failure| failure.is_model_limit);
+                agent.note_limit(step, is_for_model, until);
             }
             Consequence::Outdated => {
                 let message = "it answered a prompt that has since changed, so it is asked again";

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `configured`, `resolve` | Whom the author asks, and who answers in this run |
 //! | `retry` | Decides what comes next, with no I/O |
+//! | `usage_limits` | The limits that the run has met |
 //! | `stored` | Keeps that state in the journal |
 //! | `retry_loop` | Does what was decided, until there is an answer or a failure |
 //! | `attempt`, `recorder`, `cost` | Make one attempt, record its events, and price it |
@@ -24,6 +25,7 @@ mod retry_loop;
 mod scripted;
 mod steering;
 mod stored;
+mod usage_limits;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -12,10 +12,11 @@ use smithers_db::Millis;
 
 use super::configured::{Alternative, ConfiguredAgent};
 use super::scripted;
+use super::usage_limits::{Scope, UsageLimits};
 use crate::agent::{Account, Failure, FailureKind, Outcome, Request};
 use crate::executor::Executor;
 use crate::script::StepScript;
-use crate::{Agent, ScriptedAgent, facts};
+use crate::{Agent, ScriptedAgent};
 
 /// An alternative, ready to run.
 pub(super) struct ResolvedAgent {
@@ -131,14 +132,31 @@ impl ResolvedAgent {
         self.stand_in.is_some()
     }
 
-    /// When the last known usage limit of its account ends.
-    pub fn limited_until(&self, step: &Step) -> Result<Option<Millis>, Halt> {
-        step.recall_shared(facts::usage_limit(&self.account.id))
+    /// Its vendor, and its model if the step names one.
+    pub fn label(&self) -> String {
+        match &self.configured.settings.model {
+            Some(model) => format!("{} ({model})", self.name()),
+            None => self.name().to_owned(),
+        }
     }
 
-    pub fn note_limit(&self, step: &Step, until: Millis) -> Result<(), Halt> {
-        let known = self.limited_until(step)?.unwrap_or(until);
-        step.remember_shared(facts::usage_limit(&self.account.id), &until.max(known))
+    /// When the known usage limits of its account and of its model have all ended.
+    pub fn limited_until(&self, step: &Step) -> Option<Millis> {
+        let limits = step.run_local::<UsageLimits>();
+        limits.end_of(&self.limit_scope(false)).max(limits.end_of(&self.limit_scope(true)))
+    }
+
+    pub fn note_limit(&self, step: &Step, is_for_model: bool, until: Millis) {
+        step.run_local::<UsageLimits>().add(self.limit_scope(is_for_model), until);
+    }
+
+    fn limit_scope(&self, is_for_model: bool) -> Scope {
+        let account = self.account.id.clone();
+        if is_for_model {
+            Scope::Model { account, model: self.configured.settings.model.clone() }
+        } else {
+            Scope::Account(account)
+        }
     }
 
     pub fn note_outcome(&self, step: &Step, outcome: &Outcome) -> Result<(), Halt> {

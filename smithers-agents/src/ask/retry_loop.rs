@@ -98,11 +98,9 @@ impl RetryLoop<'_> {
         protection.enforce(step, false).await?;
         let mut acquired_slot = None;
         loop {
-            let mut limits = Vec::new();
-            for alternative in self.alternatives {
-                limits.push(alternative.limited_until(step)?);
-            }
-            let next = self.stored.state.next(self.step.now(), |index| limits[index]);
+            let alternatives = self.alternatives;
+            let limited_until = |index: usize| alternatives[index].limited_until(step);
+            let next = self.stored.state.next(step.now(), limited_until);
 
             // Only an attempt holds one of the run's slots for agents.
             let slot = acquired_slot.take().filter(|_| matches!(next, Next::Attempt(_)));

@@ -27,6 +27,7 @@ pub(crate) struct ClaudeProtocol {
     /// The class of the latest API error, which the result does not repeat.
     error_class: String,
     limit_resets_at: Option<Timestamp>,
+    is_model_limit: bool,
     refused_logins: u64,
     turns: u64,
     denied: Vec<Denial>,
@@ -186,6 +187,10 @@ impl ClaudeProtocol {
     fn on_rate_limit(&mut self, info: &Value, progress: &mut Progress) {
         let resets_at = info["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok());
         self.limit_resets_at = resets_at.filter(|_| info["status"] == "rejected");
+        // Taking an unknown kind for one model's costs at most a refused call for each other model.
+        let is_for_account =
+            matches!(text(&info["rateLimitType"]), "" | "five_hour" | "seven_day" | "overage");
+        self.is_model_limit = info["status"] == "rejected" && !is_for_account;
         if info["status"] == "allowed_warning" {
             progress.notice("The account is close to its usage limit.");
         }
@@ -254,6 +259,7 @@ impl ClaudeProtocol {
         let cause = if causes.is_empty() { subtype.to_owned() } else { causes.join("; ") };
         Failure {
             resets_at: self.limit_resets_at.filter(|_| kind == FailureKind::UsageLimit),
+            is_model_limit: self.is_model_limit && kind == FailureKind::UsageLimit,
             ..failure(kind, &cause)
         }
     }

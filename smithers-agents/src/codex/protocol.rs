@@ -130,6 +130,7 @@ impl CodexProtocol {
     fn classify(&self, message: &str) -> Failure {
         let mut failure = failure(kind_of(message), message);
         if failure.kind == FailureKind::UsageLimit {
+            failure.is_model_limit = message.contains("usage limit for ");
             let zone =
                 TimeZone::try_system_with_tz_env(self.time_zone.as_deref().map(str::as_bytes));
             failure.resets_at = reset_time(

@@ -40,10 +40,10 @@ async fn a_retry_that_was_used_stays_used() {
 }
 
 #[tokio::test]
-async fn a_usage_limit_is_waited_out_to_its_stored_reset() {
-    let fixture = Fixture::with_time_left("usage-limit", 2000).await;
+async fn a_step_that_waited_for_a_usage_limit_tries_again() {
+    let fixture = Fixture::with_time_left("usage-limit", 1_800_000).await;
     fixture.finish(&[]);
-    assert!(now() >= fixture.deadline);
+    assert!(now() < fixture.deadline);
     assert_eq!(fixture.ran(), ["limited starts", "last"]);
 }
 

@@ -86,7 +86,7 @@ pub(crate) enum Consequence {
     None,
     Interrupted,
     Exhausted(String),
-    /// The account has a usage limit, which other steps should wait for too.
+    /// The account or its model has a usage limit, which other steps should wait for too.
     LimitedUntil(Millis),
     /// The conversation was dropped after a failure of this kind, which the user should hear of.
     NewConversation(FailureKind),
@@ -148,7 +148,7 @@ impl RetryState {
         &mut self.alternatives[self.current]
     }
 
-    /// `limited_until` gives the end of the last known usage limit of an alternative's account.
+    /// `limited_until` gives the end of the last known usage limit that holds for an alternative.
     pub fn next(&self, now: Millis, limited_until: impl Fn(usize) -> Option<Millis>) -> Next<'_> {
         if let Some(reply) = &self.reply {
             return Next::Validate(reply);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use smithers_agents::AgentFailureKind::*;
 use smithers_agents::agent::Entry;
 use smithers_agents::*;
@@ -76,25 +77,67 @@ async fn retries_and_their_deadline_carry_over_a_crash_and_a_failed_run_earns_ne
 }
 
 #[tokio::test]
-async fn a_usage_limit_survives_a_kill_and_spends_no_retry_iteration_or_time() {
+async fn a_usage_limit_spends_no_retry_iteration_or_time() {
     let trial = Trial::new().await;
     let script =
-        || ScriptedAgent::new([Turn::usage_limit(Duration::from_secs(3)), Turn::reply("Done.")]);
-    let workflow = || {
-        workflow! {
-            <Ralph max_iterations=1>
-                <Claude retries=0 on_error={|failure| Err(failure.into())}>"Work."</Claude>
-                <Break />
-            </Ralph>
-        }
+        ScriptedAgent::new([Turn::usage_limit(Duration::from_secs(3)), Turn::reply("Done.")]);
+    let workflow = workflow! {
+        <Ralph max_iterations=1>
+            <Claude retries=0 on_error={|failure| Err(failure.into())}>"Work."</Claude>
+            <Break />
+        </Ralph>
     };
-    assert!(crash(trial.scripted(&script()), workflow(), is_wait).await);
-    let resumed = script();
-    let runner = trial.scripted(&resumed).limit(StopCondition::Time(Duration::from_secs(2)));
-    assert_eq!(runner.run(workflow()).await.unwrap().iterations, 1);
+    let runner = trial.scripted(&script).limit(StopCondition::Time(Duration::from_secs(2)));
+    assert_eq!(runner.run(workflow).await.unwrap().iterations, 1);
     let waits = trial.waits();
-    assert!(waits.len() == 2 && waits[0] == waits[1] && waits[0].0 == "usage limit of claude");
-    assert!(resumed.requests().len() == 1 && smithers_db::engine::now() >= waits[0].1);
+    assert!(waits.len() == 1 && waits[0].0 == "usage limit of claude");
+    assert!(smithers_db::engine::now() >= waits[0].1);
+}
+
+#[tokio::test]
+async fn each_resume_tries_once_whether_a_usage_limit_still_holds() {
+    let trial = Trial::new().await;
+    let script = ScriptedAgent::new([Turn::usage_limit(HOUR).times(2), Turn::reply("Done.")]);
+    let workflow = || workflow! { <Claude retries=0>"Work."</Claude> };
+    for tries in [1, 2] {
+        assert!(crash(trial.scripted(&script), workflow(), is_wait).await);
+        assert_eq!((script.requests().len(), trial.waits().len()), (tries, tries));
+    }
+    trial.scripted(&script).run(workflow()).await.unwrap();
+    assert_eq!(trial.waits().len(), 2);
+}
+
+#[tokio::test]
+async fn a_limit_on_one_model_leaves_the_others_usable() {
+    for (limit, asked) in [("seven_day_opus", "opus\nsonnet\nsonnet\n"), ("seven_day", "opus\n")] {
+        let trial = Trial::new().await;
+        let resets_at = smithers_db::engine::now() / 1000 + 5 * 24 * 3600;
+        let info = json!({"status": "rejected", "resetsAt": resets_at, "rateLimitType": limit});
+        let refusal = [
+            json!({"type": "rate_limit_event", "rate_limit_info": info}),
+            json!({
+                "type": "assistant", "message": {"content": []}, "error": "rate_limit",
+                "is_api_error_message": true, "api_error": "usage_limit_reached",
+            }),
+            json!({"type": "result", "subtype": "success", "is_error": true, "result": "No."}),
+        ];
+        let refusal = refusal.map(|line| format!("echo '{line}'")).join("; ");
+        let env = trial.fake_claude(&format!(
+            r#"case "$*" in
+               *--model=opus*) echo opus >>asked; {refusal}; exit 1 ;;
+               *--model=sonnet*) echo sonnet >>asked; result done ;;
+               esac"#
+        ));
+        let agent = claude().model("opus").or(claude().model("sonnet")).env(env);
+        let workflow = workflow! {
+            <Ask agent={agent}>"One."</Ask>
+            <Ask agent={agent}>"Two."</Ask>
+        };
+        let has_waited = crash(trial.runner(), workflow, is_wait).await;
+        assert_eq!(has_waited, limit == "seven_day");
+        assert_eq!(trial.sandbox.read("project/asked").unwrap(), asked);
+        assert_eq!(trial.notices("claude (sonnet) takes over"), if has_waited { 0 } else { 2 });
+    }
 }
 
 #[tokio::test]
@@ -128,7 +171,7 @@ async fn a_usage_limit_pauses_its_whole_account_and_holds_no_slot() {
 #[tokio::test]
 async fn a_wait_is_dropped_when_the_restart_has_another_agent_to_turn_to() {
     let trial = Trial::new().await;
-    let script = ScriptedAgent::new([Turn::usage_limit(HOUR), Turn::reply("Done.")]);
+    let script = ScriptedAgent::new([Turn::usage_limit(HOUR).times(2), Turn::reply("Done.")]);
     let workflow = |agent: ConfiguredAgent| workflow! { <Ask agent={agent}>"Work."</Ask> };
     assert!(crash(trial.scripted(&script), workflow(claude()), is_wait).await);
     trial.scripted(&script).run(workflow(claude().or(codex()))).await.unwrap();
