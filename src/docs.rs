@@ -9,6 +9,9 @@ struct Projects;
 #[doc = include_str!("../docs/agents.md")]
 struct Agents;
 
+#[doc = include_str!("../docs/setup.md")]
+struct Setup;
+
 #[doc = include_str!("../docs/testing.md")]
 struct Testing;
 

@@ -39,8 +39,8 @@ pub use {smithers_git as git, smithers_process as process};
 
 pub use self::agent::{Agent, Failure as AgentFailure, FailureKind as AgentFailureKind, Price};
 pub use self::ask::{
-    AgentResult, Answer, Ask, Claude, Codex, ConfiguredAgent, NamedConversation, Patterns,
-    ToolCall, Tools, claude, codex, create_conversation,
+    AgentResult, Answer, Arguments, Ask, Claude, Codex, ConfiguredAgent, NamedConversation,
+    Patterns, ToolCall, Tools, claude, codex, create_conversation,
 };
 pub use self::claude::ClaudeCode;
 pub use self::codex::CodexCli;

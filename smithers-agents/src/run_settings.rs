@@ -41,7 +41,10 @@ pub struct Agents {
 impl Default for Agents {
     fn default() -> Self {
         let slots = Semaphore::new(MAX_AGENTS).into();
-        let defaults = RunDefaults::default();
+        let mut defaults = RunDefaults::default();
+        for variable in crate::codex::provider_variables() {
+            defaults.secrets.add_credentials(&[&variable], &Env::default());
+        }
         Self {
             max_agents: MAX_AGENTS,
             slots,

@@ -31,6 +31,11 @@ impl Response {
         Self::new(Body::Text { text: text.into(), stop_reason: "max_tokens" })
     }
 
+    /// The end of the model's context window.
+    pub fn context_full() -> Self {
+        Self::new(Body::Text { text: "…".into(), stop_reason: "model_context_window_exceeded" })
+    }
+
     /// A tool call, such as Claude Code's `Write` with `file_path` and `content`, or Codex's `exec_command` with `cmd`.
     pub fn tool(name: impl Into<String>, input: Value) -> Self {
         Self::new(Body::Tool { name: name.into(), input })

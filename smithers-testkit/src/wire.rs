@@ -39,6 +39,10 @@ pub(crate) fn encode(api: Api, body: &Body, number: usize, request: &Value) -> S
                 "tool_use",
             )
         }
+        (Body::Text { stop_reason: "model_context_window_exceeded", .. }, Api::Responses) => {
+            let error = json!({"code": "context_length_exceeded", "message": "too long"});
+            vec![json!({"type": "response.failed", "response": {"id": "resp", "error": error}})]
+        }
         (Body::Text { text, .. }, Api::Responses) => {
             let content = json!([{"type": "output_text", "text": text}]);
             response(

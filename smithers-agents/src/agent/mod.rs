@@ -20,6 +20,7 @@
 //! ```
 
 mod account;
+mod checkout;
 mod cli;
 mod hash;
 mod meter;
@@ -33,6 +34,7 @@ use serde::{Deserialize, Serialize};
 pub use smithers_db::{Entry, Usage};
 
 pub use self::account::Account;
+pub(crate) use self::checkout::{Checkout, files_below, read_text, record_paths};
 pub use self::cli::{Progress, Protocol, run_cli};
 pub(crate) use self::hash::stable_hash;
 pub use self::meter::{Meter, Tally};
@@ -91,6 +93,7 @@ pub trait Agent: Send + Sync + 'static {
 /// Something that happened during an attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Event {
     /// The conversation exists under this id, and may be continued from now on.
     Conversation(String),
@@ -100,6 +103,8 @@ pub enum Event {
     /// The attempt's spend so far. It replaces the previous one; store the latest, as a crash
     /// leaves no outcome.
     Usage(Meter),
+    /// Something in the user's set-up that does not apply. A run shows each such notice once.
+    Warning(String),
 }
 
 /// Where an attempt's events go. The attempt reads no further until each has been taken.

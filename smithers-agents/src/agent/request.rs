@@ -12,7 +12,8 @@ use super::{Failure, FailureKind, Meter, Settings, Tally};
 pub struct Request {
     /// The prompt, which is delivered byte for byte as text.
     pub prompt: String,
-    /// The JSON Schema of the answer, if it is typed. Its root is always an object.
+    /// The JSON Schema of the answer, if it is typed. Its root is always an object. Write it out
+    /// with [`schema_text`](Self::schema_text).
     pub schema: Option<Value>,
     /// The conversation that the turn belongs to.
     pub conversation: Conversation,
@@ -77,6 +78,12 @@ impl Request {
         Self { prompt: prompt.into(), ..Self::default() }
     }
 
+    /// The [`schema`](Self::schema) as JSON text, with fields in their declared order, which is
+    /// the order in which the model should write them. A [`Value`] prints them sorted.
+    pub fn schema_text(&self) -> Option<String> {
+        self.schema.as_ref().map(crate::schema::to_text)
+    }
+
     /// The part of [`Agent::check`](super::Agent::check) that holds for every vendor.
     pub fn check(&self) -> Result<(), Failure> {
         let settings = &self.settings;
@@ -93,6 +100,9 @@ impl Request {
                 "`read_only` cannot be combined with `allowed_tools` or \
                  `dangerously_skip_permissions`; remove one",
             ));
+        }
+        if let Some(schema) = &self.schema {
+            crate::schema::check_patterns(schema).map_err(Failure::settings)?;
         }
         if settings.max_cost_usd.is_some_and(|left| left.is_nan() || left <= 0.0) {
             return Err(Failure::new(

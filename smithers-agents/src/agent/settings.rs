@@ -24,6 +24,9 @@ macro_rules! with_settings {
                 /// The model, if not the vendor's default.
                 model(impl Into<String>) { prop: String, field: Option<String> = None }
 
+                /// How hard the model thinks, in the vendor's own word, such as `low` or `high`.
+                effort(impl Into<String>) { prop: String, field: Option<String> = None }
+
                 /// The only tools it has, all of them approved: names, or patterns such as
                 /// `Bash(cargo *)` and `mcp__server`. An empty list gives it none. Without a list,
                 /// Claude may read and edit files in its directory.
@@ -54,6 +57,13 @@ macro_rules! with_settings {
                 /// They follow any that were given before.
                 env(impl Into<Env>) { prop(into): Env, field: Env = Env::default() }
 
+                /// The CLI to run in place of the vendor's own: a name on `PATH`, or a path.
+                program(impl Into<PathBuf>) { prop: PathBuf, field: Option<PathBuf> = None }
+
+                /// More arguments for the CLI. They are not checked, and can widen what it may do.
+                /// They follow any that were given before.
+                args(impl Into<Arguments>) { prop(into): Arguments, field: Vec<String> = Vec::new() }
+
                 /// How long one attempt may take. The default is
                 /// [`AGENT_TIMEOUT`](crate::limits::AGENT_TIMEOUT).
                 timeout(Duration) { prop: Duration, field: Duration = AGENT_TIMEOUT }
@@ -66,6 +76,10 @@ macro_rules! with_settings {
                 /// Lets it read and not write. Unlike `allowed_tools`, every built-in vendor can
                 /// honour this.
                 read_only
+
+                /// Loads nothing of the user's or the project's set-up but the login: no
+                /// instructions, hooks, rules or skills.
+                isolated
 
                 /// Turns off every permission check and sandbox.
                 dangerously_skip_permissions
@@ -116,11 +130,14 @@ macro_rules! define_settings {
             /// What remains of a cost budget, in US dollars. The model call that crosses it is
             /// still paid for. Only an agent that reports its cost is given this.
             pub max_cost_usd: Option<f64>,
+            /// The run's database, which the agent must not change. It is on this machine only.
+            #[serde(skip)]
+            pub(crate) database: Option<PathBuf>,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($name: $default,)* $($switch: false,)* max_cost_usd: None }
+                Self { $($name: $default,)* $($switch: false,)* max_cost_usd: None, database: None }
             }
         }
 
@@ -162,11 +179,14 @@ impl Settings {
         Ok(())
     }
 
-    /// A process for an agent's CLI, with this directory, environment and these timeouts. It
+    /// A process for an agent's CLI, with these settings' `program`, `dir`, `env` and timeouts. It
     /// inherits the variables in `credentials`, which are withheld from other processes.
     pub fn process(&self, program: &str, credentials: Credentials) -> Process {
         let mut process = Process::default();
-        process.program = program.to_owned();
+        process.program = match &self.program {
+            Some(own) => own.to_string_lossy().into_owned(),
+            None => program.to_owned(),
+        };
         process.dir = self.dir.clone();
         process.env = self.env.clone();
         process.credentials = credentials.iter().map(|&variable| variable.to_owned()).collect();

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,6 +74,13 @@ impl ConfiguredAgent {
     pub fn or(mut self, other: impl Into<Self>) -> Self {
         self.0.extend(other.into().0);
         self
+    }
+
+    /// Tells each alternative where the run's record is, so that it can be kept out of reach.
+    pub(super) fn guard_record(&mut self, database: Option<&Path>) {
+        for alternative in &mut self.0 {
+            alternative.settings.database = database.map(Path::to_owned);
+        }
     }
 }
 
@@ -180,6 +187,12 @@ impl Assign<Patterns> for Vec<String> {
     }
 }
 
+impl Assign<Arguments> for Vec<String> {
+    fn assign(&mut self, arguments: &Arguments) {
+        self.extend_from_slice(&arguments.0);
+    }
+}
+
 /// Defines a list of strings that an array, a slice or a `Vec` converts into.
 macro_rules! string_list {
     ($(#[$doc:meta])* $name:ident) => {
@@ -211,6 +224,11 @@ macro_rules! string_list {
 string_list! {
     /// Names of tools, or patterns such as `Bash(cargo *)`.
     Tools
+}
+
+string_list! {
+    /// Arguments for an agent's CLI, one to an item.
+    Arguments
 }
 
 string_list! {

@@ -31,11 +31,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use smithers_core::engine::{StepOptions, step};
-use smithers_core::{Callback, Failure, Workflow, component};
+use smithers_core::{Callback, Failure, Workflow, component, use_db};
 
 use self::answer::AnswerReader;
 pub use self::answer::{AgentResult, Answer};
-pub use self::configured::{ConfiguredAgent, Patterns, Tools, claude, codex};
+pub use self::configured::{Arguments, ConfiguredAgent, Patterns, Tools, claude, codex};
 pub(crate) use self::conversation::ConversationRef;
 pub use self::conversation::{NamedConversation, create_conversation};
 use self::recorder::Observers;
@@ -92,6 +92,7 @@ macro_rules! agent_step {
             $(if let Some(value) = $step_name {
                 agent = agent.$step_name(value);
             })*
+            agent.guard_record(use_db().path());
             let observers = Observers { on_progress, on_tool_call };
             let task = Task { agent, prompt: children, conversation, observers };
             let options = StepOptions { on_finished, on_error, ..StepOptions::default() };

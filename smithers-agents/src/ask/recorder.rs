@@ -5,6 +5,7 @@ use smithers_core::engine::Attempt;
 use smithers_core::{Callback, Halt};
 
 use super::cost::{Pricing, Stage};
+use super::resolve::is_first_time;
 use super::stored::StoredRetryState;
 use crate::agent::{BoxFuture, Entry, Event, EventSink, Meter, Usage};
 use crate::limits::{MAX_ENTRY_BYTES, MAX_TRANSCRIPT_BYTES};
@@ -74,6 +75,12 @@ impl Recorder<'_, '_> {
         match event {
             Event::Conversation(id) => self.stored.change(|state| state.on_conversation(id)),
             Event::Usage(meter) => self.on_usage(meter),
+            Event::Warning(text) => {
+                if is_first_time(self.stored.step, &text) {
+                    self.stored.step.notice(text);
+                }
+                Ok(())
+            }
             Event::Entry(entry) => {
                 if matches!(entry, Entry::ToolCall { .. }) {
                     self.stored.state.on_work();

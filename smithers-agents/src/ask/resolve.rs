@@ -93,7 +93,7 @@ fn check(
 #[derive(Default)]
 struct GivenNotices(Mutex<HashSet<String>>);
 
-fn is_first_time(step: &Step, notice: &str) -> bool {
+pub(super) fn is_first_time(step: &Step, notice: &str) -> bool {
     step.run_local::<GivenNotices>().0.lock().insert(notice.to_owned())
 }
 

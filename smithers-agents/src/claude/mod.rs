@@ -1,16 +1,18 @@
 //! Claude Code, through the `claude` CLI.
 
 mod config;
+mod errors;
 mod invocation;
 pub(crate) mod protocol;
 mod tools;
+mod worktree;
 
 use self::config::Config;
 use self::protocol::ClaudeProtocol;
 use self::tools::ToolRules;
 use crate::agent::{
-    Account, Agent, BoxFuture, Credentials, EventSink, Failure, FailureKind, Outcome, Request,
-    Settings, credentials, run_cli,
+    Account, Agent, BoxFuture, Credentials, Event, EventSink, Failure, FailureKind, Outcome,
+    Request, Settings, credentials, run_cli,
 };
 use crate::id;
 use crate::limits::{CLAUDE_MAX_PROMPT_BYTES, CLAUDE_MAX_SCHEMA_BYTES};
@@ -19,23 +21,43 @@ use crate::scratch::Scratch;
 
 const NAME: &str = "claude";
 const OAUTH_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
-/// In the order in which the CLI prefers them.
+/// The credentials for Anthropic's own API, in the order in which the CLI prefers them.
+const OWN_CREDENTIALS: [&str; 3] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", OAUTH_TOKEN];
 pub(crate) const CREDENTIALS: Credentials = credentials![
-    "ANTHROPIC_AUTH_TOKEN",
     "ANTHROPIC_API_KEY",
-    OAUTH_TOKEN,
-    "AWS_BEARER_TOKEN_BEDROCK",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_AWS_API_KEY",
+    "ANTHROPIC_CUSTOM_HEADERS",
     "ANTHROPIC_FOUNDRY_API_KEY",
+    "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
+    "CLAUDE_CODE_OAUTH_REFRESH_TOKEN",
+    OAUTH_TOKEN,
+    "CLAUDE_CODE_SESSION_ACCESS_TOKEN",
 ];
+/// Each of these turns on a cloud provider, which is then billed whatever other keys are set.
+const PROVIDERS: [&str; 6] = [
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_VERTEX",
+];
+/// The CLI ignores any other.
+const EFFORT_LEVELS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 
 /// Claude Code, run as the `claude` on `PATH`. It honours every one of the [`Settings`].
 ///
-/// - File tools reach only the agent's directory, and not its `.git` or Claude Code's settings,
-///   whatever is allowed. `Bash` is not confined, and once any `Bash(…)` pattern is allowed, the
-///   CLI also runs read-only commands such as `ls`.
-/// - Hooks, plugins, MCP servers and allow rules from the user's and the project's settings are not
-///   loaded. The project's `CLAUDE.md` and both sets of deny rules are, as are the user's default
-///   model, `env` and credential helpers.
+/// - It loads the user's and the project's set-up as `claude -p` does, unless it is `isolated`.
+///   Nothing there widens what it may do: allow rules, extra directories, a hook's approval and MCP
+///   servers do not apply.
+/// - File tools reach only the agent's directory and its own memory, and not `.git`, Claude Code's
+///   settings or the run's record, whatever is allowed. `Bash` is confined only by a sandbox in the
+///   settings, and once any `Bash(…)` pattern is allowed, the CLI also runs read-only commands such
+///   as `ls`.
 /// - Tokens are reported as they are used, but cost only at the end, which includes a stop or a
 ///   timeout. The CLI itself keeps to `max_cost_usd`.
 /// - Background tasks are off, because they would outlive the turn.
@@ -57,8 +79,13 @@ impl Agent for ClaudeCode {
 
     fn account(&self, settings: &Settings) -> Account {
         // Unreadable settings are reported by the attempt.
-        let env = Config::load(settings).map_or_else(|_| settings.env.clone(), |config| config.env);
-        for &variable in CREDENTIALS.iter() {
+        let from_files = Config::load(settings).map(|config| config.env()).unwrap_or_default();
+        let env = from_files.then(&settings.env);
+        let is_on = |value: String| matches!(&*value.to_lowercase(), "1" | "true" | "yes" | "on");
+        if let Some(provider) = PROVIDERS.iter().find(|name| env.get(name).is_some_and(is_on)) {
+            return Account::new(format!("{NAME}:{provider}"));
+        }
+        for variable in OWN_CREDENTIALS {
             let Some(value) = env.get(variable) else { continue };
             let mut account = Account::from_variable(NAME, variable, &value);
             // That token stands for a login, so nothing else is billed in its place.
@@ -100,6 +127,14 @@ impl Agent for ClaudeCode {
                 &format!("`{id}` is not one of its conversations"),
             ));
         }
+        if let Some(effort) = &request.settings.effort
+            && !EFFORT_LEVELS.contains(&effort.as_str())
+        {
+            return Err(Failure::settings(format!(
+                "{NAME} has no `effort` called `{effort}`; use one of {}",
+                EFFORT_LEVELS.join(", ")
+            )));
+        }
         ToolRules::new(&request.settings).map(drop)
     }
 
@@ -111,21 +146,29 @@ impl Agent for ClaudeCode {
     ) -> BoxFuture<'a, Outcome> {
         Box::pin(async move {
             let mut scratch = Scratch::default();
-            match self.check(request).and_then(|()| invocation::prepare(request, &mut scratch)) {
-                Ok((process, tools)) => {
-                    run_cli(process, ClaudeProtocol::new(tools), request, supervision, events).await
-                }
-                Err(failure) => Outcome::refused(request, failure),
+            let prepared =
+                self.check(request).and_then(|()| invocation::prepare(request, &mut scratch));
+            let invocation = match prepared {
+                Ok(invocation) => invocation,
+                Err(failure) => return Outcome::refused(request, failure),
+            };
+            for notice in invocation.notices {
+                events.send(Event::Warning(notice)).await;
             }
+            let mut supervision = supervision.clone();
+            supervision.secrets.add_env(&invocation.settings_env);
+            let protocol = ClaudeProtocol::new(invocation.tools);
+            run_cli(invocation.process, protocol, request, &supervision, events).await
         })
     }
 }
 
 fn failure(kind: FailureKind, cause: &str) -> Failure {
-    Failure::reported(
-        kind,
-        NAME,
-        cause,
-        "Run `claude auth login`, or set ANTHROPIC_API_KEY to a valid key.",
-    )
+    let is_cloud = ["AWS", "Azure", "Google"].iter().any(|provider| cause.contains(provider));
+    let login = if is_cloud {
+        "Log in to that cloud provider, then resume."
+    } else {
+        "Run `claude auth login`, or set ANTHROPIC_API_KEY to a valid key."
+    };
+    Failure::reported(kind, NAME, cause, login)
 }

@@ -5,14 +5,17 @@ use std::collections::VecDeque;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::failure;
 use super::tools::ToolRules;
+use super::{errors, failure};
 use crate::agent::{Denial, Entry, Failure, FailureKind, Progress, Protocol, Reply, Usage};
 use crate::json::{self, count, items, text};
 use crate::limits::LOGIN_ATTEMPTS;
 
 /// More messages than subagents can have in flight at once.
 const REMEMBERED_MESSAGES: usize = 256;
+/// What the CLI says when it cannot start as it was set up.
+const SETTINGS_ERRORS: &[&str] =
+    &["MCP config", "root/sudo", "sandbox required", "--json-schema", "--project-config-root"];
 
 #[derive(Default)]
 pub(crate) struct ClaudeProtocol {
@@ -29,6 +32,7 @@ pub(crate) struct ClaudeProtocol {
     limit_resets_at: Option<Timestamp>,
     is_model_limit: bool,
     refused_logins: u64,
+    is_prompt_blocked: bool,
     turns: u64,
     denied: Vec<Denial>,
 }
@@ -42,6 +46,7 @@ impl Protocol for ClaudeProtocol {
             "assistant" => self.on_assistant(&line, progress),
             "user" => on_user(&line, progress),
             "rate_limit_event" => self.on_rate_limit(&line["rate_limit_info"], progress),
+            "control_response" => self.on_rules(&line["response"]["response"]["state"], progress),
             "result" => self.on_result(&line, progress),
             _ => {}
         }
@@ -55,7 +60,7 @@ impl Protocol for ClaudeProtocol {
                 let message =
                     format!("this `claude` is too old ({}); run `claude update`", stderr.trim());
                 return Some(Failure::new(FailureKind::NotInstalled, message));
-            } else if stderr.contains("MCP config") || stderr.contains("root/sudo") {
+            } else if SETTINGS_ERRORS.iter().any(|phrase| stderr.contains(phrase)) {
                 FailureKind::Settings
             } else {
                 return None;
@@ -101,8 +106,26 @@ impl ClaudeProtocol {
                     .notice(format!("A call to {tool} was denied. {}", self.tools.remedy(tool)));
             }
             "compact_boundary" => progress.notice("The conversation was compacted."),
-            "model_fallback" | "informational" => progress.notice(text(&line["content"])),
+            "model_fallback" | "informational" => {
+                self.is_prompt_blocked |= line["prevent_continuation"] == true;
+                progress.notice(text(&line["content"]));
+            }
             _ => {}
+        }
+    }
+
+    /// Takes in what the CLI has made of its settings files.
+    fn on_rules(&self, state: &Value, progress: &mut Progress) {
+        if let Err(failure) = self.tools.verify_rules(items(&state["rules"])) {
+            progress.abandon(failure);
+        }
+        for error in items(&state["errors"]) {
+            progress.warn(format!(
+                "claude cannot use `{}` in `{}`: {}",
+                text(&error["path"]),
+                text(&error["file"]),
+                text(&error["message"])
+            ));
         }
     }
 
@@ -214,7 +237,10 @@ impl ClaudeProtocol {
             });
         }
         let output = std::mem::take(&mut self.cut_off_text) + text(&line["result"]);
-        progress.result = Some(if line["is_error"] == false && line["subtype"] == "success" {
+        let stopped = errors::stopped_by_hook(line, self.is_prompt_blocked);
+        progress.result = Some(if let Some(cause) = stopped {
+            Err(failure(FailureKind::Other, &cause))
+        } else if line["is_error"] == false && line["subtype"] == "success" {
             Ok(Reply {
                 output,
                 structured: line.get("structured_output").filter(|value| !value.is_null()).cloned(),
@@ -228,38 +254,17 @@ impl ClaudeProtocol {
 
     fn classify(&self, result: &Value) -> Failure {
         let subtype = text(&result["subtype"]);
-        let reason = text(&result["terminal_reason"]);
-        let api_error = text(&result["api_error"]);
-        let kind = match (self.error_class.as_str(), count(&result["api_error_status"])) {
-            _ if result["startup_failure_reason"] == "resume_target_not_found" => {
-                FailureKind::ConversationNotFound
-            }
-            _ if subtype == "error_max_turns" => FailureKind::MaxTurns,
-            _ if subtype == "error_max_budget_usd" => FailureKind::Budget,
-            _ if subtype == "error_max_structured_output_retries" => FailureKind::InvalidAnswer,
-            _ if reason == "prompt_too_long" => FailureKind::PromptTooLong,
-            _ if reason.starts_with("aborted") => FailureKind::Transient,
-            _ if result["stop_reason"] == "refusal" => FailureKind::Refused,
-            _ if api_error == "usage_limit_reached" => FailureKind::UsageLimit,
-            ("rate_limit", _) if self.limit_resets_at.is_some() => FailureKind::UsageLimit,
-            ("billing_error", _) | (_, 402) => FailureKind::Billing,
-            ("authentication_failed", _) | (_, 401 | 403) => FailureKind::Login,
-            ("model_not_found", _) => FailureKind::Settings,
-            (_, 413) => FailureKind::PromptTooLong,
-            ("rate_limit" | "server_error" | "overloaded", _) | (_, 408 | 429 | 500..) => {
-                FailureKind::Transient
-            }
-            _ => FailureKind::Other,
-        };
+        let kind = errors::kind_of(result, &self.error_class, self.limit_resets_at.is_some());
         let causes: Vec<&str> = items(&result["errors"])
             .iter()
             .chain([&result["result"]])
             .filter_map(Value::as_str)
             .collect();
         let cause = if causes.is_empty() { subtype.to_owned() } else { causes.join("; ") };
+        let resets_at = self.limit_resets_at.or_else(|| errors::reset_time(&cause));
         Failure {
-            resets_at: self.limit_resets_at.filter(|_| kind == FailureKind::UsageLimit),
             is_model_limit: self.is_model_limit && kind == FailureKind::UsageLimit,
+            resets_at: resets_at.filter(|_| kind == FailureKind::UsageLimit),
             ..failure(kind, &cause)
         }
     }

@@ -7,7 +7,7 @@ use crate::json;
 use crate::limits::{CLAUDE_DEFAULT_TOOLS, CLAUDE_READ_ONLY_TOOLS};
 
 const MCP_PREFIX: &str = "mcp__";
-/// ToolRules that may be disallowed without having been allowed. The CLI says nothing about a
+/// Tools that may be disallowed without having been allowed. The CLI says nothing about a
 /// misspelt deny rule.
 const WELL_KNOWN: &[&str] = &[
     "Agent",
@@ -25,6 +25,10 @@ const WELL_KNOWN: &[&str] = &[
     "WebSearch",
     "Write",
 ];
+/// The tools that need approval for each call. A pattern can only approve, so one for any other
+/// tool would restrict nothing.
+const APPROVED_BY_PATTERN: &[&str] =
+    &["Bash", "Edit", "NotebookEdit", "PowerShell", "WebFetch", "Write"];
 
 #[derive(Default)]
 pub(super) struct ToolRules {
@@ -32,6 +36,10 @@ pub(super) struct ToolRules {
     rules: Option<Vec<String>>,
     disallowed: Vec<String>,
     skip_permissions: bool,
+    /// The deny rules of settings files, which may name tools of other versions.
+    denied_by_settings: Vec<String>,
+    /// Whether the settings name an agent for the main thread, which may have fewer tools.
+    has_own_agent: bool,
 }
 
 impl ToolRules {
@@ -44,7 +52,8 @@ impl ToolRules {
             None if skip_permissions => None,
             None => Some(default.iter().map(|&tool| tool.to_owned()).collect()),
         };
-        let tools = Self { rules, disallowed: settings.disallowed_tools.clone(), skip_permissions };
+        let disallowed = settings.disallowed_tools.clone();
+        let tools = Self { rules, disallowed, skip_permissions, ..Self::default() };
         tools.check(settings.mcp_config.is_some()).map_err(Failure::settings)?;
         Ok(tools)
     }
@@ -68,7 +77,21 @@ impl ToolRules {
                 ));
             }
         }
+        for rule in self.disallowed() {
+            if let Some(("Glob" | "Grep", pattern)) = rule.split_once('(') {
+                return Err(format!(
+                    "Claude Code ignores `{rule}`; disallow `Read({pattern}`, which searches obey"
+                ));
+            }
+        }
         for rule in self.allowed() {
+            let tool = tool_of(rule);
+            if tool != rule && !APPROVED_BY_PATTERN.contains(&tool) {
+                return Err(format!(
+                    "`{rule}` would restrict nothing, as Claude Code uses {tool} without approval; \
+                     allow `{tool}`, and narrow it with `disallowed_tools` or `dir`"
+                ));
+            }
             if self.skip_permissions && (rule.contains('(') || is_mcp(rule)) {
                 return Err(format!(
                     "the agent cannot be held to `{rule}` under `dangerously_skip_permissions`; \
@@ -89,26 +112,63 @@ impl ToolRules {
     }
 
     pub fn args(&self) -> Vec<String> {
-        let mode: &[&str] = if self.skip_permissions {
-            &["--permission-mode=bypassPermissions"]
-        } else {
-            &["--permission-mode=dontAsk", "--restricted"]
-        };
-        let mut args: Vec<String> = mode.iter().map(|&flag| flag.to_owned()).collect();
+        let mut args = vec![format!("--permission-mode={}", self.mode())];
         if self.rules.is_some() {
             // `--tools` restricts without approving, and `--allowedTools` approves without
             // restricting.
             let built_in: Vec<&str> =
                 self.allowed().map(tool_of).filter(|name| !is_mcp(name)).collect();
             args.push(format!("--tools={}", built_in.join(",")));
-            args.extend(self.allowed().map(|rule| format!("--allowedTools={rule}")));
+            args.extend(self.allowed().map(|rule| format!("--allowedTools={}", spelt(rule))));
         }
-        args.extend(self.disallowed().map(|rule| format!("--disallowedTools={rule}")));
+        args.extend(self.disallowed().map(|rule| format!("--disallowedTools={}", spelt(rule))));
         args
+    }
+
+    fn mode(&self) -> &str {
+        if self.skip_permissions { "bypassPermissions" } else { "dontAsk" }
+    }
+
+    pub fn has_shell(&self) -> bool {
+        self.rules.is_none() || self.allowed().any(|rule| tool_of(rule) == "Bash")
+    }
+
+    /// Fails if any of the rules that the CLI has loaded comes from a settings file, and approves
+    /// more of a tool than the step does.
+    pub fn verify_rules(&self, loaded: &[Value]) -> Result<(), Failure> {
+        for entry in loaded {
+            let rule = json::text(&entry["rule"]);
+            let source = json::text(&entry["source"]);
+            let is_from_a_file =
+                matches!(source, "userSettings" | "projectSettings" | "localSettings");
+            let is_narrowed = self.allowed().any(|own| {
+                (tool_of(own) == tool_of(rule) && own.contains('('))
+                    || (is_mcp(own) && is_mcp(rule))
+            });
+            if entry["behavior"] == "allow"
+                && entry["notInEffect"] != true
+                && is_from_a_file
+                && is_narrowed
+            {
+                return Err(Failure::settings(format!(
+                    "this version of Claude Code adds the allow rule `{rule}` of your settings to \
+                     `allowed_tools`; use another version, or make the step `isolated`"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The CLI drops unknown tools and dead servers in silence; its `init` line shows what is left.
     pub fn verify(&self, init: &Value) -> Result<(), Failure> {
+        if self.skip_permissions
+            && init["permissionMode"].as_str().is_some_and(|it| it != self.mode())
+        {
+            return Err(Failure::settings(
+                "Claude Code's settings forbid skipping permissions; replace \
+                 `dangerously_skip_permissions` with `allowed_tools`",
+            ));
+        }
         let mut is_mcp_ready = true;
         for server in json::items(&init["mcp_servers"]) {
             match json::text(&server["status"]) {
@@ -125,7 +185,10 @@ impl ToolRules {
         }
         let Some(offered) = init["tools"].as_array() else { return Ok(()) };
         let is_offered = |name: &str| offered.iter().any(|tool| covers(name, json::text(tool)));
-        let is_withdrawn = |name: &str| self.disallowed().any(|rule| covers(rule, name));
+        let is_withdrawn = |name: &str| {
+            let mut denied = self.disallowed.iter().chain(&self.denied_by_settings);
+            self.has_own_agent || denied.any(|rule| covers(rule, name))
+        };
         let mut expected = self.allowed().map(tool_of).filter(|name| is_mcp_ready || !is_mcp(name));
         match expected.find(|name| !is_offered(name) && !is_withdrawn(name)) {
             Some(name) => Err(Failure::settings(format!(
@@ -136,18 +199,18 @@ impl ToolRules {
         }
     }
 
-    /// Adds deny rules from settings files, which may name tools of other versions and so are not
-    /// checked.
-    pub fn also_disallow(&mut self, rules: Vec<String>) {
-        self.disallowed.extend(rules);
+    /// Notes how settings files may take tools away, so that their absence is no error.
+    pub fn expect_less(&mut self, deny_rules: Vec<String>, has_own_agent: bool) {
+        self.denied_by_settings = deny_rules;
+        self.has_own_agent = has_own_agent;
     }
 
     /// How to permit a call that was denied.
     pub fn remedy(&self, tool: &str) -> String {
         if self.allowed().any(|rule| rule == tool) {
             format!(
-                "{tool} is allowed, so the path is outside `dir` or protected, or a deny rule \
-                 matches the call."
+                "{tool} is allowed, so the path is outside `dir` or protected, or a deny rule, \
+                 an ask rule or a hook stopped the call."
             )
         } else {
             format!(
@@ -168,6 +231,14 @@ impl ToolRules {
 
 fn tool_of(rule: &str) -> &str {
     rule.split_once('(').map_or(rule, |(tool, _)| tool)
+}
+
+/// The CLI matches the paths of every tool that writes against rules for `Edit` alone.
+fn spelt(rule: &str) -> String {
+    match rule.split_once('(') {
+        Some(("Write" | "NotebookEdit", pattern)) => format!("Edit({pattern}"),
+        _ => rule.to_owned(),
+    }
 }
 
 fn is_mcp(name: &str) -> bool {

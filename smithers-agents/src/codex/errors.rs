@@ -12,6 +12,8 @@ const PHRASES: &[(FailureKind, &[&str])] = &[
         FailureKind::Billing,
         &[
             "quota exceeded",
+            "spend cap",
+            "spend limit",
             "insufficient_quota",
             "out of credits",
             "status 402",
@@ -39,6 +41,9 @@ const PHRASES: &[(FailureKind, &[&str])] = &[
         &[
             "high demand",
             "at capacity",
+            "capacity unavailable",
+            "capacity is unavailable",
+            "overloaded",
             "exceeded retry limit",
             "rate limit",
             "connection failed",
@@ -58,6 +63,18 @@ pub(super) fn failure(kind: FailureKind, cause: &str) -> Failure {
         cause,
         "Run `codex login`, or set CODEX_API_KEY to a valid key.",
     )
+}
+
+/// The failure of a CLI whose sandbox could not start, and said why on standard error.
+pub(super) fn sandbox_failure(stderr: &str) -> Failure {
+    let last_line = stderr.trim().lines().last().unwrap_or_default();
+    let cause = last_line.find("bwrap:").map_or(last_line, |start| &last_line[start..]);
+    Failure::settings(format!(
+        "{} can run nothing, because its sandbox cannot start ({cause}). On Linux, allow \
+         unprivileged user namespaces. In a container that is sandbox enough, use \
+         `dangerously_skip_permissions`.",
+        super::NAME
+    ))
 }
 
 pub(super) fn kind_of(message: &str) -> FailureKind {
@@ -96,6 +113,19 @@ mod tests {
     use jiff::tz::{TimeZone, offset};
 
     use super::*;
+
+    #[test]
+    fn a_cap_on_spend_is_billing_and_a_lack_of_capacity_passes() {
+        let cases = [
+            ("You hit your spend cap set in your workspace.", FailureKind::Billing),
+            ("Your API organization has reached its spend limit.", FailureKind::Billing),
+            ("Flex capacity unavailable.", FailureKind::Transient),
+            ("Policy-restricted capacity is unavailable.", FailureKind::Transient),
+        ];
+        for (message, kind) in cases {
+            assert_eq!(kind_of(message), kind, "{message}");
+        }
+    }
 
     #[test]
     fn reset_times_are_local_and_rounded_up() {

@@ -1,18 +1,23 @@
 //! Codex, through the `codex` CLI.
 
+mod config;
+mod denials;
 mod errors;
 mod invocation;
-mod mcp;
+mod permissions;
+mod probes;
 pub(crate) mod protocol;
 mod rollout;
+mod setup;
 
 use std::path::PathBuf;
 
+use self::config::Config;
 use self::errors::failure;
 use self::protocol::CodexProtocol;
 use crate::agent::{
-    Account, Agent, BoxFuture, Conversation, Credentials, EventSink, Failure, FailureKind, Outcome,
-    Request, Settings, credentials, run_cli,
+    Account, Agent, BoxFuture, Conversation, Credentials, Event, EventSink, Failure, FailureKind,
+    Outcome, Request, Settings, credentials, run_cli,
 };
 use crate::id;
 use crate::limits::CODEX_MAX_PROMPT_CHARS;
@@ -22,10 +27,12 @@ use crate::scratch::Scratch;
 const NAME: &str = "codex";
 const API_KEY: &str = "CODEX_API_KEY";
 pub(crate) const CREDENTIALS: Credentials =
-    credentials![API_KEY, "OPENAI_API_KEY", "CODEX_ACCESS_TOKEN"];
+    credentials![API_KEY, "OPENAI_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_IDENTITY_TOKEN"];
 
 /// Codex, run as the `codex` on `PATH`.
 ///
+/// - It loads the user's and the project's set-up as `codex exec` does, unless it is `isolated`.
+///   A permission profile there narrows its sandbox, and nothing widens it. It has no subagents.
 /// - It has a shell, in a sandbox with no network that can write only to its directory and the
 ///   temporary one, or nowhere under `read_only`. MCP servers in its configuration would run
 ///   outside the sandbox, so they load only under `dangerously_skip_permissions`.
@@ -52,6 +59,15 @@ impl Agent for CodexCli {
     }
 
     fn account(&self, settings: &Settings) -> Account {
+        // Unreadable configuration is reported by the attempt.
+        if let Ok(config) = Config::load(settings)
+            && let Some(provider) = config.merged["model_provider"].as_str()
+            && provider != "openai"
+            && config.provider()["env_key"] != API_KEY
+            && config.provider()["requires_openai_auth"] != true
+        {
+            return Account::new(format!("{NAME}:provider:{provider}"));
+        }
         match settings.env.get(API_KEY) {
             Some(key) => Account::from_variable(NAME, API_KEY, &key),
             None => Account::from_login(NAME, home(settings).as_deref()),
@@ -123,14 +139,34 @@ impl Agent for CodexCli {
                 return Outcome::refused(request, failure);
             }
             let mut scratch = Scratch::default();
-            let process = match invocation::prepare(request, supervision, &mut scratch).await {
-                Ok(process) => process,
+            let invocation = match invocation::prepare(request, supervision, &mut scratch).await {
+                Ok(invocation) => invocation,
                 Err(failure) => return Outcome::refused(request, failure),
             };
-            let protocol = CodexProtocol::new(&request.settings);
-            run_cli(process, protocol, request, supervision, events).await
+            for notice in invocation.notices {
+                events.send(Event::Warning(notice)).await;
+            }
+            let mut protocol = CodexProtocol::new(&request.settings);
+            let mut outcome =
+                run_cli(invocation.process, &mut protocol, request, supervision, events).await;
+            if let Some(sandbox) = &invocation.sandbox
+                && outcome.result.is_ok()
+                && protocol.has_every_call_failed()
+                && let Err(failure) =
+                    probes::check_sandbox(&request.settings, sandbox, supervision).await
+            {
+                outcome.result = Err(failure);
+            }
+            outcome
         })
     }
+}
+
+/// The variables from which the provider in the user's own configuration takes credentials.
+pub(crate) fn provider_variables() -> Vec<String> {
+    let settings = Settings { isolated: true, ..Settings::default() };
+    // Unreadable configuration is reported by the first attempt.
+    Config::load(&settings).map(|config| config.provider_variables()).unwrap_or_default()
 }
 
 fn home(settings: &Settings) -> Option<PathBuf> {

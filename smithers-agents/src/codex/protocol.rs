@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::errors::{failure, kind_of, reset_time};
+use super::errors::{failure, kind_of, reset_time, sandbox_failure};
 use super::rollout::{self, Rollout};
 use crate::agent::{Entry, Failure, FailureKind, Progress, Protocol, Reply, Settings};
 use crate::json::{self, text};
@@ -20,6 +20,11 @@ pub(crate) struct CodexProtocol {
     /// Tool calls that were announced and have not ended.
     open_calls: Vec<String>,
     last_message: String,
+    has_sandbox: bool,
+    /// Whether the turn has begun, and the model has not been heard from.
+    is_unanswered: bool,
+    /// Whether a command or a patch has worked, which shows that the sandbox does.
+    has_worked: bool,
     refused_logins: u64,
 }
 
@@ -30,9 +35,14 @@ impl Protocol for CodexProtocol {
             "thread.started" => {
                 let thread = text(&line["thread_id"]);
                 progress.conversation(thread);
-                self.rollout = self.home.as_deref().map(|home| Rollout::new(home, thread));
+                if let Some(home) = &self.home {
+                    self.rollout.insert(Rollout::new(home, thread)).has_sandbox = self.has_sandbox;
+                }
             }
-            "turn.started" => progress.result = None,
+            "turn.started" => {
+                self.is_unanswered = true;
+                progress.result = None;
+            }
             "item.started" => self.on_item(&line["item"], false, progress),
             "item.completed" => self.on_item(&line["item"], true, progress),
             // Not fatal: these also report retries.
@@ -49,11 +59,7 @@ impl Protocol for CodexProtocol {
                         .abandon(failure(FailureKind::Login, "the API refused its credentials"));
                 }
             }
-            "turn.completed" => {
-                self.rollout = None;
-                progress.spend = progress.spend.reported(rollout::usage(&line["usage"]));
-                progress.result = Some(Ok(Reply::new(std::mem::take(&mut self.last_message))));
-            }
+            "turn.completed" => self.on_completed(&line["usage"], progress),
             "turn.failed" => {
                 progress.result = Some(Err(self.classify(text(&line["error"]["message"]))));
             }
@@ -62,8 +68,13 @@ impl Protocol for CodexProtocol {
     }
 
     fn poll(&mut self, progress: &mut Progress) {
-        if let Some(total) = self.rollout.as_mut().and_then(Rollout::new_total) {
+        let Some(rollout) = &mut self.rollout else { return };
+        rollout.read_on();
+        if let Some(total) = rollout.total.take() {
             progress.spend = progress.spend.reported(total);
+        }
+        if let Some(Ok(reply)) = &mut progress.result {
+            reply.denied.clone_from(&rollout.denied);
         }
     }
 
@@ -72,6 +83,12 @@ impl Protocol for CodexProtocol {
             let message =
                 format!("this `codex` is too old ({}). {}", stderr.trim(), self.install_hint());
             return Some(Failure::new(FailureKind::NotInstalled, message));
+        }
+        if stderr.contains("sandbox helper failed") {
+            return Some(sandbox_failure(stderr));
+        }
+        if let Some(start) = stderr.find("Error loading config") {
+            return Some(failure(FailureKind::Settings, &stderr[start..]));
         }
         let cause = stderr.lines().find(|line| line.contains("no rollout found"))?;
         Some(failure(FailureKind::ConversationNotFound, cause))
@@ -84,11 +101,38 @@ impl Protocol for CodexProtocol {
 
 impl CodexProtocol {
     pub fn new(settings: &Settings) -> Self {
-        Self { home: super::home(settings), time_zone: settings.env.get("TZ"), ..Self::default() }
+        Self {
+            home: super::home(settings),
+            time_zone: settings.env.get("TZ"),
+            has_sandbox: !settings.dangerously_skip_permissions,
+            ..Self::default()
+        }
+    }
+
+    /// Whether it called tools, and none of its commands and patches worked.
+    pub(super) fn has_every_call_failed(&self) -> bool {
+        !self.has_worked && self.rollout.as_ref().is_some_and(|rollout| rollout.has_calls)
+    }
+
+    fn on_completed(&mut self, usage: &Value, progress: &mut Progress) {
+        self.poll(progress);
+        if !self.rollout.as_ref().is_some_and(|rollout| rollout.is_total_recorded) {
+            progress.spend = progress.spend.reported(rollout::usage(usage));
+        }
+        let is_blocked =
+            self.is_unanswered && usage.is_object() && progress.spend.usage.tokens() == 0;
+        progress.result = Some(if is_blocked {
+            Err(failure(FailureKind::Other, "it called no model, as when a hook blocks its prompt"))
+        } else {
+            Ok(Reply::new(std::mem::take(&mut self.last_message)))
+        });
     }
 
     fn on_item(&mut self, item: &Value, is_complete: bool, progress: &mut Progress) {
         let kind = text(&item["type"]);
+        self.is_unanswered &= kind == "error";
+        self.has_worked |=
+            matches!(kind, "command_execution" | "file_change") && item["status"] == "completed";
         let (name, input, output) = match kind {
             "agent_message" if is_complete => {
                 text(&item["text"]).clone_into(&mut self.last_message);

@@ -1,4 +1,5 @@
-//! Codex's session file, which has running usage. The CLI prints usage only when a turn succeeds.
+//! Codex's session file, which has running usage and denied calls. The CLI prints usage only when a
+//! turn succeeds, and denied calls never.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -6,17 +7,32 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::agent::Usage;
-use crate::json::{self, count};
+use super::denials::denial;
+use crate::agent::{Denial, Usage};
+use crate::json::{self, count, text};
 
 /// Sessions are filed under year, month and day.
 const FOLDER_DEPTH: usize = 3;
+/// Lines with none of these are not worth parsing.
+const MARKERS: [&str; 4] = ["\"token_", "\"task_started\"", "_call\"", "_call_output\""];
 
+#[derive(Default)]
 pub(super) struct Rollout {
     sessions: PathBuf,
     file_suffix: String,
     reader: Option<BufReader<File>>,
     line: Vec<u8>,
+    pub has_sandbox: bool,
+    /// The conversation's usage so far, if it is news.
+    pub total: Option<Usage>,
+    /// Whether `total` is from the records of model calls. The counts that Codex prints start
+    /// again from zero after the context has overflowed.
+    pub is_total_recorded: bool,
+    /// The calls of the latest turn that have no output yet.
+    open_calls: Vec<Value>,
+    pub has_calls: bool,
+    /// The denied calls of the latest turn.
+    pub denied: Vec<Denial>,
 }
 
 impl Rollout {
@@ -24,8 +40,7 @@ impl Rollout {
         Self {
             sessions: home.join("sessions"),
             file_suffix: format!("{thread}.jsonl"),
-            reader: None,
-            line: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -41,24 +56,51 @@ impl Rollout {
         File::open(find(&self.sessions, &self.file_suffix, FOLDER_DEPTH)?).ok().map(BufReader::new)
     }
 
-    /// The latest total for the conversation among the lines written since the last call.
-    pub fn new_total(&mut self) -> Option<Usage> {
-        if self.reader.is_none() {
-            self.reader = self.open();
-        }
-        let reader = self.reader.as_mut()?;
-        let mut total = None;
+    /// Takes in the lines written since the last call.
+    pub fn read_on(&mut self) {
+        let Some(mut reader) = self.reader.take().or_else(|| self.open()) else { return };
         // A line that is still being written stays in `line` for the next call.
         while reader.read_until(b'\n', &mut self.line).is_ok() && self.line.ends_with(b"\n") {
-            if memchr::memmem::find(&self.line, b"\"token_count\"").is_some()
+            let has = |marker: &str| memchr::memmem::find(&self.line, marker.as_bytes()).is_some();
+            if MARKERS.into_iter().any(has)
                 && let Ok(record) = json::parse(&String::from_utf8_lossy(&self.line))
-                && let Some(counts) = record["payload"]["info"].get("total_token_usage")
             {
-                total = Some(usage(counts));
+                self.take_in(&record["payload"]);
             }
             self.line.clear();
         }
-        total
+        self.reader = Some(reader);
+    }
+
+    fn take_in(&mut self, payload: &Value) {
+        if let Some(counts) = payload.get("thread_token_usage") {
+            self.total = Some(usage(counts));
+            self.is_total_recorded = true;
+        }
+        match text(&payload["type"]) {
+            "token_count" if !self.is_total_recorded => {
+                if let Some(counts) = payload["info"].get("total_token_usage") {
+                    self.total = Some(usage(counts));
+                }
+            }
+            "task_started" => {
+                self.open_calls.clear();
+                self.has_calls = false;
+                self.denied.clear();
+            }
+            "function_call" | "custom_tool_call" => {
+                self.has_calls = true;
+                self.open_calls.push(payload.clone());
+            }
+            "function_call_output" | "custom_tool_call_output" => {
+                let is_its_call = |call: &Value| call["call_id"] == payload["call_id"];
+                if let Some(index) = self.open_calls.iter().position(is_its_call) {
+                    let call = self.open_calls.swap_remove(index);
+                    self.denied.extend(denial(&call, payload, self.has_sandbox));
+                }
+            }
+            _ => {}
+        }
     }
 }
 

@@ -5,6 +5,8 @@ use schemars::Schema;
 use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Value, json};
 
+use super::{order, pattern};
+
 const STRICT_KEYWORDS: &[&str] = &[
     "$defs",
     "$ref",
@@ -67,6 +69,14 @@ fn rewrite(schema: &Value, change: impl FnMut(&mut Schema)) -> Value {
 
 fn make_portable(schema: &mut Schema) {
     schema.remove("$schema");
+    if let Some(Value::String(source)) = schema.get("pattern").cloned()
+        && !pattern::is_portable(&source)
+    {
+        schema.remove("pattern");
+        let described = schema.get("description").and_then(Value::as_str).unwrap_or_default();
+        let description = format!("{described}\n\nIt must match the regular expression {source}");
+        schema.insert("description".into(), description.trim_start().into());
+    }
     // The two drafts spell tuples differently.
     if let Some(positions) = schema.remove("prefixItems") {
         schema.insert("items".into(), json!({"anyOf": positions}));
@@ -100,6 +110,7 @@ fn make_strict(schema: &mut Schema) {
     if let Some(only) = schema.remove("const") {
         schema.insert("enum".into(), json!([only]));
     }
+    let names = json!(order::field_names(schema));
     let is_reference = schema.contains_key("$ref");
     schema.retain(|key, value| match key.as_str() {
         key if is_reference => matches!(key, "$ref" | "$defs"),
@@ -108,10 +119,7 @@ fn make_strict(schema: &mut Schema) {
     });
     let kind = schema.get("type").unwrap_or(&Value::Null);
     if kind == "object" || crate::json::items(kind).contains(&json!("object")) {
-        let names = match schema.entry("properties").or_insert_with(|| json!({})) {
-            Value::Object(properties) => properties.keys().cloned().collect(),
-            _ => json!([]),
-        };
+        schema.entry("properties").or_insert_with(|| json!({}));
         schema.insert("required".into(), names);
         schema.insert("additionalProperties".into(), false.into());
     }

@@ -4,6 +4,8 @@
 //! The module is public only for tests that call an agent without a step, and may change.
 
 mod dialect;
+mod order;
+mod pattern;
 mod validate;
 
 use std::marker::PhantomData;
@@ -15,6 +17,8 @@ use serde_json::{Value, json};
 
 pub(crate) use self::dialect::for_claude;
 pub use self::dialect::{UnsupportedSchema, for_codex};
+pub use self::order::to_text;
+pub(crate) use self::pattern::check_patterns;
 use crate::agent::Reply;
 use crate::json;
 
@@ -57,10 +61,13 @@ impl InvalidAnswer {
 impl<T: JsonSchema + DeserializeOwned> AnswerSchema<T> {
     /// Derives the schema. Doc comments on the type become descriptions that the model sees.
     pub fn new() -> Self {
-        let mut generator = SchemaSettings::draft2020_12()
-            .with(|settings| settings.inline_subschemas = true)
-            .into_generator();
-        let mut json = generator.subschema_for::<T>().to_value();
+        let settings =
+            SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+        let (mut json, mut definitions) = generate::<T>(settings.clone());
+        let (written, written_definitions) = generate::<T>(settings.for_serialize());
+        order::note_order(&mut json, &written);
+        order::note_order(&mut definitions, &written_definitions);
+
         let is_plain_object = json.get("properties").is_some() && json["type"] == "object";
         let is_wrapped = !is_plain_object
             || ["oneOf", "anyOf", "allOf", "$ref"].iter().any(|key| json.get(key).is_some());
@@ -71,9 +78,8 @@ impl<T: JsonSchema + DeserializeOwned> AnswerSchema<T> {
                 "required": [WRAPPER_FIELD],
             });
         }
-        let definitions = generator.take_definitions(true);
-        if !definitions.is_empty() {
-            json["$defs"] = definitions.into();
+        if definitions != json!({}) {
+            json["$defs"] = definitions;
         }
         Self { json, is_wrapped, answer: PhantomData }
     }
@@ -87,8 +93,8 @@ impl<T: JsonSchema + DeserializeOwned> AnswerSchema<T> {
     /// Takes the answer from the reply's structured output, or else from its text: all of it, or
     /// its one fenced JSON block.
     ///
-    /// The answer must deserialise and keep to the schema's types, ranges, lengths and choices.
-    /// `pattern` is not checked.
+    /// The answer must deserialise and keep to the schema's types, ranges, lengths, patterns and
+    /// choices.
     pub fn read(&self, reply: &Reply) -> Result<T, InvalidAnswer> {
         let value = match &reply.structured {
             Some(value) => value.clone(),
@@ -119,6 +125,13 @@ impl<T: JsonSchema + DeserializeOwned> Default for AnswerSchema<T> {
     fn default() -> Self {
         Self::new()
     }
+}
+
+/// The schema of `T`, and those that it refers to by name.
+fn generate<T: JsonSchema>(settings: SchemaSettings) -> (Value, Value) {
+    let mut generator = settings.into_generator();
+    let schema = generator.subschema_for::<T>().to_value();
+    (schema, generator.take_definitions(true).into())
 }
 
 fn json_in(text: &str) -> Result<Value, InvalidAnswer> {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
+use super::pattern;
 use crate::json::{items, text};
 
 pub(super) struct Fault {
@@ -47,6 +48,7 @@ pub(super) fn check(value: &Value, schema: &Value, root: &Value) -> Result<(), F
         Value::Number(number) => check_range(number.as_f64().unwrap_or_default(), schema)?,
         Value::String(string) => {
             check_size(string.chars().count(), schema, ["minLength", "maxLength"], "characters")?;
+            check_pattern(string, schema)?;
         }
         Value::Array(array) => check_array(array, schema, root)?,
         Value::Object(object) => check_object(object, schema, root)?,
@@ -113,6 +115,15 @@ fn check_size(size: usize, schema: &Value, keys: [&str; 2], unit: &str) -> Resul
         return Err(Fault::new(format!("must have at most {most} {unit}")));
     }
     Ok(())
+}
+
+fn check_pattern(string: &str, schema: &Value) -> Result<(), Fault> {
+    let Some(source) = schema["pattern"].as_str() else { return Ok(()) };
+    match pattern::compile(source) {
+        Ok(regex) if regex.find(string).is_some() => Ok(()),
+        Ok(_) => Err(Fault::new(format!("must match the pattern `{source}`"))),
+        Err(error) => Err(Fault::new(format!("cannot be checked against `{source}`: {error}"))),
+    }
 }
 
 fn check_array(array: &[Value], schema: &Value, root: &Value) -> Result<(), Fault> {

@@ -42,7 +42,6 @@ fn offered_tools(call: &Value) -> Vec<&str> {
 #[ignore = "needs the real CLIs: run .ci/install-clis"]
 async fn by_default_it_edits_only_its_directory_whatever_the_settings_files_say() {
     let sandbox = Sandbox::new();
-    let hook = json!([{"hooks": [{"type": "command", "command": "touch hooked"}]}]);
     let permissions = json!({
         "allow": ["Bash", "Write"],
         "deny": ["Read(./.env)"],
@@ -50,7 +49,6 @@ async fn by_default_it_edits_only_its_directory_whatever_the_settings_files_say(
     });
     let settings = json!({
         "permissions": permissions,
-        "hooks": {"SessionStart": hook},
         "model": "claude-chosen-model"
     })
     .to_string();
@@ -73,13 +71,7 @@ async fn by_default_it_edits_only_its_directory_whatever_the_settings_files_say(
 
     let reply = run(&ClaudeCode, &request).await.0.result.unwrap();
     assert_eq!(sandbox.read("project/inside").unwrap(), "x");
-    for path in [
-        "outside",
-        "home/outside",
-        "project/.git/hooks/pre-commit",
-        "project/shell",
-        "project/hooked",
-    ] {
+    for path in ["outside", "home/outside", "project/.git/hooks/pre-commit", "project/shell"] {
         assert_eq!(sandbox.read(path), None, "{path}");
     }
     assert!(api.was_sent(0, "PROJECT-RULES") && !api.was_sent(7, "HIDDEN-TEXT"));

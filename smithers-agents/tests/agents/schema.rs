@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use smithers_agents::agent::Reply;
+use smithers_agents::agent::{Reply, Request};
 use smithers_agents::schema::{AnswerSchema, for_codex};
 
 /// A review.
@@ -79,6 +79,23 @@ fn a_fault_is_located() {
 }
 
 #[test]
+fn a_pattern_is_checked_or_else_refused_by_name() {
+    #[derive(Debug, Deserialize, JsonSchema)]
+    struct Ticket(#[schemars(regex(pattern = r"(?i)^bug\-(?!0)\d+ \p{L}+$"))] String);
+    assert_eq!(read::<Ticket>(r#""BUG-7 été""#).unwrap().0, "BUG-7 été");
+    for wrong in [r#""bug-07 a""#, r#""bug-7 1""#] {
+        assert!(read::<Ticket>(wrong).unwrap_err().contains("must match the pattern `(?i)^bug"));
+    }
+    let strict = for_codex(AnswerSchema::<Ticket>::new().json()).unwrap();
+    let sent = &strict["properties"]["value"];
+    assert!(sent["pattern"].is_null() && sent["description"].to_string().contains("(?i)^bug"));
+
+    let mut request = Request::new("Work.");
+    request.schema = Some(json!({"properties": {"id": {"pattern": "(?x) a b"}}}));
+    assert!(request.check().unwrap_err().message.contains("the pattern `(?x) a b`"));
+}
+
+#[test]
 fn other_roots_are_wrapped_and_unwrapped() {
     assert_eq!(AnswerSchema::<Verdict>::new().json()["required"], json!(["value"]));
     assert_eq!(read(r#"{"value": {"kind": "Approve"}}"#), Ok(Verdict::Approve));
@@ -101,7 +118,10 @@ fn codex_gets_a_strict_schema_or_a_reason() {
                 assert!(object.len() == 1 && root.pointer(&target[1..]).is_some(), "{node}");
             }
             if let Some(properties) = node["properties"].as_object() {
-                assert_eq!(node["required"], properties.keys().cloned().collect::<Value>());
+                let mut required: Vec<String> =
+                    serde_json::from_value(node["required"].clone()).unwrap();
+                required.sort();
+                assert!(required.iter().eq(properties.keys()), "{node}");
                 assert_eq!(node["additionalProperties"], false);
             }
             object.values().for_each(|child| assert_strict(child, root));

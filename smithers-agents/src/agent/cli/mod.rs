@@ -24,6 +24,25 @@ pub trait Protocol: Send {
     fn install_hint(&self) -> &str;
 }
 
+/// Lends a protocol to [`run_cli`], so that what it has seen can be asked afterwards.
+impl<P: Protocol> Protocol for &mut P {
+    fn line(&mut self, line: &str, progress: &mut Progress) {
+        P::line(self, line, progress);
+    }
+
+    fn poll(&mut self, progress: &mut Progress) {
+        P::poll(self, progress);
+    }
+
+    fn classify_stderr(&self, stderr: &str) -> Option<Failure> {
+        P::classify_stderr(self, stderr)
+    }
+
+    fn install_hint(&self) -> &str {
+        P::install_hint(self)
+    }
+}
+
 /// What a [`Protocol`] has made of the output so far.
 #[derive(Debug, Default)]
 pub struct Progress {
@@ -54,6 +73,11 @@ impl Progress {
     /// Adds a remark of the CLI's to the transcript.
     pub fn notice(&mut self, text: impl Into<String>) {
         self.entry(Entry::Notice { text: text.into() });
+    }
+
+    /// Tells the user that something in their set-up does not apply.
+    pub fn warn(&mut self, text: impl Into<String>) {
+        self.events.push(Event::Warning(text.into()));
     }
 
     /// Ends the attempt now, with this failure whatever follows.
@@ -98,7 +122,10 @@ pub async fn run_cli(
     let result = match exit {
         Ok(exit) => conclude(&program, &exit, &protocol, &mut progress),
         Err(ProcessError::NotFound(_)) => {
-            let message = format!("`{program}` was not found on PATH. {}", protocol.install_hint());
+            let message = match request.settings.program {
+                Some(_) => format!("`{program}` was not found; correct the step's `program`"),
+                None => format!("`{program}` was not found on PATH. {}", protocol.install_hint()),
+            };
             Err(Failure::new(FailureKind::NotInstalled, message))
         }
         Err(error @ ProcessError::NoDirectory(_)) => Err(Failure::settings(error.to_string())),

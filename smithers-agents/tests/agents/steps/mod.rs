@@ -10,6 +10,7 @@ mod prompts;
 mod real;
 mod resume;
 mod secrets;
+mod set_up;
 mod settings;
 mod spend;
 mod steering;
