@@ -37,7 +37,8 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
-    /// Whether [`write_alone`](Self::write_alone) can do without blocking.
+    /// Whether [`write_alone`](Self::write_alone) can do without blocking. That holds because
+    /// [`Batch::write`] inserts at most one row for each item, and reads nothing.
     pub fn is_small(&self) -> bool {
         self.batch.longest_table() < SMALLEST_CHUNK
     }

@@ -38,7 +38,8 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Queues `batch` now, and resolves when it is synced. Batches reach the disk in call order.
+    /// Resolves when `batch` is synced. Batches reach the disk in call order, even if their futures
+    /// are dropped. One whose future is kept and never polled waits for the next use of the database.
     ///
     /// Once a commit has failed, all later ones of this journal fail in the same way.
     pub fn commit(&self, batch: Batch) -> impl Future<Output = Result<()>> + Send + use<> {

@@ -18,7 +18,7 @@ use sqlx::{
 };
 
 use super::file::FileIdentity;
-use super::script::{Arguments, Insert, Script};
+use super::script::{Arguments, Insert, Script, args};
 use crate::{Error, Result};
 
 /// What errors call a database that has no file.
@@ -75,10 +75,20 @@ impl Connection {
     pub(super) fn use_write_ahead_log(&mut self) -> Result<()> {
         // An empty file has nothing to roll back to, and a journal file would cost three syncs.
         let is_empty = |file: &FileIdentity| file.path.metadata().is_ok_and(|it| it.len() == 0);
-        if self.file.as_ref().is_some_and(is_empty) {
-            // This fails if another process has just switched the file, which is as good.
-            let _ = self.run_once("PRAGMA journal_mode = MEMORY");
+        if !self.file.as_ref().is_some_and(is_empty) {
+            return self.switch_to_log();
         }
+        // If another process is ahead of this one, the switch below finds nothing left to do.
+        let _ = self.run_once("PRAGMA journal_mode = MEMORY");
+        self.switch_to_log()?;
+        // Where there can be no log, SQLite keeps the mode that it had, which a kill would not survive.
+        if self.scalar::<String>("PRAGMA journal_mode", args![])?.as_deref() != Some("wal") {
+            self.run_once("PRAGMA journal_mode = DELETE")?;
+        }
+        Ok(())
+    }
+
+    fn switch_to_log(&mut self) -> Result<()> {
         let deadline = Instant::now() + BUSY_TIMEOUT;
         loop {
             match block_on(sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&mut self.sqlite)) {

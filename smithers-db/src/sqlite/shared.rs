@@ -91,7 +91,7 @@ impl SharedDb {
         self.writer.call(move |lazy| lazy.connection()?.transaction(work))
     }
 
-    /// Queues a journal's commit at once.
+    /// Gives a journal's commit its place in the order at once.
     pub fn commit(&self, commit: Commit) -> impl Future<Output = Result<()>> + use<> {
         self.writer.commit(commit)
     }

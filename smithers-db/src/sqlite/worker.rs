@@ -4,21 +4,22 @@
 //! and no runtime has to outlive the work.
 //!
 //! While the thread is idle, a small commit goes *directly* to sqlx's thread, which saves waking
-//! this one twice. Its caller polls it. If the caller lets go of it, or a job comes that needs the
-//! connection, this thread polls it to its end.
+//! this one twice. Its caller polls it. It cannot be cancelled either: if the caller lets go of it,
+//! or a job comes that needs the connection, this thread takes it over and polls it to its end.
 
-use std::pin::Pin;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::task::{Context, Poll};
+use std::task::Context;
 use std::thread;
 
 use futures_executor::block_on;
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Either, Shared};
+use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
+use tokio::sync::oneshot::error::RecvError;
 
 use super::Connection;
 use super::file::FileIdentity;
@@ -58,35 +59,35 @@ enum Job {
 /// What the thread shares with those who give it work.
 struct State {
     lazy: Mutex<LazyConnection>,
-    /// The newest direct commit. It has the connection until it ends.
-    direct: Mutex<Option<Shared<BoxFuture<'static, Result<()>>>>>,
+    /// The newest direct commit. It has the connection until it ends, and no job may look for the
+    /// connection before then: in memory, a second one would be another database.
+    direct: Mutex<DirectWrite>,
     /// The jobs and the direct commits that have no result yet.
     unfinished: AtomicUsize,
 }
 
+/// The work of a direct commit, until it has ended or the thread has taken it over.
+type DirectWrite = Arc<Mutex<Option<BoxFuture<'static, ()>>>>;
+
 /// The caller's hold on a direct commit.
 struct DirectCommit {
-    result: Shared<BoxFuture<'static, Result<()>>>,
-    /// `None` once the commit has ended.
-    jobs: Option<Sender<Job>>,
+    write: DirectWrite,
+    jobs: Sender<Job>,
 }
 
-impl Future for DirectCommit {
-    type Output = Result<()>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let polled = self.result.poll_unpin(cx);
-        if polled.is_ready() {
-            self.jobs = None;
+impl DirectCommit {
+    fn advance(&self, cx: &mut Context<'_>) {
+        let mut write = self.write.lock();
+        if write.as_mut().is_some_and(|future| future.poll_unpin(cx).is_ready()) {
+            *write = None;
         }
-        polled
     }
 }
 
 impl Drop for DirectCommit {
     fn drop(&mut self) {
-        if let Some(jobs) = &self.jobs {
-            let _ = jobs.send(Job::FinishDirect);
+        if self.write.lock().is_some() {
+            let _ = self.jobs.send(Job::FinishDirect);
         }
     }
 }
@@ -140,50 +141,76 @@ impl Worker {
     /// Gives `commit` its place in the order at once. It shares a transaction with the commits that
     /// wait beside it.
     pub fn commit(&self, commit: Commit) -> impl Future<Output = Result<()>> + use<> {
+        let (mut reply, direct) = self.start_commit(commit);
+        // The reply is polled each time, so that it wakes the caller if the thread takes over.
+        received(poll_fn(move |cx| {
+            if let Some(direct) = &direct {
+                direct.advance(cx);
+            }
+            reply.poll_unpin(cx)
+        }))
+    }
+
+    fn start_commit(
+        &self,
+        commit: Commit,
+    ) -> (oneshot::Receiver<Result<()>>, Option<DirectCommit>) {
         // Held until the commit is in it, so that the thread cannot start a later job first.
-        let mut direct = self.state.direct.lock();
+        let mut newest = self.state.direct.lock();
         let lent = if commit.is_small() { self.take_idle_connection() } else { None };
         let Some(mut connection) = lent else {
-            let reply = self.queue(|reply| Job::Commit(Box::new(commit), reply));
-            return Either::Left(received(reply));
+            return (self.queue(|reply| Job::Commit(Box::new(commit), reply)), None);
         };
 
-        self.state.unfinished.fetch_add(1, Ordering::SeqCst);
-        let state = Arc::clone(&self.state);
+        let (reply, receiver) = self.reply();
         let write = async move {
             let result = commit.write_alone(&mut connection).await;
-            state.lazy.lock().connection = Some(connection);
-            state.unfinished.fetch_sub(1, Ordering::SeqCst);
-            result
+            reply.state.lazy.lock().connection = Some(connection);
+            reply.send(result);
         };
-        let result = write.boxed().shared();
-        *direct = Some(result.clone());
-        Either::Right(DirectCommit { result, jobs: Some(self.jobs.clone()) })
+        *newest = Arc::new(Mutex::new(Some(write.boxed())));
+        (receiver, Some(DirectCommit { write: Arc::clone(&newest), jobs: self.jobs.clone() }))
     }
 
     fn take_idle_connection(&self) -> Option<Connection> {
         if !self.is_idle() {
             return None;
         }
+        // The thread replies just before it lets go, and is not worth waiting for.
         self.state.lazy.try_lock()?.connection.take()
     }
 
     fn queue<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> oneshot::Receiver<Result<T>> {
+        let (reply, receiver) = self.reply();
+        let _ = self.jobs.send(job(reply));
+        receiver
+    }
+
+    fn reply<T>(&self) -> (Reply<T>, oneshot::Receiver<Result<T>>) {
         let (sender, receiver) = oneshot::channel();
         self.state.unfinished.fetch_add(1, Ordering::SeqCst);
-        let _ = self.jobs.send(job(Reply { sender, state: Arc::clone(&self.state) }));
-        receiver
+        (Reply { sender, state: Arc::clone(&self.state) }, receiver)
     }
 }
 
-async fn received<T>(receiver: oneshot::Receiver<Result<T>>) -> Result<T> {
+async fn received<T>(receiver: impl Future<Output = Result<Result<T>, RecvError>>) -> Result<T> {
     receiver.await.unwrap_or_else(|_| {
         let cause = "its thread could not start, or has stopped".into();
         Err(Error::Storage { path: "the database".into(), cause })
     })
 }
 
+/// Drops the connection when the thread ends, so that a panic in a job rolls its transaction back.
+struct Disconnect<'s>(&'s State);
+
+impl Drop for Disconnect<'_> {
+    fn drop(&mut self) {
+        self.0.lazy.lock().connection = None;
+    }
+}
+
 fn serve(queue: &Receiver<Job>, state: &State) {
+    let _disconnect = Disconnect(state);
     while let Ok(first) = queue.recv() {
         let mut jobs = vec![first];
         jobs.extend(queue.try_iter());
@@ -207,10 +234,9 @@ fn serve(queue: &Receiver<Job>, state: &State) {
 
 /// Gets the connection back from a direct commit, if one has it.
 fn finish_direct(state: &State) -> MutexGuard<'_, LazyConnection> {
-    let direct = state.direct.lock().take();
-    if let Some(commit) = direct {
-        // Its caller has the result too.
-        let _ = block_on(commit);
+    let write = state.direct.lock().lock().take();
+    if let Some(write) = write {
+        block_on(write);
     }
     state.lazy.lock()
 }
