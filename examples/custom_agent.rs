@@ -60,6 +60,7 @@ impl Filter {
             stdin += &format!("\n\nAnswer with JSON that fits this schema: {schema}");
         }
         let Process { program, args, .. } = Process::shell(&self.0);
+        // This process alone inherits the key.
         let mut process = request.settings.process(&program, self.credential_variables());
         process.args = args;
         process.stdin = stdin;

@@ -40,7 +40,7 @@ impl Painter {
     /// [`paint`](Self::paint) for text that becomes part of a longer string.
     pub fn styled(self, style: Style, text: impl Display) -> impl Display {
         fmt::from_fn(move |f| {
-            if self.has_colour { write!(f, "{style}{text}{style:#}") } else { text.fmt(f) }
+            if self.has_colour { write!(f, "{style}{text}{style:#}") } else { write!(f, "{text}") }
         })
     }
 }
