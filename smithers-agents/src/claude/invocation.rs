@@ -61,8 +61,12 @@ pub(super) fn prepare(request: &Request, scratch: &mut Scratch) -> Result<Invoca
         process.env = config.env().then(&process.env);
     }
     process.args = arguments(request, &inherited, &tools, scratch)?;
-    let overrides_file = scratch.file(".json", &Value::Object(overrides).to_string())?;
-    process.args.push(format!("--settings={overrides_file}"));
+    let mut overrides = Value::Object(overrides).to_string();
+    if !config.files.is_empty() {
+        // What comes from those files may be secret, and arguments are visible to every user.
+        overrides = scratch.file(".json", &overrides)?;
+    }
+    process.args.push(format!("--settings={overrides}"));
     process.args.extend(settings.args.iter().cloned());
     process.stdin = input(&request.prompt, !settings.isolated && !config.files.is_empty());
 

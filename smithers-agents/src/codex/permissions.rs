@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::NAME;
 use super::config::{Config, merge, to_toml};
 use crate::agent::{Failure, Settings, record_paths};
+use crate::json::{items, text};
 
 const PROFILE: &str = "smithers-step";
 const READ_ONLY: &str = ":read-only";
@@ -26,7 +27,7 @@ pub(super) struct Permissions {
     /// `"read"`, `"write"` or `"deny"` by path. A special path, such as `:workspace_roots`, may
     /// have a table of the same by relative path.
     pub filesystem: Map<String, Value>,
-    /// Says that the user's configuration grants less than the props, if it does.
+    /// Says that the user's configuration grants less or more than the props, if it does.
     pub notice: Option<String>,
 }
 
@@ -36,7 +37,15 @@ impl Permissions {
         if !settings.isolated {
             permissions.take_users(settings, config)?;
         }
+        let granted = permissions.filesystem.clone();
         permissions.narrow(&config.checkout.dir, settings.read_only);
+        let is_narrowed = granted != permissions.filesystem || opens_the_sandbox(&config.merged);
+        if is_narrowed && !settings.read_only && !settings.isolated {
+            permissions.notice.get_or_insert(format!(
+                "{NAME} gets no network and writes only to its directory and the temporary one, \
+                 though its configuration permits more"
+            ));
+        }
         if !settings.read_only {
             permissions.protect_record(settings, &config.checkout.dir);
         }
@@ -180,6 +189,17 @@ impl Permissions {
             }
         }
     }
+}
+
+/// Whether a configuration gives more than a step has, other than through a profile's paths.
+fn opens_the_sandbox(config: &Value) -> bool {
+    let options = &config["sandbox_workspace_write"];
+    let profile = &config["permissions"][text(&config["default_permissions"])];
+    config["sandbox_mode"] == "danger-full-access"
+        || config["default_permissions"] == ":danger-full-access"
+        || options["network_access"] == true
+        || !items(&options["writable_roots"]).is_empty()
+        || profile["network"]["enabled"] == true
 }
 
 /// The path that a profile's key names, unless it is a special one or an option.

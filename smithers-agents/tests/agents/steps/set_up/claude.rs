@@ -83,6 +83,41 @@ async fn hooks_ask_rules_and_the_sandbox_block_what_they_block_for_the_plain_cli
 
 #[tokio::test]
 #[ignore = "needs the real CLIs: run .ci/install-clis"]
+async fn the_projects_guards_hold_with_or_without_permission_checks() {
+    let trial = Trial::new().await;
+    trial.sandbox.write("project/locked/file", "");
+    trial.settings(
+        "project/.claude/settings.json",
+        json!({
+            "hooks": hook("PreToolUse", &blocking("touch hooked")),
+            "permissions": {"ask": ["Bash(touch asked)"]},
+            "sandbox": {"enabled": true, "filesystem": {"denyWrite": ["./locked"]}},
+        }),
+    );
+    let files = ["project/hooked", "project/asked", "project/locked/new", "out", "project/in"];
+    let calls = ["hooked", "asked", "locked/new", "../out", "in"];
+    let calls = calls.map(|file| bash(&format!("touch {file}")));
+    trial.plain_claude(&calling(calls.clone()), &["--allowedTools=Bash"]);
+    assert_eq!(trial.made(&files), ["project/in"]);
+
+    let api = calling(calls.clone());
+    trial.ask(trial.claude(&api).allowed_tools(["Bash"])).await;
+    assert_eq!(trial.made(&files), ["project/in"]);
+
+    let api = calling(calls);
+    // The variable lets the superuser skip permissions too.
+    let unchecked = trial.claude(&api).env([("IS_SANDBOX", "1")]).dangerously_skip_permissions();
+    trial.ask(unchecked.clone()).await;
+    assert_eq!(trial.made(&files), ["project/in"]);
+
+    let forbidding = json!({"permissions": {"disableBypassPermissionsMode": "disable"}});
+    trial.settings("home/.claude/settings.json", forbidding);
+    let ended = trial.runner().run(workflow! { <Ask agent={unchecked}>"Work."</Ask> }).await;
+    assert!(cause(ended).message.contains("forbid skipping permissions"));
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs: run .ci/install-clis"]
 async fn permissive_settings_give_a_step_nothing_more_than_its_props() {
     let trial = Trial::new().await;
     let approval = json!({

@@ -117,6 +117,7 @@ async fn a_permissive_profile_and_allow_rules_give_a_step_nothing_more_than_its_
     let api = calling(calls);
     trial.ask(trial.codex(&api, config)).await;
     assert_eq!(trial.made(&files), ["project/in"]);
+    assert_eq!(trial.notices("its configuration permits more"), 1);
 }
 
 #[tokio::test]
