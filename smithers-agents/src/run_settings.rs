@@ -110,12 +110,12 @@ impl Agents {
         self
     }
 
-    /// A runner that provides these settings, and shows the git work tree to `stall_after`.
+    /// A runner that provides these settings, and checkpoints to `<Try rollback>` and `stall_after`.
     pub fn runner(self) -> Runner {
         let runner = Runner::new().scripted(self.script.is_some());
         runner.secrets().add(self.defaults.secrets.redactor());
-        let runner = runner.provide(self.defaults.clone()).provide(smithers_git::fingerprint());
-        let runner = runner.provide(smithers_git::rollback_hook());
+        let runner = runner.provide(self.defaults.clone());
+        let runner = runner.provide(smithers_git::files_hook());
         if self.has_checkpoints {
             runner.provide(self).provide(smithers_git::start_hook())
         } else {

@@ -1,9 +1,9 @@
 //! What differs between two checkpoints.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::fmt;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -12,9 +12,19 @@ use tempfile::TempDir;
 use crate::checkpoint::Checkpoint;
 use crate::git::{items, path_of};
 use crate::patterns::check_ignore;
-use crate::store::Store;
+use crate::scratch_index::ScratchIndex;
+use crate::store::{MISSING, Store};
 
-const IGNORE_FILE: &str = ".gitignore";
+pub(crate) const IGNORE_FILE: &str = ".gitignore";
+
+/// The options that make git print what [`parse`] reads.
+const FORMAT: [&str; 5] = ["-z", "--no-renames", "--raw", "--numstat", "--end-of-options"];
+
+const RECENT_DIFFS: usize = 32;
+
+/// The differences that scans worked out on their way, by the old and the new tree.
+#[derive(Default)]
+pub(crate) struct RecentDiffs(Mutex<VecDeque<([String; 2], Vec<Difference>)>>);
 
 /// One path that two checkpoints disagree on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,11 +118,28 @@ impl Store {
 
     /// All that differs between two trees, whatever a checkpoint says of it.
     pub(crate) async fn diff_trees(&self, old: &str, new: &str) -> Result<Vec<Difference>> {
-        let args =
-            ["diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", "--end-of-options"];
-        let output = self.git()?.args(args).args([old, new]).run().await;
-        let output = output.context("a checkpoint is missing from the store, or is damaged")?;
+        if let Ok(recent) = self.recent_diffs().0.lock()
+            && let Some((_, differences)) = recent.iter().find(|(trees, _)| *trees == [old, new])
+        {
+            return Ok(differences.clone());
+        }
+        let git = self.git()?.args(["diff-tree", "-r"]).args(FORMAT).args([old, new]);
+        let output = git.run().await.context(MISSING)?;
         parse(&output).context("`git diff-tree` printed something unexpected")
+    }
+
+    /// The same between a tree and an index.
+    pub(crate) async fn diff_index(&self, old: &str, index: &Path) -> Result<Vec<Difference>> {
+        let git = self.git()?.env("GIT_INDEX_FILE", index).args(["diff-index", "--cached"]);
+        let output = git.args(FORMAT).args([old, "--"]).run().await?;
+        parse(&output).context("`git diff-index` printed something unexpected")
+    }
+
+    pub(crate) fn remember_diff(&self, old: &str, new: &str, differences: Vec<Difference>) {
+        if let Ok(mut recent) = self.recent_diffs().0.lock() {
+            recent.push_front(([old.to_owned(), new.to_owned()], differences));
+            recent.truncate(RECENT_DIFFS);
+        }
     }
 
     /// The content of a file, or the target of a link.
@@ -130,16 +157,9 @@ impl Store {
             return Ok(HashSet::new());
         }
         // Git reads rules only from files, so the checkpoint's are written to a folder of their own.
-        let scratch = TempDir::new_in(self.scratch())?;
-        let rules = scratch.path().join("rules");
-        fs::create_dir(&rules)?;
-        let git = || {
-            anyhow::Ok(
-                self.git_with_work_tree(&rules)?
-                    .env("GIT_INDEX_FILE", scratch.path().join("index")),
-            )
-        };
-        git()?.args(["read-tree", "--end-of-options", &checkpoint.tree]).run().await?;
+        let rules = TempDir::new_in(self.scratch())?;
+        let index = ScratchIndex::of_tree(self, &checkpoint.tree).await?;
+        let git = || index.git_with_work_tree(rules.path());
         let files = git()?
             .args(["ls-files", "-z", "--", &format!(":(glob)**/{IGNORE_FILE}")])
             .run()

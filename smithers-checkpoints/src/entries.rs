@@ -8,14 +8,14 @@ use anyhow::{Context, Result};
 use crate::checkpoint::Checkpoint;
 use crate::diff::Entry;
 use crate::git::{items, path_of};
-use crate::store::Store;
+use crate::store::{MISSING, Store};
 
 impl Store {
     /// Every file of a checkpoint. One that is not among them may have been ignored or left out.
     pub async fn files(&self, checkpoint: &Checkpoint) -> Result<BTreeMap<PathBuf, Entry>> {
         let args = ["ls-tree", "-r", "-z", "--end-of-options", &checkpoint.tree];
         let listed = self.git()?.args(args).run().await;
-        let listed = listed.context("a checkpoint is missing from the store, or is damaged")?;
+        let listed = listed.context(MISSING)?;
         let entries: Option<_> = items(&listed).map(parse).collect();
         entries.context("`git ls-tree` printed something unexpected")
     }

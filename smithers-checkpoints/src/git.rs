@@ -23,7 +23,6 @@ pub(crate) struct Git {
 pub(crate) struct Output {
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
 }
 
 impl Git {
@@ -118,7 +117,7 @@ impl Git {
         if !ended.status.code().is_some_and(|code| codes.contains(&code)) {
             bail!("`git {name}` failed: {}", last_words(&ended.stderr, ended.status));
         }
-        Ok(Output { status: ended.status, stdout, stderr: ended.stderr })
+        Ok(Output { status: ended.status, stdout })
     }
 }
 

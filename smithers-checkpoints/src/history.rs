@@ -1,6 +1,6 @@
 //! The database's record of which checkpoints lie on either side of each step.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -34,14 +34,48 @@ pub struct Change {
     pub ended: Option<Seq>,
     /// Whether other work in the directory overlapped it, so that the difference is not its alone.
     pub is_shared: bool,
+    /// That part of such work which has no changes in this execution.
+    #[serde(default)]
+    pub outsiders: Outsiders,
+}
+
+/// What may have written in a directory during a change, with no checkpoints of its own to show it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outsiders {
+    /// The workflow's own Rust: a `<Task>`, a callback, a statement, `setup` or `teardown`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<OutsideCode>,
+    /// Whether a step of another execution worked there.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_other_run: bool,
+}
+
+/// Sums up any number of nodes whose code ran during a change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutsideCode {
+    /// The innermost node that holds all of them, and the change's step too.
+    pub within: Seq,
+    /// The path of one that no deeper node holds together with that step.
+    pub farthest: String,
+    /// The first of them to have opened.
+    pub oldest: Seq,
+    /// That one's path.
+    pub oldest_path: String,
+}
+
+impl Outsiders {
+    /// Whether there were none.
+    pub fn is_empty(&self) -> bool {
+        self.code.is_none() && !self.has_other_run
+    }
 }
 
 impl Change {
     /// The changes of `db`'s execution that are on disk, oldest first. The records of undos and
     /// forks are no work of its own, and are not among them.
     pub async fn all(db: &Db) -> Result<Vec<Self>> {
-        let rows = db.changes().await?.into_iter();
-        rows.filter(|row| row.node != TOP || row.path.is_empty()).map(Self::from_row).collect()
+        Self::from_rows_of_work(db.changes().await?)
     }
 
     /// The same without any that belongs to no node.
@@ -54,19 +88,31 @@ impl Change {
         Self::from_rows_of_steps(db.newest_changes(count).await?)
     }
 
+    /// Those of [`all`](Self::all) in `dir` that began at the moment `since` or later.
+    pub async fn in_dir(db: &Db, dir: &Path, since: Seq) -> Result<Vec<Self>> {
+        Self::from_rows_of_work(db.changes_in(dir, since, u32::MAX).await?)
+    }
+
+    fn from_rows_of_work(rows: Vec<ChangeRow>) -> Result<Vec<Self>> {
+        let is_work = |row: &ChangeRow| row.node != TOP || row.path.is_empty();
+        rows.into_iter().filter(is_work).map(Self::from_row).collect()
+    }
+
     fn from_rows_of_steps(rows: Vec<ChangeRow>) -> Result<Vec<Self>> {
         rows.into_iter().filter(|row| row.node != TOP).map(Self::from_row).collect()
     }
 
     pub(crate) fn from_row(row: ChangeRow) -> Result<Self> {
-        let ChangeRow { id, node, path, dir, before, after, ended, is_shared } = row;
+        let ChangeRow { id, node, path, dir, before, after, ended, is_shared, outsiders } = row;
         let decode = |json: &str| {
             serde_json::from_str(json)
                 .with_context(|| format!("a stored checkpoint of `{path}` cannot be read"))
         };
         let before = decode(&before)?;
         let after = after.as_deref().map(decode).transpose()?;
-        Ok(Self { id, node, path, dir, before, after, ended, is_shared })
+        let outsiders = outsiders.as_deref().map(serde_json::from_str).transpose()?;
+        let outsiders = outsiders.unwrap_or_default();
+        Ok(Self { id, node, path, dir, before, after, ended, is_shared, outsiders })
     }
 
     /// Whether the two were at work at the same time. One that has not ended still is.
@@ -80,6 +126,7 @@ impl Change {
 
     /// How the database stores it.
     pub fn to_row(&self) -> Result<ChangeRow> {
+        let outsiders = Some(&self.outsiders).filter(|outsiders| !outsiders.is_empty());
         Ok(ChangeRow {
             id: self.id,
             node: self.node,
@@ -89,6 +136,7 @@ impl Change {
             after: self.after.as_ref().map(serde_json::to_string).transpose()?,
             ended: self.ended,
             is_shared: self.is_shared,
+            outsiders: outsiders.map(serde_json::to_string).transpose()?,
         })
     }
 }

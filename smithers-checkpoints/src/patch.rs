@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use tempfile::TempDir;
+use anyhow::Result;
 
 use crate::diff::{Difference, Entry};
+use crate::scratch_index::ScratchIndex;
 use crate::store::Store;
 
 impl Store {
@@ -43,24 +43,16 @@ impl Store {
             let old = batch.iter().filter_map(|it| Some((&*it.path, it.old.as_ref()?)));
             let new = batch.iter().filter_map(|it| Some((&*it.path, it.new.as_ref()?)));
             let (old, new) =
-                tokio::try_join!(self.tree_with(old.collect()), self.tree_with(new.collect()))
-                    .context("a checkpoint is missing from the store, or is damaged")?;
+                tokio::try_join!(self.tree_with(old.collect()), self.tree_with(new.collect()))?;
             pairs.push([old, new]);
         }
         Ok(pairs)
     }
 
     async fn tree_with(&self, files: Vec<(&Path, &Entry)>) -> Result<String> {
-        let mut entries = Vec::new();
-        for (path, entry) in files {
-            entries.extend(format!("{:o} {}\t", entry.mode, entry.id).bytes());
-            entries.extend(path.as_os_str().as_encoded_bytes());
-            entries.push(0);
-        }
-        let scratch = TempDir::new_in(self.scratch())?;
-        let git = || anyhow::Ok(self.git()?.env("GIT_INDEX_FILE", scratch.path().join("index")));
-        git()?.args(["update-index", "-z", "--index-info"]).input(entries).run().await?;
-        git()?.args(["write-tree"]).line().await
+        let index = ScratchIndex::empty(self)?;
+        index.set(files.into_iter().map(|(path, entry)| (path, Some(entry))).collect()).await?;
+        index.write_tree().await
     }
 }
 

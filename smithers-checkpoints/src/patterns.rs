@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::checkpoint::Checkpoint;
 use crate::git::{Git, items, path_of};
 use crate::store::Store;
 
@@ -41,16 +40,13 @@ impl Store {
         }
         Ok(matching)
     }
-
-    /// A command with which the user can read a file of a checkpoint.
-    pub fn command_to_read(&self, checkpoint: &Checkpoint) -> String {
-        let dir = self.dir().to_string_lossy().replace('\'', r"'\''");
-        format!("git --git-dir '{dir}' show {:.12}:FILE", checkpoint.tree)
-    }
 }
 
 /// Those of `paths` that the rules in `git`'s work tree ignore. They need not exist.
 pub(crate) async fn check_ignore(git: Git, paths: &[impl AsRef<Path>]) -> Result<HashSet<PathBuf>> {
+    if paths.is_empty() {
+        return Ok(HashSet::new());
+    }
     // With `./` in front, git does not take a name that begins with a colon for a pattern.
     let paths = paths.iter().map(|path| Path::new(".").join(path));
     let check = git.args(["check-ignore", "--no-index", "-z", "--stdin"]).input_paths(paths);

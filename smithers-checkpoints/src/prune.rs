@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use smithers_db::Db;
 
+use crate::permissions::is_obsolete;
 use crate::store::Store;
 
 const ID_LENGTH: usize = 40;
 
 /// The folders of a store whose files keep no object alive.
-const NAME_NO_OBJECTS: [&str; 4] = ["objects", "indexes", "excludes", "scratch"];
+const NAME_NO_OBJECTS: [&str; 5] = ["objects", "indexes", "excludes", "permissions", "scratch"];
 
 /// What [`Store::prune`] did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +54,11 @@ impl Store {
         // An index may name files that are about to go. The next run makes a new one.
         for index in entries(&self.dir().join("indexes"))? {
             remove(&index)?;
+        }
+        for records in entries(&self.dir().join("permissions"))? {
+            if is_obsolete(&records)? {
+                remove(&records)?;
+            }
         }
 
         let packs = self.dir().join("objects/pack");

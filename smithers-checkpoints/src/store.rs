@@ -5,6 +5,7 @@
 //! | `objects/` | Files and trees. No reference keeps them: the database says which are in use. |
 //! | `indexes/` | The newest index of each directory, which spares the next process from reading every file |
 //! | `excludes/` | Ignore rules from outside a directory, by their hash |
+//! | `permissions/` | The private files and folders of each directory |
 //! | `scratch/` | A folder for each process that has the store open |
 //! | `lock` | Each such process holds it, shared. Pruning holds it alone. |
 
@@ -19,10 +20,14 @@ use smithers_db::Db;
 use smithers_db::engine::lock_within;
 use tempfile::TempDir;
 
+use crate::diff::RecentDiffs;
 use crate::git::Git;
-use crate::limits::EXCLUSIVE_WAIT;
+use crate::limits::{CACHED_DIRECTORIES, EXCLUSIVE_WAIT};
+use crate::own_files::OwnFiles;
 use crate::user_repository::UserRepository;
 use crate::work_tree::{WorkTree, WorkTreeState};
+
+pub(crate) const MISSING: &str = "a checkpoint is missing from the store, or is damaged";
 
 /// These outrank every `.gitattributes`, so that a file is stored as the bytes that it has.
 const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n";
@@ -49,6 +54,7 @@ struct Shared {
     database: Option<PathBuf>,
     scratch: TempDir,
     work_trees: tokio::sync::Mutex<WorkTrees>,
+    recent_diffs: RecentDiffs,
     _lock: File,
     _temporary: Option<Arc<TempDir>>,
 }
@@ -129,6 +135,7 @@ impl Store {
             database,
             scratch,
             work_trees,
+            recent_diffs: RecentDiffs::default(),
             _lock: lock,
             _temporary: temporary,
         })))
@@ -148,6 +155,7 @@ impl Store {
             Some(state) => Arc::clone(state),
             None => Arc::new(WorkTreeState::open(self, root.clone(), repository).await?),
         };
+        drop_old_caches(&known);
         known.insert(root, Arc::clone(&state));
         known.insert(dir, Arc::clone(&state));
         Ok(WorkTree::new(self.clone(), state))
@@ -162,18 +170,19 @@ impl Store {
         self.0.scratch.path()
     }
 
-    /// Whether `path`, which is absolute, is the database, or one of the files that go with that.
-    pub(crate) fn is_own(&self, path: &Path) -> bool {
-        let Some(database) = &self.0.database else { return path.starts_with(self.dir()) };
-        let suffix = path
-            .as_os_str()
-            .as_encoded_bytes()
-            .strip_prefix(database.as_os_str().as_encoded_bytes());
-        suffix.is_some_and(|suffix| {
-            matches!(suffix, b"" | b"-wal" | b"-shm" | b"-journal")
-                || suffix.starts_with(b".locks/")
-                || suffix.starts_with(b"-checkpoints/")
-        })
+    /// Whether it is deleted with its database, which is in memory.
+    pub(crate) fn is_temporary(&self) -> bool {
+        self.0.database.is_none()
+    }
+
+    pub(crate) fn own_files(&self) -> OwnFiles {
+        let mut own = OwnFiles::new(self.0.database.clone());
+        own.temporary_store = self.is_temporary().then(|| self.dir().to_owned());
+        own
+    }
+
+    pub(crate) fn recent_diffs(&self) -> &RecentDiffs {
+        &self.0.recent_diffs
     }
 
     /// Git on the store's objects. It reads none of the user's settings.
@@ -189,6 +198,11 @@ impl Store {
     fn git_in(&self, dir: &Path) -> Result<Git> {
         Ok(Git::new(dir)?
             .env("GIT_DIR", self.dir())
+            // Without these, git flushes after each path that it prints, and glibc hands zlib's
+            // buffers back to the system after each file, which takes most of a first scan's time.
+            .env("GIT_FLUSH", "0")
+            .env("MALLOC_TOP_PAD_", "1048576")
+            .env("MALLOC_TRIM_THRESHOLD_", "16777216")
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_ATTR_NOSYSTEM", "1"))
     }
@@ -196,6 +210,15 @@ impl Store {
     /// The file that holds the ignore rules with this hash.
     pub(crate) fn excludes_file(&self, hash: u64) -> PathBuf {
         self.dir().join(format!("excludes/{hash:016x}"))
+    }
+}
+
+/// A run may go through thousands of worktrees, and a scan's cache grows with the files.
+fn drop_old_caches(known: &WorkTrees) {
+    let mut cached: Vec<_> = known.iter().filter(|(dir, state)| state.root() == *dir).collect();
+    cached.sort_by_cached_key(|(_, state)| std::cmp::Reverse(state.last_scanned()));
+    for (_, state) in cached.into_iter().skip(CACHED_DIRECTORIES) {
+        state.drop_cache();
     }
 }
 
@@ -228,7 +251,7 @@ fn share(dir: &Path) -> Result<File> {
 
 /// Makes what the store lacks, and gives this process its scratch folder.
 fn initialise(dir: &Path) -> Result<TempDir> {
-    for folder in ["objects", "refs", "info", "indexes", "excludes", "scratch"] {
+    for folder in ["objects", "refs", "info", "indexes", "excludes", "permissions", "scratch"] {
         fs::create_dir_all(dir.join(folder))?;
     }
     let scratch = TempDir::new_in(dir.join("scratch"))?;

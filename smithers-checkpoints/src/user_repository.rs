@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -17,8 +16,10 @@ const SETTINGS_VARIABLES: &[&str] =
 pub(crate) struct UserRepository {
     /// The top folder of its work tree.
     pub root: PathBuf,
-    index: PathBuf,
-    exclude_file: PathBuf,
+    /// Holds this work tree's index and `HEAD`.
+    pub git_dir: PathBuf,
+    /// Holds what all work trees share.
+    common_dir: PathBuf,
 }
 
 /// What is checked out.
@@ -27,9 +28,6 @@ pub(crate) struct Head {
     pub commit: Option<String>,
     pub branch: Option<String>,
 }
-
-/// Changes whenever the user's index is written.
-pub(crate) type IndexVersion = Option<(u64, i64, i64)>;
 
 fn git(dir: &Path) -> Result<Git> {
     let mut git = Git::new(dir)?.env("GIT_OPTIONAL_LOCKS", "0").config("core.fsmonitor", "");
@@ -47,13 +45,13 @@ impl UserRepository {
         if git_dir_of(dir).is_none() {
             return Ok(None);
         }
-        let paths = ["--show-toplevel", "--git-path", "index", "--git-path", "info/exclude"];
+        let paths = ["--show-toplevel", "--git-dir", "--git-common-dir"];
         let found =
             git(dir)?.args(["rev-parse", "--path-format=absolute"]).args(paths).run().await?;
         let mut lines = found.split(|byte| *byte == b'\n').map(path_of);
         let mut next =
             || lines.next().context("git did not name the repository; it takes git 2.34");
-        let repository = Self { root: next()?, index: next()?, exclude_file: next()? };
+        let repository = Self { root: next()?, git_dir: next()?, common_dir: next()? };
         // Git prints a path as it is, so one with a line break would be read as another folder's.
         ensure!(
             lines.all(|line| line.as_os_str().is_empty()),
@@ -76,7 +74,7 @@ impl UserRepository {
         let setting = setting.run_allowing(&[0, 1]).await?;
         let global = items(&setting.stdout).next().map(path_of).or_else(default_excludes_file);
         let mut rules = Vec::new();
-        for file in global.iter().chain([&self.exclude_file]) {
+        for file in global.iter().chain([&self.common_dir.join("info/exclude")]) {
             // Git too passes over a file that it cannot read.
             let text = fs::read(self.root.join(file)).unwrap_or_default();
             rules.extend(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text));
@@ -93,6 +91,9 @@ impl UserRepository {
     }
 
     pub async fn head(&self) -> Result<Head> {
+        if let Some(head) = self.head_from_files() {
+            return Ok(head);
+        }
         let asked =
             git(&self.root)?.args(["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"]);
         // It fails in a repository that has no commit yet.
@@ -105,9 +106,20 @@ impl UserRepository {
         Ok(Head { commit: lines.next(), branch: lines.next().filter(|name| name != "HEAD") })
     }
 
-    pub fn index_version(&self) -> IndexVersion {
-        let file = self.index.metadata().ok()?;
-        Some((file.ino(), file.ctime(), file.ctime_nsec()))
+    /// Spares a process in the usual case, where the branch has a file of its own.
+    fn head_from_files(&self) -> Option<Head> {
+        let read = |path: PathBuf| {
+            let text = fs::read_to_string(&path).ok().filter(|_| !path.is_symlink())?;
+            Some(text.strip_suffix('\n')?.to_owned())
+        };
+        let head = read(self.git_dir.join("HEAD"))?;
+        let branch = head.strip_prefix("ref: ").filter(|name| name.starts_with("refs/heads/"));
+        let commit = match branch {
+            Some(branch) => read(self.common_dir.join(branch))?,
+            None => head.clone(),
+        };
+        let is_id = commit.len() >= 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_id.then(|| Head { commit: Some(commit), branch: branch.map(str::to_owned) })
     }
 
     /// The files that it tracks although its rules ignore them.
@@ -122,6 +134,13 @@ impl UserRepository {
         // It fails once a step has removed the repository, whose files still count.
         Ok(items(&listed.run_allowing(&[0, 128]).await?.stdout).map(path_of).collect())
     }
+}
+
+/// The files that the repository whose top folder is `root` tracks.
+pub(crate) async fn tracked_files(root: &Path) -> Result<Vec<PathBuf>> {
+    // It fails for a submodule that is damaged, whose other files still count.
+    let listed = git(root)?.args(["ls-files", "-z", "--cached"]).run_allowing(&[0, 128]).await?;
+    Ok(items(&listed.stdout).map(path_of).collect())
 }
 
 /// The short ids and subjects of the newest commits that lead from `from` to `to`, newest first.

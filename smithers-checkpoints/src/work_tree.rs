@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use anyhow::Result;
 use tokio::sync::Mutex;
@@ -32,6 +33,7 @@ struct Turn {
     scanner: Scanner,
     /// The newest checkpoint, and how many scans had begun once its own had.
     newest: Option<(u64, Checkpoint)>,
+    scanned_at: Instant,
 }
 
 impl WorkTreeState {
@@ -43,8 +45,23 @@ impl WorkTreeState {
         clear_abandoned(&root);
         let is_repository = repository.is_some();
         let scanner = Scanner::open(store, root.clone(), repository).await?;
-        let turn = Mutex::new(Turn { scanner, newest: None });
+        let turn = Mutex::new(Turn { scanner, newest: None, scanned_at: Instant::now() });
         Ok(Self { root, is_repository, scans_begun: AtomicU64::new(0), turn })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn last_scanned(&self) -> Instant {
+        self.turn.try_lock().map_or_else(|_| Instant::now(), |turn| turn.scanned_at)
+    }
+
+    /// It does nothing during a scan.
+    pub fn drop_cache(&self) {
+        if let Ok(mut turn) = self.turn.try_lock() {
+            turn.scanner.drop_cache();
+        }
     }
 }
 
@@ -86,8 +103,15 @@ impl WorkTree {
         }
         let number = self.state.scans_begun.fetch_add(1, Ordering::SeqCst) + 1;
         let checkpoint = turn.scanner.scan(&self.store).await?;
+        turn.scanned_at = Instant::now();
         turn.newest = Some((number, checkpoint.clone()));
         Ok(checkpoint)
+    }
+
+    /// The last checkpoint that this process took, however long ago.
+    pub async fn newest_checkpoint(&self) -> Option<Checkpoint> {
+        let turn = self.state.turn.lock().await;
+        turn.newest.as_ref().map(|(_, checkpoint)| checkpoint.clone())
     }
 
     /// Keeps the files of `checkpoint`, which an earlier process took, in the checkpoints that follow.

@@ -26,10 +26,6 @@ impl Line {
         Some(Self { content, index })
     }
 
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(lines(&self.content)[self.index]).into_owned()
-    }
-
     /// The same line in another version of the file, if that has it.
     fn find_in(&self, content: Vec<u8>) -> Option<Self> {
         let deadline = Some(Instant::now() + DIFF_TIMEOUT);

@@ -61,8 +61,6 @@ pub use crate::step::{Progress, StopCondition};
 pub mod engine {
     pub use smithers_db::{Question, Waiting};
 
-    #[doc(hidden)]
-    pub use crate::components::Fingerprint;
     pub use crate::journal::Fact;
     #[doc(hidden)]
     pub use crate::journal::Note;
@@ -71,7 +69,9 @@ pub mod engine {
     pub use crate::secrets::RunSecrets;
     pub use crate::step::{Attempt, Step, StepOptions, container, step};
     #[doc(hidden)]
-    pub use crate::step::{ClockPause, CostShare, Notes, Rollback, RollbackHook, StartHook};
+    pub use crate::step::{
+        ClockPause, CostShare, FileTracking, FilesHook, NeedsStartFiles, Notes, StartHook,
+    };
 }
 
 #[doc(hidden)]

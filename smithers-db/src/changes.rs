@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::engine::NodeKind;
@@ -29,9 +29,12 @@ pub struct ChangeRow {
     pub ended: Option<Seq>,
     /// Whether other work in the directory overlapped it.
     pub is_shared: bool,
+    /// JSON that tells of such work, if it has no rows here.
+    pub outsiders: Option<String>,
 }
 
-type Columns = (i64, Seq, String, Vec<u8>, String, Option<String>, Option<Seq>, bool);
+type Columns =
+    (i64, Seq, String, Vec<u8>, String, Option<String>, Option<Seq>, bool, Option<String>);
 
 impl Db {
     /// When the process was last seen whose kill cut this change short, once another has taken over.
@@ -63,14 +66,30 @@ impl Db {
     pub async fn newest_changes(&self, count: u32) -> Result<Vec<ChangeRow>> {
         let newest = move |connection: &mut Connection, number: ExecutionNo| {
             let rows = connection.rows(
-                "SELECT slot, node, path, dir, before, after, ended, is_shared FROM smithers_changes
-                 WHERE slot BETWEEN ? AND ?
+                "SELECT slot, node, path, dir, before, after, ended, is_shared, outsiders
+                 FROM smithers_changes WHERE slot BETWEEN ? AND ?
                  ORDER BY slot DESC LIMIT ?",
                 args![number.first_slot(), number.last_slot(), count],
             )?;
             Ok(rows.into_iter().rev().map(decode).collect())
         };
         self.read(newest).await
+    }
+
+    /// The first `count` of those in `dir` that began at the moment `since` or later, oldest first.
+    #[doc(hidden)]
+    pub async fn changes_in(&self, dir: &Path, since: Seq, count: u32) -> Result<Vec<ChangeRow>> {
+        let dir = dir.as_os_str().as_encoded_bytes().to_vec();
+        let first = move |connection: &mut Connection, number: ExecutionNo| {
+            let rows = connection.rows(
+                "SELECT slot, node, path, dir, before, after, ended, is_shared, outsiders
+                 FROM smithers_changes WHERE dir = ? AND slot BETWEEN ? AND ?
+                 ORDER BY slot LIMIT ?",
+                args![dir, number.slot(since), number.last_slot(), count],
+            )?;
+            Ok(rows.into_iter().map(decode).collect())
+        };
+        self.read(first).await
     }
 
     /// The JSON of every checkpoint in the database, and of every fact that may hold one.
@@ -89,14 +108,15 @@ impl Db {
     }
 }
 
-fn decode((slot, node, path, dir, before, after, ended, is_shared): Columns) -> ChangeRow {
+fn decode(columns: Columns) -> ChangeRow {
+    let (slot, node, path, dir, before, after, ended, is_shared, outsiders) = columns;
     let dir = OsString::from_vec(dir).into();
-    ChangeRow { id: seq_of(slot), node, path, dir, before, after, ended, is_shared }
+    ChangeRow { id: seq_of(slot), node, path, dir, before, after, ended, is_shared, outsiders }
 }
 
 const INSERT: Insert = Insert {
     head: "INSERT OR REPLACE INTO smithers_changes VALUES",
-    row: "(?,?,?,?,?,?,?,?,NULL)",
+    row: "(?,?,?,?,?,?,?,?,?,NULL)",
     tail: "",
 };
 
@@ -109,6 +129,7 @@ pub(crate) fn write(
         values.bind(number.slot(row.id)).bind(row.node).bind(row.path);
         values.bind(row.dir.into_os_string().into_vec());
         values.bind(row.before).bind(row.after).bind(row.ended).bind(row.is_shared);
+        values.bind(row.outsiders);
     })
 }
 

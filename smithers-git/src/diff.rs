@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use smithers_checkpoints::Reason;
+use smithers_checkpoints::{FilePatch, Reason, redact_patch};
 use smithers_context::use_dir;
 use smithers_core::engine::{Step, StepOptions, step};
 use smithers_core::{Callback, Failure, Halt, Workflow, component, use_context};
@@ -17,9 +17,6 @@ use crate::worktree::EnclosingWorktree;
 
 /// The kind of its attempts.
 pub(crate) const KIND: &str = "diff";
-
-/// Begins the part of each file in a patch.
-const HEADER: &str = "diff --git ";
 
 /// Gives the enclosing worktree's change from its base, or else the execution's, as a patch for a
 /// prompt.
@@ -43,32 +40,14 @@ async fn describe(step: &Step) -> Result<String, Halt> {
         Some(worktree) => (of_worktree(&worktree).await?, Vec::new()),
         None => of_execution(step).await?,
     };
+    let secrets = step.secrets().redactor();
     // A secret that was cut short would no longer be recognised, so this comes first.
-    let mut text = abridge(&redact(step, patch));
-    for note in notes {
-        text += &redact(step, format!("[{note}]\n"));
+    let mut text = abridge(&redact_patch(patch.as_bytes(), &secrets));
+    for mut note in notes {
+        secrets.redact(&mut note);
+        text += &format!("[{note}]\n");
     }
     Ok(text)
-}
-
-fn redact(step: &Step, mut text: String) -> String {
-    let redactor = step.secrets().redactor();
-    redactor.redact(&mut text);
-    let mut clean = String::new();
-    for part in split_files(&text) {
-        // The sign before each line hides a secret that has several. Each side is one version.
-        let has_secret = ['+', '-'].into_iter().any(|other_side| {
-            let side = part.split_inclusive('\n').filter(|line| !line.starts_with(other_side));
-            redactor.finds(&side.filter_map(|line| line.get(1..)).collect::<String>())
-        });
-        if has_secret {
-            let header = part.lines().next().unwrap_or_default();
-            clean += &format!("{header}\n[This change is left out, as it holds a secret.]\n");
-        } else {
-            clean += part;
-        }
-    }
-    clean
 }
 
 /// The base is a commit, so it is the user's git that compares the files with it.
@@ -100,7 +79,7 @@ async fn of_execution(step: &Step) -> Result<(String, Vec<String>), Halt> {
     let differences = files.store().diff(start, &now).await?;
 
     let mut notes = Vec::new();
-    if timeline.begins_late {
+    if timeline.begins_late(step).await? {
         notes.push("What steps changed before the first checkpoint is not shown.".to_owned());
     }
     for left_out in start.left_out.iter().chain(&now.left_out) {
@@ -116,30 +95,19 @@ async fn of_execution(step: &Step) -> Result<(String, Vec<String>), Halt> {
     Ok((files.store().readable_patch(&differences).await?, notes))
 }
 
-fn split_files(patch: &str) -> Vec<&str> {
-    let mut parts = Vec::new();
-    let mut start = 0;
-    for (at, _) in patch.match_indices(&format!("\n{HEADER}")) {
-        parts.push(&patch[start..=at]);
-        start = at + 1;
-    }
-    parts.push(&patch[start..]);
-    parts
-}
-
 /// Keeps the files that fit whole, and the first lines of one that does not.
 fn abridge(patch: &str) -> String {
     let mut text = String::new();
     let mut left_out = Vec::new();
-    for part in split_files(patch) {
-        if text.len() + part.len() <= MAX_DIFF_BYTES {
-            text += part;
+    for part in FilePatch::all(patch.as_bytes()) {
+        if text.len() + part.0.len() <= MAX_DIFF_BYTES {
+            text += &part.text();
         } else {
             left_out.push(part);
         }
     }
     let Some(first) = left_out.first() else { return text };
-    for line in first.split_inclusive('\n') {
+    for line in first.text().split_inclusive('\n') {
         if text.len() + line.len() > MAX_DIFF_BYTES {
             break;
         }
@@ -147,8 +115,7 @@ fn abridge(patch: &str) -> String {
     }
     text += "[The diff is too long. These changes are left out or cut short; read the files:]\n";
     for part in left_out.iter().take(MAX_FILES_LEFT_OUT_OF_A_DIFF) {
-        let header = part.lines().next().unwrap_or_default();
-        text += &format!("[{}]\n", header.trim_start_matches(HEADER));
+        text += &format!("[{}]\n", part.names());
     }
     if left_out.len() > MAX_FILES_LEFT_OUT_OF_A_DIFF {
         text += &format!("[and {} more]\n", left_out.len() - MAX_FILES_LEFT_OUT_OF_A_DIFF);

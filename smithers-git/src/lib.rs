@@ -17,7 +17,6 @@ mod diff;
 mod draft;
 mod facts;
 mod files;
-mod fingerprint;
 mod json_file;
 pub mod limits;
 mod lock;
@@ -29,6 +28,7 @@ mod protect;
 mod remake;
 mod repository;
 mod rollback;
+mod snapshot;
 mod timeline;
 #[doc(hidden)]
 pub mod transfer;
@@ -48,11 +48,9 @@ use self::repository::Repository;
 pub use self::worktree::Worktree;
 #[doc(hidden)]
 pub use self::{
-    changes::{NoCheckpoints, change_files, changes_of, start_hook},
+    changes::{NoCheckpoints, change_files, changes_of, files_hook, start_hook},
     command::Git,
-    fingerprint::fingerprint,
     protect::{Protection, close_changes},
-    rollback::rollback_hook,
 };
 
 /// The work tree that holds a step's directory.

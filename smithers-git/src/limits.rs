@@ -8,6 +8,8 @@ const MIB: usize = 1024 * 1024;
 pub const MAX_FILES_IN_A_NOTICE: usize = 10;
 /// A resume looks for changed files in the directories of this many of the newest attempts.
 pub const RESUME_CHANGES: u32 = 256;
+/// How often a step that is at work stores whether it shares its directory, for after a kill.
+pub const SHARING_INTERVAL: Duration = Duration::from_secs(1);
 /// How long one git command may take.
 pub const GIT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// The most that one git command may print.

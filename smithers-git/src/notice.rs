@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use smithers_core::engine::Step;
+use smithers_report::figures::list;
 
 use crate::limits::MAX_FILES_IN_A_NOTICE;
 
@@ -16,9 +17,5 @@ pub(crate) fn quote_path(step: &Step, path: &Path) -> String {
 
 /// The first few of `files`, and how many more there are.
 pub(crate) fn list_some<T>(files: &[T], name: impl Fn(&T) -> String) -> String {
-    let mut names: Vec<_> = files.iter().take(MAX_FILES_IN_A_NOTICE).map(name).collect();
-    if files.len() > names.len() {
-        names.push(format!("and {} more", files.len() - names.len()));
-    }
-    names.join(", ")
+    list(files.iter().map(name), MAX_FILES_IN_A_NOTICE)
 }

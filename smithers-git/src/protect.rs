@@ -7,12 +7,15 @@ use anyhow::Context;
 use smithers_checkpoints::{Change, Checkpoint, Difference, WorkTree};
 use smithers_core::engine::Step;
 use smithers_core::{Failure, Halt};
+use smithers_report::figures::list;
 
-use crate::changes::{Freshness, Tracker, change_files};
+use crate::changes::{Tracker, change_files};
 use crate::facts;
 
 /// How many paths a message names.
 const NAMED_PATHS: usize = 20;
+
+const GUARD: &str = "`protect`";
 
 /// The files that one step may not change.
 #[derive(Default)]
@@ -36,21 +39,25 @@ impl Protection {
         if patterns.is_empty() {
             return Ok(());
         }
-        let (files, present) = require_checkpoint(step, &dir, "`protect`").await?;
+        // The attempt is about to take a checkpoint, so the last one will do to check the patterns.
+        let mut last = None;
+        if let Some(directory) = Tracker::of(step).directory(step, &dir).await {
+            last = directory.last_checkpoint().await.map(|last| (directory.files.clone(), last));
+        }
+        let (files, checkpoint) = match last {
+            Some(last) => last,
+            None => require_checkpoint(step, &dir, GUARD).await?,
+        };
         let folder = dir.canonicalize()?.strip_prefix(files.root())?.to_owned();
         let guard = Guard { files, folder, patterns: patterns.to_vec() };
         if self.0.iter().any(|known| known.is_same(&guard)) {
             return Ok(());
         }
 
-        let store = guard.files.store();
-        let paths = store.paths(&present).await?;
-        for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
-            if store
-                .matching(&guard.folder, std::slice::from_ref(pattern), &paths)
-                .await?
-                .is_empty()
-            {
+        if !guard.unmatched(&checkpoint).await?.is_empty() {
+            // The files may have been made since that checkpoint.
+            let (_, present) = require_checkpoint(step, &dir, GUARD).await?;
+            for pattern in guard.unmatched(&present).await? {
                 step.lasting_notice(format!(
                     "`{pattern}` matches no file, so it protects nothing; a file that git ignores cannot be protected"
                 ));
@@ -103,6 +110,20 @@ impl Guard {
             && self.patterns == other.patterns
     }
 
+    /// The patterns that match no file of `checkpoint`.
+    async fn unmatched(&self, checkpoint: &Checkpoint) -> anyhow::Result<Vec<&String>> {
+        let store = self.files.store();
+        let paths = store.paths(checkpoint).await?;
+        let mut unmatched = Vec::new();
+        for pattern in self.patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
+            let alone = std::slice::from_ref(pattern);
+            if store.matching(&self.folder, alone, &paths).await?.is_empty() {
+                unmatched.push(pattern);
+            }
+        }
+        Ok(unmatched)
+    }
+
     /// `unchecked` are the newest of `all` the step's changes.
     async fn enforce(&self, step: &Step, unchecked: &[Change], all: &[Change]) -> Result<(), Halt> {
         let store = self.files.store();
@@ -131,17 +152,24 @@ impl Guard {
             return Ok(());
         }
         let paths = list_paths(plan.differences());
-        if unchecked.iter().filter(is_here).any(|attempt| attempt.is_shared) {
+        if let Some(shared) = unchecked.iter().filter(is_here).find(|attempt| attempt.is_shared) {
+            let other = match &shared.outsiders.code {
+                _ if shared.outsiders.has_other_run => "another run".to_owned(),
+                Some(code) => format!("`{}`", code.farthest),
+                None => "another step".to_owned(),
+            };
             return Err(Halt::fail(format!(
-                "protected files changed while another step worked in the same directory, so they \
-                 were not put back: {paths}; restore them, and give each step a `<Worktree>`"
+                "protected files changed while {other} worked in the same directory, so they were \
+                 not put back: {paths}; restore them, and give each step a `<Worktree>`"
             )));
         }
+        let copies = plan.keep_copies().await?;
         // It is stored first, so that a kill cannot keep the agent from being told.
         step.remember(facts::PUT_BACK, &Some(paths.clone()))?;
-        let command = store.command_to_read(plan.present());
         change_files(step, self.files.root(), plan.apply()).await??;
-        step.lasting_notice(format!("the agent changed protected files, which were put back: {paths}; `{command}` prints one as it was left"));
+        step.lasting_notice(format!(
+            "the agent changed protected files, which were put back: {paths}; {copies}"
+        ));
         Ok(())
     }
 
@@ -182,7 +210,7 @@ pub(crate) async fn require_checkpoint(
     guard: &str,
 ) -> Result<(WorkTree, Checkpoint), Halt> {
     if let Some(directory) = Tracker::of(step).directory(step, dir).await
-        && let Some(present) = directory.checkpoint(step, Freshness::New).await
+        && let Some(present) = directory.checkpoint(step).await
     {
         return Ok((directory.files.clone(), present));
     }
@@ -198,12 +226,7 @@ pub(crate) fn list_paths(differences: &[Difference]) -> String {
     let mut paths: Vec<_> = differences.iter().map(|difference| &difference.path).collect();
     paths.sort();
     paths.dedup();
-    let named: Vec<_> =
-        paths.iter().take(NAMED_PATHS).map(|path| format!("`{}`", path.display())).collect();
-    match paths.len() - named.len() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    }
+    list(paths.iter().map(|path| format!("`{}`", path.display())), NAMED_PATHS)
 }
 
 /// Ends the changes of `step` that a kill left open, with the files as they are now.

@@ -151,16 +151,6 @@ impl Repository {
         Ok(entries.iter().filter_map(|entry| Some(entry.get(3..)?.into())).collect())
     }
 
-    /// Writes a tree of the files as they are now, using `git` from [`Self::with_scratch_index`].
-    ///
-    /// A checkpoint cannot stand in for it. This tree is compared and merged with commits, so it
-    /// must be in the user's repository, with their filters applied and submodules as commits.
-    pub async fn snapshot(git: &Git) -> Result<String> {
-        // Exit code 1 says that something was left out, such as a file that cannot be read.
-        git.run_optional(&["add", "--all", "--ignore-errors"]).await?;
-        git.run(&["write-tree"]).await
-    }
-
     /// Git with a copy of the index, which lasts as long as the folder.
     pub fn with_scratch_index(&self) -> Result<(Git, TempDir)> {
         let folder = TempDir::with_prefix("smithers-")?;

@@ -5,10 +5,9 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
-use futures_util::future::BoxFuture;
 use smithers_checkpoints::{Change, Difference, Store, TakeBack};
 use smithers_context::use_dir;
-use smithers_core::engine::{Rollback, RollbackHook, Step};
+use smithers_core::engine::Step;
 use smithers_core::{Halt, use_db};
 use smithers_db::{Db, Seq};
 
@@ -21,40 +20,17 @@ const FILE_TIME_SLACK: Duration = Duration::from_millis(20);
 
 const GUARD: &str = "`rollback`";
 
-/// What makes `<Try rollback>` work. A runner provides it as context.
-pub fn rollback_hook() -> RollbackHook {
-    RollbackHook(&CheckpointRollback)
+pub(crate) async fn begin(container: &Step) -> Result<(), Halt> {
+    let began = SystemTime::now() - FILE_TIME_SLACK;
+    let (_, present) = require_checkpoint(container, &use_dir(), GUARD).await?;
+    if container.recall(facts::ROLLBACK_START)?.is_none() {
+        container.remember(facts::ROLLBACK_START, &present)?;
+        container.remember(facts::ROLLBACK_START_TIME, &began)?;
+    }
+    Ok(())
 }
 
-struct CheckpointRollback;
-
-impl Rollback for CheckpointRollback {
-    fn begin<'a>(&self, container: &'a Step) -> BoxFuture<'a, Result<(), Halt>> {
-        Box::pin(async {
-            let began = SystemTime::now() - FILE_TIME_SLACK;
-            let (_, present) = require_checkpoint(container, &use_dir(), GUARD).await?;
-            if container.recall(facts::ROLLBACK_START)?.is_none() {
-                container.remember(facts::ROLLBACK_START, &present)?;
-                container.remember(facts::ROLLBACK_START_TIME, &began)?;
-            }
-            Ok(())
-        })
-    }
-
-    fn track<'a>(
-        &self,
-        task: &'a Step,
-        work: BoxFuture<'a, ()>,
-    ) -> BoxFuture<'a, Result<(), Halt>> {
-        Box::pin(async { change_files(task, &use_dir(), work).await })
-    }
-
-    fn roll_back<'a>(&self, container: &'a Step) -> BoxFuture<'a, Result<(), Halt>> {
-        Box::pin(roll_back(container))
-    }
-}
-
-async fn roll_back(container: &Step) -> Result<(), Halt> {
+pub(crate) async fn roll_back(container: &Step) -> Result<(), Halt> {
     let (files, _) = require_checkpoint(container, &use_dir(), GUARD).await?;
     close_changes(container).await?;
     let db = use_db();
@@ -76,17 +52,15 @@ async fn roll_back(container: &Step) -> Result<(), Halt> {
                 it.dir.starts_with(dir) && it.node != container.id() && !below.contains(&it.node)
             })
             .collect();
+        refuse_shared(container, own, &others)?;
         plans.push((dir, plan(files.store(), dir, own, &others, began).await?));
     }
     for (dir, plan) in plans {
         if !plan.differences().is_empty() {
             let paths = list_paths(plan.differences());
-            let command = files.store().command_to_read(plan.present());
+            let copies = plan.keep_copies().await?;
             change_files(container, dir, plan.apply()).await??;
-            container.notice(format!(
-                "rolled back in `{}`: {paths}; `{command}` prints one as it was left",
-                dir.display()
-            ));
+            container.notice(format!("rolled back in `{}`: {paths}; {copies}", dir.display()));
         }
     }
     notice_what_stays(container).await
@@ -104,6 +78,33 @@ async fn nodes_below(db: &Db, top: Seq) -> anyhow::Result<HashSet<Seq>> {
     Ok(below)
 }
 
+/// Fails if any of the `own` changes may hold the work of anything outside the `<Try>`.
+fn refuse_shared(container: &Step, own: &[&Change], others: &[&Change]) -> anyhow::Result<()> {
+    for change in own {
+        let path = &change.path;
+        let after = change.after.as_ref().with_context(|| {
+            format!("what `{path}` did is not known, as no checkpoint followed it")
+        })?;
+        if change.before.tree == after.tree {
+            continue;
+        }
+        let step = others.iter().find(|other| other.dir == change.dir && change.overlaps(other));
+        // The nodes above the `<Try>` opened before it did.
+        let code = change.outsiders.code.as_ref().filter(|code| code.within < container.id());
+        let other = match step.map(|step| &step.path).or(code.map(|code| &code.farthest)) {
+            Some(other) => format!("`{other}`"),
+            None if change.outsiders.has_other_run => "another run".to_owned(),
+            None => continue,
+        };
+        bail!(
+            "`{path}` worked in `{}` at the same time as {other}, so its changes cannot be told \
+             apart and taken back; give each a `<Worktree>`",
+            change.dir.display()
+        );
+    }
+    Ok(())
+}
+
 /// `own` are the changes to take back, and `others` those that other steps made in `dir` or below it.
 async fn plan(
     store: &Store,
@@ -112,22 +113,6 @@ async fn plan(
     others: &[&Change],
     began: SystemTime,
 ) -> anyhow::Result<TakeBack> {
-    for change in own {
-        let path = &change.path;
-        let after = change.after.as_ref().with_context(|| {
-            format!("what `{path}` did is not known, as no checkpoint followed it")
-        })?;
-        if let Some(other) = others.iter().find(|other| other.dir == dir && change.overlaps(other))
-            && change.before.tree != after.tree
-        {
-            bail!(
-                "`{path}` worked in `{}` at the same time as `{}`, so its changes cannot be told apart \
-                 and taken back; give each a `<Worktree>`",
-                dir.display(),
-                other.path
-            );
-        }
-    }
     let own: Vec<Change> = own.iter().copied().cloned().collect();
     let mut diffs = store.diffs(&own).await?;
     let all = diffs.concat();

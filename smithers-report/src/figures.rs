@@ -78,3 +78,24 @@ pub fn count(number: u64, noun: &str) -> String {
     let plural = if number == 1 { "" } else { "s" };
     format!("{number} {noun}{plural}")
 }
+
+/// The first `limit` of `names`, and how many more there are.
+///
+/// ```
+/// use smithers_report::figures::list;
+///
+/// assert_eq!(list(["a", "b"], 2), "a, b");
+/// assert_eq!(list(["a", "b", "c", "d"], 2), "a, b and 2 more");
+/// ```
+pub fn list<I>(names: I, limit: usize) -> String
+where
+    I: IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>,
+{
+    let names = names.into_iter();
+    let more = names.len().saturating_sub(limit);
+    let named: Vec<_> = names.take(limit).map(|name| name.to_string()).collect();
+    match more {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

@@ -1,10 +1,12 @@
 //! `--from STEP`.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, bail, ensure};
 use smithers_checkpoints::{Scope, Undo};
 use smithers_db::engine::{find_step, new_execution_id};
 use smithers_db::{Db, Execution, Seq};
-use smithers_report::figures::count;
+use smithers_report::figures::{count, list};
 use smithers_report::shell;
 
 use super::choose::not_running;
@@ -98,23 +100,27 @@ fn describe(undo: &Undo) -> String {
     if !notes.has_checkpoints {
         return "the files stay as they are, since it has no checkpoints".to_owned();
     }
+    let quoted = |items: &[String]| list(items.iter().map(|it| format!("`{it}`")), NAMED_ITEMS);
+    let shown = |paths: &[PathBuf]| paths.iter().map(|it| it.display().to_string()).collect();
+    let differences = undo.differences().flat_map(|(_, differences)| differences);
+    let changed: Vec<_> = differences.map(|it| it.path.display().to_string()).collect();
     let mut text = match undo.file_count() {
         0 => "no file has changes to take back".to_owned(),
-        files => format!("the changes to {} are taken back", count(files, "file")),
-    };
-    let edited: Vec<_> =
-        notes.changed_after_kill.iter().map(|it| it.display().to_string()).collect();
-    let lists = [
-        ("these commits stand, with what they landed", &notes.commits),
-        ("these were edited after the kill, and stay so", &edited),
-        ("these steps have no checkpoints, so their changes stay", &notes.unrecorded_steps),
-    ];
-    for (heading, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
-        let named = &items[..items.len().min(NAMED_ITEMS)];
-        text.push_str(&format!("; {heading}: `{}`", named.join("`, `")));
-        if items.len() > named.len() {
-            text.push_str(&format!(" and {} more", items.len() - named.len()));
+        files => {
+            format!("the changes to {} are taken back: {}", count(files, "file"), quoted(&changed))
         }
+    };
+    let lists: [(&str, Vec<String>); 4] = [
+        ("these commits stand, with what they landed", notes.commits.clone()),
+        ("these were edited after the kill, and stay so", shown(&notes.changed_after_kill)),
+        (
+            "these were written around the kill, and count as the step's",
+            shown(&notes.changed_around_kill),
+        ),
+        ("these steps have no checkpoints, so their changes stay", notes.unrecorded_steps.clone()),
+    ];
+    for (heading, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
+        text.push_str(&format!("; {heading}: {}", quoted(items)));
     }
     text
 }

@@ -1,9 +1,7 @@
 //! When a loop begins an iteration, ends normally, or hits its limit.
 
-use std::sync::Arc;
-
 use smithers::Runner;
-use smithers::engine::Fingerprint;
+use smithers::engine::Step;
 use smithers::prelude::*;
 
 use crate::log::{Log, Say};
@@ -163,18 +161,18 @@ async fn each_iteration_mounts_afresh_and_tasks_carry_the_innermost_iteration() 
 #[tokio::test]
 async fn a_loop_that_changes_neither_state_nor_files_stalls() {
     let (log, db) = (Log::new(), Db::in_memory().await.unwrap());
-    let files = Arc::new(parking_lot::Mutex::new(0));
+    let files = parking_lot::Mutex::new("old");
     let run = async |more| {
-        let (files, seen) = (Arc::clone(&files), Arc::clone(&files));
-        let fingerprint = Fingerprint(Arc::new(move || {
-            Box::pin(std::future::ready(Ok(seen.lock().to_string())))
-        }));
+        let look =
+            &|| Step::current().unwrap().note_files("dir".as_ref(), Some(*files.lock())).unwrap();
+        let files = &files;
         let state = create_persisted("state", 0);
-        let runner = Runner::new().db(db.clone()).provide(fingerprint).more_iterations(more);
+        let runner = Runner::new().db(db.clone()).more_iterations(more);
         let run = runner.run(workflow! {
             <Ralph max_iterations=99 stall_after=2>
                 <Say log={log}>{use_ralph().iteration()}</Say>
-                match use_ralph().iteration() { 2 => { *files.lock() += 1; } 4 => state.set(1), _ => {} }
+                match use_ralph().iteration() { 2 => { *files.lock() = "new"; } 4 => state.set(1), _ => {} }
+                look();
             </Ralph>
         });
         run.await.unwrap_err().to_string()

@@ -52,6 +52,23 @@ async fn an_overlap_makes_no_fork_and_the_original_of_a_fork_is_not_resumed() {
 }
 
 #[test]
+fn from_changes_no_file_on_another_branch_than_the_run_left() {
+    let (sandbox, repository) = repository("true", "echo 1 >b");
+    run(&mut case(&sandbox, &["steps"])).expect(0);
+    repository.sh("git switch -qc other");
+    from_middle(&sandbox, "steps", &[]).expect(2).says("is no longer on `main`");
+    assert_eq!(repository.sh("cat b; git switch -q main"), "1");
+    from_middle(&sandbox, "steps", &[]).expect(0).says("taken back: `b`, `log`");
+}
+
+#[test]
+fn a_workflow_of_tasks_takes_no_checkpoint() {
+    let (sandbox, repository) = repository("true", "true");
+    start_until(&sandbox, &mut case(&sandbox, &["blocked"]), "blocked").kill();
+    assert_eq!(repository.sh("test -d .git/smithers && find .git -name '*-checkpoints'"), "");
+}
+
+#[test]
 fn a_run_whose_checkpoints_are_gone_is_forked_only_with_its_files_kept() {
     let (sandbox, repository) = repository("true", "echo 1 >>b");
     run(&mut case(&sandbox, &["steps"])).expect(0);

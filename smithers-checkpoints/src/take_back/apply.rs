@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use super::obstacles::{Found, content, folders_above, git_mode, in_the_way, look};
 use super::staging::Staging;
 use crate::diff::Difference;
+use crate::permissions::PrivatePaths;
 
 /// Changes if a file is written or replaced.
 type Stamp = Option<(u64, u64, i64, i64)>;
@@ -27,8 +28,9 @@ pub(super) fn replace_files(
     root: &Path,
     staging: &Staging,
     differences: &[Difference],
+    private: &PrivatePaths,
 ) -> Result<()> {
-    let stamps = prepare(root, staging, differences).context("no file was touched")?;
+    let stamps = prepare(root, staging, differences, private).context("no file was touched")?;
     // Deletions come first, as they make room where a file and a folder change places.
     let mut numbers: Vec<_> = (0..differences.len()).collect();
     numbers.sort_by_key(|number| differences[*number].new.is_some());
@@ -37,7 +39,7 @@ pub(super) fn replace_files(
         let replace = || {
             ensure!(stamp(&look(root, path)?) == stamps[number], "it has just changed");
             match new {
-                Some(_) => move_into_place(root, path, &staging.new_file(number))?,
+                Some(_) => move_into_place(root, path, &staging.new_file(number), private)?,
                 None => remove(root, path, AtFlags::empty())?,
             }
             Ok(())
@@ -50,7 +52,12 @@ pub(super) fn replace_files(
 }
 
 /// Checks that each file is as the plan found it and can be replaced, and finishes its replacement.
-fn prepare(root: &Path, staging: &Staging, differences: &[Difference]) -> Result<Vec<Stamp>> {
+fn prepare(
+    root: &Path,
+    staging: &Staging,
+    differences: &[Difference],
+    private: &PrivatePaths,
+) -> Result<Vec<Stamp>> {
     let edits = differences.iter().map(|it| (it.path.clone(), it.new.clone())).collect();
     if let Some(path) = in_the_way(root, &edits)?.first() {
         bail!("`{}` has come to be in the way; move it, and try again", path.display());
@@ -84,7 +91,7 @@ fn prepare(root: &Path, staging: &Staging, differences: &[Difference]) -> Result
                 "`{}` is on another file system, so it cannot be replaced atomically",
                 path.display()
             );
-            finish(&staging.new_file(number), file)?;
+            finish(&staging.new_file(number), file, private.restrict(path, 0o777))?;
         }
         stamps.push(stamp(&found));
     }
@@ -103,8 +110,9 @@ fn nearest_folder(root: &Path, path: &Path) -> PathBuf {
     existing.last().unwrap_or_else(|| root.to_owned())
 }
 
-/// Gives a staged file the permissions of the one that it replaces, and puts it on disk.
-fn finish(staged: &Path, replaced: Option<&Metadata>) -> io::Result<()> {
+/// Gives a staged file the permissions of the one that it replaces, or else no more than
+/// `allowed`, and puts it on disk.
+fn finish(staged: &Path, replaced: Option<&Metadata>, allowed: u32) -> io::Result<()> {
     let wanted = staged.symlink_metadata()?;
     if wanted.is_symlink() {
         return Ok(());
@@ -120,17 +128,22 @@ fn finish(staged: &Path, replaced: Option<&Metadata>) -> io::Result<()> {
             mode = if is_executable { mode | ((mode & 0o444) >> 2) } else { mode & 0o666 };
         }
         file.set_permissions(Permissions::from_mode(mode))?;
+    } else if allowed != 0o777 {
+        file.set_permissions(Permissions::from_mode(wanted.mode() & allowed))?;
     }
     file.sync_all()
 }
 
-/// Opens the folder that holds `path`.
-fn open_parent(root: &Path, path: &Path, creates: bool) -> io::Result<OwnedFd> {
+/// Opens the folder that holds `path`. Given the `private` paths, it makes those that are missing.
+fn open_parent(root: &Path, path: &Path, private: Option<&PrivatePaths>) -> io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let mut folder = openat(CWD, root, flags, Mode::empty())?;
+    let mut reached = PathBuf::new();
     for name in path.parent().into_iter().flatten() {
-        if creates {
-            match mkdirat(&folder, name, Mode::from_raw_mode(0o777)) {
+        reached.push(name);
+        if let Some(private) = private {
+            let mode = Mode::from_raw_mode(private.restrict(&reached, 0o777) as _);
+            match mkdirat(&folder, name, mode) {
                 Ok(()) | Err(Errno::EXIST) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -142,15 +155,15 @@ fn open_parent(root: &Path, path: &Path, creates: bool) -> io::Result<OwnedFd> {
 
 fn remove(root: &Path, path: &Path, flags: AtFlags) -> io::Result<()> {
     let name = path.file_name().ok_or(ErrorKind::InvalidInput)?;
-    Ok(unlinkat(open_parent(root, path, false)?, name, flags)?)
+    Ok(unlinkat(open_parent(root, path, None)?, name, flags)?)
 }
 
-fn move_into_place(root: &Path, path: &Path, staged: &Path) -> Result<()> {
+fn move_into_place(root: &Path, path: &Path, staged: &Path, private: &PrivatePaths) -> Result<()> {
     if let Found::Folder = look(root, path)? {
         remove_folders(root, path)?;
     }
     let name = path.file_name().context("it names no file")?;
-    Ok(renameat(CWD, staged, open_parent(root, path, true)?, name)?)
+    Ok(renameat(CWD, staged, open_parent(root, path, Some(private))?, name)?)
 }
 
 /// Removes a folder that holds nothing but folders.

@@ -1,6 +1,7 @@
 //! Taking changes back, while keeping what was edited since.
 
 mod apply;
+mod copies;
 mod obstacles;
 mod staging;
 mod three_way;
@@ -11,10 +12,12 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use smithers_report::figures::list;
 
 pub(crate) use self::staging::clear_abandoned;
 use crate::checkpoint::Checkpoint;
 use crate::diff::Difference;
+use crate::permissions::PrivatePaths;
 use crate::store::Store;
 use crate::work_tree::WorkTree;
 
@@ -44,12 +47,8 @@ impl fmt::Display for Overlap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the changes in `{}` cannot be taken back, as ", self.dir.display())?;
         f.write_str("later edits overlap them, or files that no checkpoint holds are in the way:")?;
-        for (index, path) in self.paths.iter().take(NAMED_PATHS).enumerate() {
-            write!(f, "{} `{}`", if index == 0 { "" } else { "," }, path.display())?;
-        }
-        if self.paths.len() > NAMED_PATHS {
-            write!(f, " and {} more", self.paths.len() - NAMED_PATHS)?;
-        }
+        let names = self.paths.iter().map(|path| format!("`{}`", path.display()));
+        write!(f, " {}", list(names, NAMED_PATHS))?;
         f.write_str(
             "; no file was touched, so revert those edits or move those files, and try again",
         )
@@ -144,7 +143,9 @@ impl TakeBack {
         // On a thread of its own, it goes on to the end even if this future is dropped.
         let work = move || {
             if let Some(staging) = staging {
-                apply::replace_files(&root, &staging, &self.differences)?;
+                let mut private = PrivatePaths::of(self.files.store(), &root);
+                private.load()?;
+                apply::replace_files(&root, &staging, &self.differences, &private)?;
             }
             apply::remove_empty_folders(&root, &self.removed);
             anyhow::Ok(())

@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use smithers_db::engine::lock_within;
 
-use super::trees::{Entries, MISSING, ScratchIndex};
+use super::trees::Entries;
 use crate::diff::Difference;
+use crate::scratch_index::ScratchIndex;
 use crate::work_tree::WorkTree;
 
 /// It is in the directory itself, as a file can be renamed only within its file system.
@@ -59,12 +60,9 @@ impl Staging {
                 }
             }
         }
-        let store = files.store();
-        let index = ScratchIndex::new(store)?;
-        index.set(store, &entries).await?;
-        let git = index.used_by(store.git_with_work_tree(&staging.dir())?);
-        let written = git.args(["checkout-index", "--all"]).run().await;
-        written.with_context(|| format!("no file was touched: the disk is full, or {MISSING}"))?;
+        let index = ScratchIndex::empty(files.store())?;
+        index.set(entries.iter().map(|(path, entry)| (&**path, entry.as_ref())).collect()).await?;
+        index.write_files(&staging.dir()).await.context("no file was touched")?;
         Ok(staging)
     }
 

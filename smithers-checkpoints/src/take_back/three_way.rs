@@ -7,9 +7,9 @@ use std::path::{Component, PathBuf};
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use super::trees::{Entries, MISSING};
+use super::trees::Entries;
 use crate::diff::{Difference, Entry};
-use crate::store::Store;
+use crate::store::{MISSING, Store};
 
 const LINK_MODE: u32 = 0o120000;
 

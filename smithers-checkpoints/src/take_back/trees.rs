@@ -1,53 +1,18 @@
 //! Reading entries from a checkpoint, and making a checkpoint that has other ones.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use tempfile::TempDir;
+use anyhow::Result;
 
 use super::three_way::Histories;
 use crate::checkpoint::Checkpoint;
 use crate::diff::Entry;
-use crate::git::Git;
+use crate::scratch_index::ScratchIndex;
 use crate::store::Store;
-
-pub(super) const MISSING: &str = "a checkpoint is missing from the store, or is damaged";
 
 /// `None` stands for no file.
 pub(super) type Entries = BTreeMap<PathBuf, Option<Entry>>;
-
-/// An index for one job, which is deleted with this value.
-pub(super) struct ScratchIndex(TempDir);
-
-impl ScratchIndex {
-    pub fn new(store: &Store) -> Result<Self> {
-        Ok(Self(TempDir::new_in(store.scratch())?))
-    }
-
-    pub fn used_by(&self, git: Git) -> Git {
-        git.env("GIT_INDEX_FILE", self.0.path().join("index"))
-    }
-
-    pub async fn set(&self, store: &Store, entries: &Entries) -> Result<()> {
-        let mut input = Vec::new();
-        for (path, entry) in entries {
-            push_entry(&mut input, path, entry.as_ref());
-        }
-        let git = self.used_by(store.git()?).args(["update-index", "-z", "--index-info"]);
-        git.input(input).run().await.map(drop)
-    }
-}
-
-fn push_entry(input: &mut Vec<u8>, path: &Path, entry: Option<&Entry>) {
-    let header = match entry {
-        Some(Entry { mode, id }) => format!("{mode:o} {id}\t"),
-        None => format!("0 {:040}\t", 0),
-    };
-    input.extend(header.bytes());
-    input.extend(path.as_os_str().as_encoded_bytes());
-    input.push(0);
-}
 
 impl Store {
     /// What `checkpoint` holds at the paths of `histories`. Those that it lacks are not listed.
@@ -77,12 +42,9 @@ impl Store {
         if edits.is_empty() {
             return Ok(checkpoint.clone());
         }
-        let index = ScratchIndex::new(self)?;
-        let read = index.used_by(self.git()?).args(["read-tree", "--end-of-options"]);
-        read.args([&checkpoint.tree]).run().await.context(MISSING)?;
-        index.set(self, edits).await?;
-        let tree = index.used_by(self.git()?).args(["write-tree"]).line().await.context(MISSING)?;
-        Ok(Checkpoint { tree, ..checkpoint.clone() })
+        let index = ScratchIndex::of_tree(self, &checkpoint.tree).await?;
+        index.set(edits.iter().map(|(path, entry)| (&**path, entry.as_ref())).collect()).await?;
+        Ok(Checkpoint { tree: index.write_tree().await?, ..checkpoint.clone() })
     }
 
     /// Stores the content of a file, and gives its id.

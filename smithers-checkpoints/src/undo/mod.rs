@@ -54,6 +54,8 @@ pub struct Notes {
     pub missing_dirs: Vec<PathBuf>,
     /// Files that changed after a kill, and so are not put down to the step that it cut short.
     pub changed_after_kill: Vec<PathBuf>,
+    /// Files that were written so close to a kill that they may be the user's. They are taken back.
+    pub changed_around_kill: Vec<PathBuf>,
     /// The paths of finished agents and commands that have no checkpoints.
     pub unrecorded_steps: Vec<String>,
 }
@@ -116,6 +118,9 @@ impl Undo {
         changes: &mut [Change],
     ) -> Result<()> {
         let closed = select::close_cut_short(&self.db, &mut self.hold, files, changes).await?;
+        if closed.changes.iter().any(|change| scope.includes(change)) {
+            self.notes.changed_around_kill.extend(closed.doubtful);
+        }
         self.closed.extend(closed.changes.into_iter().filter(|change| scope.includes(change)));
         self.notes.changed_after_kill.extend(closed.changed_later);
         select::refuse_shared(files.store(), scope, changes).await?;

@@ -8,7 +8,7 @@ use smithers_db::{Db, Seq};
 
 use super::select::{is_merge, is_rollback};
 use crate::diff::Difference;
-use crate::history::Change;
+use crate::history::{Change, Outsiders};
 use crate::store::Store;
 use crate::take_back::TakeBack;
 
@@ -58,6 +58,7 @@ pub(super) fn undo_row(id: Seq, scope: Scope, dir: &Path, plan: &TakeBack) -> Ch
         after: Some(plan.result().clone()),
         ended: None,
         is_shared: false,
+        outsiders: Outsiders::default(),
     }
 }
 

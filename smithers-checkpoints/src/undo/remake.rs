@@ -9,7 +9,7 @@ use smithers_db::{Db, Seq};
 use super::record::Scope;
 use super::select;
 use crate::checkpoint::Checkpoint;
-use crate::history::Change;
+use crate::history::{Change, Outsiders};
 use crate::store::Store;
 
 /// The path of the row that holds one. It is part of the database's format.
@@ -49,13 +49,14 @@ impl Remake {
             after: self.rebased.clone(),
             ended: None,
             is_shared: false,
+            outsiders: Outsiders::default(),
         };
         change.to_row()
     }
 
     /// What `db`'s execution was forked with for `dir`, unless a step has worked there since.
     pub async fn of(db: &Db, dir: &Path) -> Result<Option<Self>> {
-        let newest = db.changes().await?.into_iter().rfind(|row| row.dir == dir);
+        let newest = db.changes_in(dir, TOP, u32::MAX).await?.pop();
         let Some(row) = newest.filter(|row| row.node == TOP && row.path == REMAKE_PATH) else {
             return Ok(None);
         };

@@ -56,6 +56,7 @@ pub(super) async fn unrecorded_steps(
 pub(super) struct Closed {
     pub changes: Vec<Change>,
     pub changed_later: Vec<PathBuf>,
+    pub doubtful: Vec<PathBuf>,
 }
 
 /// Gives each change that a kill cut short the first files that are known to follow it.
@@ -114,15 +115,19 @@ async fn files_at_the_kill(
     let newest = changes.iter().max_by_key(|change| change.ended.unwrap_or(change.id));
     let Some(newest) = newest else { return Ok(present) };
     let last_known = newest.after.as_ref().unwrap_or(&newest.before);
-    let (at_the_kill, changed_later) = files.at_the_kill(last_known, present, last_active).await?;
-    closed.changed_later.extend(changed_later);
-    Ok(at_the_kill)
+    let at_the_kill = files.at_the_kill(last_known, present, last_active).await?;
+    closed.changed_later.extend(at_the_kill.changed_later);
+    closed.doubtful.extend(at_the_kill.doubtful);
+    Ok(at_the_kill.checkpoint)
 }
 
-/// Fails if a file changed while both a step in `scope` and one outside it were at work.
+/// Fails if a file changed while both a step in `scope` and anything outside it were at work.
 pub(super) async fn refuse_shared(store: &Store, scope: Scope, changes: &[Change]) -> Result<()> {
     let end = |change: &Change| change.ended.unwrap_or(Seq::MAX);
     let (taken, kept): (Vec<_>, Vec<_>) = changes.iter().partition(|it| scope.includes(it));
+    for taken in &taken {
+        refuse_outsiders(store, scope, taken).await?;
+    }
     for kept in kept {
         // One that a kill cut short never learnt that it was shared, so either's label counts.
         let mut beside = taken.clone();
@@ -152,6 +157,26 @@ pub(super) async fn refuse_shared(store: &Store, scope: Scope, changes: &[Change
         }
     }
     Ok(())
+}
+
+async fn refuse_outsiders(store: &Store, scope: Scope, change: &Change) -> Result<()> {
+    let earlier_code = change.outsiders.code.as_ref().filter(|code| code.oldest < scope.since);
+    let (other, remedy) = match earlier_code {
+        _ if change.outsiders.has_other_run => (
+            "another run".to_owned(),
+            "name a later step, or revert by hand what `smithers diff` shows",
+        ),
+        Some(code) => (format!("`{}`", code.oldest_path), "name a step from before both"),
+        None => return Ok(()),
+    };
+    let Some(file) = diff(store, change).await?.into_iter().next() else { return Ok(()) };
+    bail!(
+        "{other} and `{}` worked in `{}` at the same time, so either may have changed `{}`; no file \
+         was touched, so {remedy}",
+        change.path,
+        change.dir.display(),
+        file.path.display()
+    )
 }
 
 async fn diff(store: &Store, change: &Change) -> Result<Vec<Difference>> {

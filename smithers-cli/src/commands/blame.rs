@@ -11,6 +11,7 @@ use smithers_db::inspect::{Attempt, AttemptFilter, Inspection};
 use smithers_db::{Db, Entry, Execution, Page};
 use smithers_report::labels::one_line;
 use smithers_report::style::{ALERT, BOLD, DIM, PLAIN};
+use smithers_secrets::{REDACTED, Redactor};
 
 use super::Console;
 use crate::blame::{Line, Origin, Search};
@@ -38,7 +39,9 @@ impl Blame {
         let (name, number) = self.place;
         let unreadable = || format!("cannot read `{}`", name.display());
         let file = name.canonicalize().with_context(unreadable)?;
-        let line = Line::new(std::fs::read(&file).with_context(unreadable)?, number)
+        let content = std::fs::read(&file).with_context(unreadable)?;
+        let shown = redacted_line(&content, number);
+        let line = Line::new(content, number)
             .with_context(|| format!("`{}` has no line {number}", name.display()))?;
 
         let db = console.open().await?;
@@ -61,9 +64,19 @@ impl Blame {
             );
         };
         let place = one_line(&format!("{}:{number}", name.display()));
-        console.out.put(BOLD, &place)?.line(PLAIN, &format!("  {}", one_line(&line.text())))?;
+        console.out.put(BOLD, &place)?.line(PLAIN, &format!("  {}", one_line(&shown)))?;
         print(console, &db.executions().inspect(run.clone()).await?, &origin, &file).await
     }
+}
+
+/// The line with this number, without any secret, or any part of one that has several lines.
+fn redacted_line(content: &[u8], number: usize) -> String {
+    let secrets = Redactor::from_env();
+    let mut whole = String::from_utf8_lossy(content).into_owned();
+    let mut line = whole.lines().nth(number - 1).unwrap_or_default().to_owned();
+    secrets.redact(&mut whole);
+    secrets.redact(&mut line);
+    if whole.contains(&line) { line } else { REDACTED.to_owned() }
 }
 
 /// Looks in the directories that hold `file`, newest run first.
@@ -144,8 +157,7 @@ async fn print(
         out.put(DIM, "In      ")?.line(PLAIN, &format!("{dir}, matched by content"))?;
     }
     if origin.changes.iter().any(|change| change.is_shared) {
-        let text =
-            "other steps worked in the directory at the same time, and one may have written it";
+        let text = "other steps, code or runs worked in the directory at the same time, and one may have written it";
         out.put(ALERT, "Shared  ")?.line(PLAIN, text)?;
     }
 

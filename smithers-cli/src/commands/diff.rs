@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use smithers_checkpoints::{Change, ChangeKind, DirectoryChange, Store};
+use smithers_checkpoints::{Change, ChangeKind, DirectoryChange, FilePatch, Store, redact_patch};
 use smithers_db::engine::{StepPath, find_step};
 use smithers_db::{Db, Execution, Seq};
-use smithers_report::figures::count;
+use smithers_report::figures::{count, list};
 use smithers_report::labels::one_line;
 use smithers_report::shell::quote;
 use smithers_report::style::{BAD, BOLD, BUSY, DIM, GOOD, PLAIN};
+use smithers_secrets::Redactor;
 
 use super::{Console, RunArg};
 use crate::runs;
@@ -20,6 +21,8 @@ use crate::terminal::Out;
 
 /// How many steps a note names.
 const MAX_NAMED_STEPS: usize = 5;
+/// How many files an error names.
+const MAX_NAMED_FILES: usize = 10;
 
 #[derive(Args)]
 pub struct Diff {
@@ -34,6 +37,9 @@ pub struct Diff {
     /// List the files with their line counts, in place of the patch
     #[arg(long)]
     stat: bool,
+    /// Print the files as they are, even if they hold a secret
+    #[arg(long)]
+    with_secrets: bool,
 }
 
 impl Diff {
@@ -57,7 +63,7 @@ impl Diff {
             keep_step(&mut changes, &db, step).await?;
             note_steps(
                 changes.iter().filter(|change| change.is_shared),
-                "shared its directory with other steps, so some of this may be their work",
+                "shared its directory with other steps, code or runs, so some of this may be their work",
             );
         }
         end_open_changes(&mut changes, &store, &run).await?;
@@ -73,10 +79,16 @@ impl Diff {
             }
             return Ok(());
         }
+        let mut patch = Vec::new();
         for directory in in_one_patch(&directories, &own_dir) {
-            print_patch(&mut console.out, &store.patch(&directory.differences).await?)?;
+            patch.extend(store.patch(&directory.differences).await?);
         }
-        Ok(())
+        let secrets = if self.with_secrets { Redactor::default() } else { Redactor::from_env() };
+        if io::stdout().is_terminal() {
+            Ok(show_patch(&mut console.out, &redact_patch(&patch, &secrets))?)
+        } else {
+            write_patch(&mut console.out, &patch, &secrets)
+        }
     }
 }
 
@@ -185,11 +197,29 @@ fn in_one_patch<'d>(
     chosen
 }
 
-fn print_patch(out: &mut Out, patch: &[u8]) -> io::Result<()> {
-    if !io::stdout().is_terminal() {
-        return out.bytes(patch);
+/// A redacted patch would damage the file that it is applied to, so such a file is left out.
+fn write_patch(out: &mut Out, patch: &[u8], secrets: &Redactor) -> Result<()> {
+    let mut left_out = Vec::new();
+    for part in FilePatch::all(patch) {
+        if part.holds_secret(secrets) {
+            let mut names = part.names();
+            secrets.redact(&mut names);
+            left_out.push(format!("`{}`", one_line(&names)));
+        } else {
+            out.bytes(part.0)?;
+        }
     }
-    for line in String::from_utf8_lossy(patch).lines() {
+    out.flush()?;
+    ensure!(
+        left_out.is_empty(),
+        "the patch leaves out what holds a secret: {}; add `--with-secrets` for all of it",
+        list(&left_out, MAX_NAMED_FILES)
+    );
+    Ok(())
+}
+
+fn show_patch(out: &mut Out, patch: &str) -> io::Result<()> {
+    for line in patch.lines() {
         let style = match line.bytes().next() {
             Some(b'+') => GOOD,
             Some(b'-') => BAD,

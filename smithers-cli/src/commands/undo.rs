@@ -91,11 +91,15 @@ fn list(console: &mut Console, plan: &Plan) -> Result<()> {
     }
     let notes = &plan.notes;
     let paths = |paths: &[PathBuf]| paths.iter().map(|path| shown(path)).collect();
-    let sections: [(&str, Vec<String>); 4] = [
+    let sections: [(&str, Vec<String>); 5] = [
         ("These commits stand, as no branch is moved:", notes.commits.clone()),
         (
             "These files changed after the run was killed, and those edits stay:",
             paths(&notes.changed_after_kill),
+        ),
+        (
+            "These files were written around the kill, so an edit of yours counts as the step's:",
+            paths(&notes.changed_around_kill),
         ),
         ("These steps have no checkpoints, so their changes stay:", notes.unrecorded_steps.clone()),
         ("These directories no longer exist:", paths(&notes.missing_dirs)),

@@ -251,3 +251,70 @@ async fn prune_frees_what_only_deleted_runs_name_and_not_while_the_store_is_open
     project.run("next", workflow! { <Command run="echo gone >draft" /> }).await;
     assert_has(&project.smithers("diff next"), "+gone");
 }
+
+#[tokio::test]
+async fn diff_and_blame_show_no_secret_and_what_is_left_of_the_patch_applies() {
+    const SECRET: &str = "tok-7f3a9c1e5b2d4f60";
+    let project = Project::new().await;
+    project.sandbox.write("secret", SECRET);
+    project.run("night", workflow! { <Command run="cp ../secret key; echo 1 >>b.txt" /> }).await;
+    let sh = |script: &str| project.repo.sh(&format!("export MY_TOKEN={SECRET}; {script}"));
+
+    let refusal = sh("! smithers diff 2>&1 >../patch");
+    assert_has(&refusal, "`a/key b/key`; add `--with-secrets`");
+    let shown = sh("cat ../patch; smithers blame key:1");
+    assert!(shown.contains("key:1  [") && !shown.contains(SECRET), "{shown}");
+    assert_has(&sh("smithers diff --with-secrets"), SECRET);
+    assert_eq!(sh("git apply -R ../patch; git status --short"), "?? key");
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs: run .ci/install-clis"]
+async fn what_the_real_clis_do_through_their_shells_in_a_clone_is_reviewed_and_undone() {
+    use smithers::agents::process::Env;
+    use smithers::agents::{claude, codex};
+    use smithers_testkit::{MockApi, Response, Variables};
+
+    const BY_CLAUDE: &str = "rm tests/spec/main.rs; echo 'By Claude' >>README.md";
+    const BY_CODEX: &str = "mv src/docs.rs src/manual.rs; echo 'By Codex' >>README.md";
+    let sandbox = Sandbox::new();
+    let repo = Repository::new(&sandbox, "touch placeholder");
+    // The tests may have been given this project's files without their history.
+    let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().display();
+    repo.sh(&format!(
+        "if test -e '{source}/.git'; then rm -rf .git placeholder; git -c safe.directory='*' clone -q '{source}' .
+         else for f in README.md src tests; do cp -R '{source}'/$f .; done; git add -A; git commit -qm Import; fi"
+    ));
+    let db = Db::open(smithers_db::locate(&sandbox.dir())).await.unwrap();
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_smithers"), sandbox.path("bin/smithers"))
+        .unwrap();
+    let project = Project { repo, db, sandbox };
+
+    let api = |tool, input| MockApi::start([Response::tool(tool, input), Response::text("Done.")]);
+    let anthropic = api("Bash", serde_json::json!({"command": BY_CLAUDE}));
+    let openai = api("exec_command", serde_json::json!({"cmd": BY_CODEX}));
+    let only = |variables: Variables| Env::cleared().then(&variables.into_iter().collect());
+    let claude = claude().allowed_tools(["Bash"]).env(only(project.sandbox.claude_env(&anthropic)));
+    let codex = codex().env(only(project.sandbox.codex_env(&openai)));
+    let workflow = workflow! {
+        <Ask name="prune" agent={claude}>"Prune the tests."</Ask>
+        <Ask name="rename" agent={codex}>"Rename the docs."</Ask>
+    };
+    assert_eq!(project.run("night", workflow).await.to_string(), "completed");
+
+    let stat = project.smithers("diff --stat");
+    for line in ["deleted tests/spec/main.rs", "changed README.md  +2 -0", "4 files changed"] {
+        assert_has(&stat, line);
+    }
+    project.repo.sh("smithers diff | git apply -R --check");
+    let last: u32 = project.repo.sh("wc -l <README.md").trim().parse().unwrap();
+    assert_has(
+        &project.blame(&format!("README.md:{}", last - 1)),
+        "Ask(prune)\n> Prune the tests.",
+    );
+    assert_has(&project.blame(&format!("README.md:{last}")), "Ask(rename)\n> Rename the docs.");
+    assert_has(&project.smithers("undo --since rename --yes"), "changes to 3 files");
+    assert_eq!(project.repo.sh("git status --short"), " M README.md\n D tests/spec/main.rs");
+    project.smithers("undo --yes");
+    assert_eq!(project.repo.sh("git status --short"), "");
+}

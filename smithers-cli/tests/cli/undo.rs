@@ -194,6 +194,7 @@ async fn a_running_run_is_refused_and_once_killed_only_what_it_wrote_is_taken_ba
     update.execute(&mut connection).await.unwrap();
 
     let undo = project.smithers(0, "undo --yes");
+    assert_has(&undo, "counts as the step's:\n  $DIR/half\n");
     assert_has(&undo, "those edits stay:\n  $DIR/mine\n");
     assert_eq!(project.sh("ls | xargs"), "a mine");
     project.return_from(&undo);

@@ -8,7 +8,7 @@ use crate::failure::{Failure, Halt};
 use crate::journal::summary;
 use crate::reactive::{provide_context, use_context};
 use crate::schedule::{Action, Children, ListMode, Recorded, Workflow, catching, encode};
-use crate::step::{InRollback, RollbackHook, Step, container};
+use crate::step::{FilesHook, InRollback, Step, container};
 
 /// Catches a failure or a loop's limit below it. Its value is a `Result`.
 ///
@@ -51,7 +51,7 @@ pub fn Try<T>(
             Ok(value) => json!({ "Ok": value }),
             Err(Halt::Failed(mut failure)) if catches(&failure) => {
                 step.node.locate(&mut failure);
-                if let Some(RollbackHook(rollback)) = rollback {
+                if let Some(FilesHook(rollback)) = rollback {
                     // The failure must be on disk, or a resume would go on among half the files.
                     step.sync().await?;
                     match rollback.roll_back(&step).await {
@@ -82,12 +82,12 @@ pub fn Try<T>(
     })
 }
 
-async fn begin_rollback(step: &Step) -> Result<RollbackHook, Halt> {
-    let Some(hook) = use_context::<RollbackHook>() else {
+async fn begin_rollback(step: &Step) -> Result<FilesHook, Halt> {
+    let Some(hook) = use_context::<FilesHook>() else {
         let message = "`rollback` needs checkpoints; run the workflow with `#[smithers::main]`, `smithers::run` or `Agents::runner`";
         return Err(Halt::Failed(Failure::new(message).into_setup_fault()));
     };
-    hook.0.begin(step).await?;
+    hook.0.begin_rollback(step).await?;
     provide_context(InRollback(hook.clone()));
     Ok(hook)
 }
@@ -111,10 +111,11 @@ pub fn Using<T>(
         }
         // Dropping `setup` half-way would leave a service that nothing tears down.
         step.node.interrupter().check()?;
+        let setting_up = step.node.begin_user_code();
         setup.call_directly().await.map_err(|error| error.context("`setup` failed"))?;
-        step.node.run.note_user_code();
+        drop(setting_up);
         let result = catching(children.run()).await;
-        step.node.run.note_user_code();
+        let _tearing_down = step.node.begin_user_code();
         match (result, catching(async { Ok(teardown.call_directly().await?) }).await) {
             (Err(Halt::Failed(failure)), Err(Halt::Failed(other))) => {
                 Err(Halt::Failed(failure.also("`teardown`", &other)))

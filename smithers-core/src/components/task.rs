@@ -5,7 +5,7 @@ use smithers_macros::component;
 use crate::failure::{Failure, Halt};
 use crate::reactive::use_context;
 use crate::schedule::{Action, Callback, Recordable, Workflow, catching};
-use crate::step::{InRollback, RollbackHook, Step, StepOptions, step};
+use crate::step::{FilesHook, InRollback, Step, StepOptions, step};
 
 /// Runs a closure as a step. Its result is on disk before the next step starts, and from then on it
 /// never runs again.
@@ -39,6 +39,8 @@ pub fn Task<T: Recordable + Send>(
     step(
         StepOptions { on_finished, on_error, once, inputs: None, quick: !once },
         async move |step| {
+            // The steps that it overlaps are labelled in the commit that its attempt waits for.
+            let _running = step.node.begin_user_code();
             let attempt = step.attempt("task").await?;
             let work = catching(async { Ok(run.call_directly().await?) });
             let work = async { step.unless_interrupted(work).await.flatten() };
@@ -46,7 +48,6 @@ pub fn Task<T: Recordable + Send>(
                 Some(InRollback(hook)) => Box::pin(tracked(&step, hook, work)).await,
                 None => work.await,
             };
-            step.node.run.note_user_code();
             attempt.end(result)
         },
     )
@@ -54,7 +55,7 @@ pub fn Task<T: Recordable + Send>(
 
 async fn tracked<T: Send>(
     step: &Step,
-    RollbackHook(rollback): RollbackHook,
+    FilesHook(rollback): FilesHook,
     work: impl Future<Output = Result<T, Halt>> + Send,
 ) -> Result<T, Halt> {
     let mut result = Err(Halt::Interrupted);

@@ -11,6 +11,7 @@ mod props;
 mod value_slot;
 
 pub use anyhow;
+pub use inventory;
 pub use serde_json::Value;
 
 pub use self::embed::*;
@@ -24,3 +25,4 @@ pub use crate::schedule::{
     RegionProbe, SerializedItem, Shape, Slot, begin_let, component, keys_of, note_break, own_key,
     with_temporaries,
 };
+pub use crate::step::NeedsStartFiles;

@@ -7,7 +7,7 @@ use smithers_db::{Seq, Severity};
 
 use super::fact::Fact;
 use super::stored::{
-    ChoiceOutline, LoopEnd, Note, OnceStarts, Outline, Repeats, RunningTime, StoredSignals,
+    ChoiceOutline, LoopEnd, Note, OnceStarts, Outline, Repeats, RunningTime, Stall, StoredSignals,
 };
 use crate::failure::Failure;
 
@@ -166,6 +166,12 @@ pub const LIMITED: Fact<bool> = Fact::new("limited");
 
 /// The loop's generation when it hit its limit.
 pub const LIMITED_IN: Fact<u32> = Fact::new("limited in");
+
+/// How near a loop with `stall_after` is to that limit.
+pub const STALL: Fact<Stall> = Fact::new("stall").in_place();
+
+/// That the newest iteration of such a loop has changed state.
+pub const CHANGED_STATE: Fact<bool> = Fact::new("changed state");
 
 /// That `on_complete` has run. An `<Orchestration>` has one too.
 pub const ON_COMPLETE: Fact<bool> = Fact::new("on_complete");

@@ -26,7 +26,7 @@ pub(crate) use self::record::{Record, encode_result};
 pub(crate) use self::session::{Execution, Session};
 pub(crate) use self::stored::{
     ArmOutline, ChoiceOutline, IterationRecord, OnceStarts, Outline, RecordedArm, Repeats,
-    RunningTime, StoredSignal, StoredSignals,
+    RunningTime, SeenFiles, Stall, StoredSignal, StoredSignals,
 };
 pub use self::stored::{LoopEnd, Note};
 pub(crate) use self::tasks::NewTask;

@@ -81,9 +81,6 @@ pub(crate) struct IterationRecord {
     /// Granted beyond `max_iterations`.
     #[serde(skip_serializing_if = "is_zero")]
     pub extra: u32,
-    /// How many iterations before this one changed nothing, and the files as this one found them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub stall: Option<(u32, String)>,
 }
 
 fn is_zero(number: &u32) -> bool {
@@ -95,6 +92,27 @@ impl IterationRecord {
         let stored = serde_json::from_str(row.detail.as_deref().unwrap_or_default())?;
         Ok(Self { number: row.position, ..stored })
     }
+}
+
+/// What `stall_after` knows of a loop's newest iteration.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Stall {
+    /// How many iterations in a row before it changed nothing.
+    pub count: u32,
+    /// By a hash of each directory's path.
+    pub directories: BTreeMap<u64, SeenFiles>,
+    /// Whether a step of the iteration had no checkpoints, and so may have changed any file.
+    pub has_unknown_changes: bool,
+}
+
+/// Hashes of what one directory held.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SeenFiles {
+    /// When an earlier iteration last looked, or else when this one first did.
+    pub first: u64,
+    /// When this one last looked, if it has.
+    pub last: Option<u64>,
 }
 
 /// Why a `<Ralph>` ended.

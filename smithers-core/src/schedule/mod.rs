@@ -25,6 +25,7 @@ mod probe;
 mod run;
 mod shape;
 mod signal_waits;
+mod user_code;
 mod wait;
 
 pub(crate) use self::breaks::claim_breaks;

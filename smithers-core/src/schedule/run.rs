@@ -1,6 +1,6 @@
 //! What all the nodes of one run share.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use futures_util::future::BoxFuture;
@@ -8,6 +8,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 
 use super::node::Node;
 use super::signal_waits::SignalWaits;
+use super::user_code::UserCode;
 use crate::event::Event;
 use crate::interrupt::Interrupter;
 use crate::journal::Session;
@@ -37,6 +38,7 @@ pub(crate) struct Run {
     /// Held by the one callback that is running.
     pub callback_turn: tokio::sync::Mutex<()>,
     pub signal_waits: SignalWaits,
+    pub user_code: UserCode,
     /// The root that the session records.
     root: Mutex<Weak<Node>>,
     /// Futures that the commit loop has yet to take on. `None` once the run has ended.
@@ -46,7 +48,6 @@ pub(crate) struct Run {
     /// Keeps two threads from each making the same one.
     locals_turn: ReentrantMutex<()>,
     has_used_journal: AtomicBool,
-    user_code_runs: AtomicU64,
 }
 
 impl Run {
@@ -62,7 +63,7 @@ impl Run {
             locals: Scope::default(),
             locals_turn: ReentrantMutex::default(),
             has_used_journal: AtomicBool::new(false),
-            user_code_runs: AtomicU64::new(0),
+            user_code: UserCode::default(),
         }
     }
 
@@ -110,15 +111,6 @@ impl Run {
 
     pub fn has_used_journal(&self) -> bool {
         self.has_used_journal.load(Ordering::Relaxed)
-    }
-
-    /// Notes that a user's own code runs, which may change files.
-    pub fn note_user_code(&self) {
-        self.user_code_runs.fetch_add(1, Ordering::Relaxed);
-    }
-
-    pub fn user_code_runs(&self) -> u64 {
-        self.user_code_runs.load(Ordering::Relaxed)
     }
 
     /// Runs `future` beside the workflow.

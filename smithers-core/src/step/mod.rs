@@ -18,7 +18,7 @@ pub use self::attempt::Attempt;
 pub use self::budget::{ClockPause, CostShare, Progress, StopCondition};
 pub use self::deliver::{StepOptions, step};
 pub(crate) use self::files::InRollback;
-pub use self::files::{Rollback, RollbackHook, StartHook};
+pub use self::files::{FileTracking, FilesHook, NeedsStartFiles, StartHook};
 pub(crate) use self::notes::NoteRouter;
 pub use self::notes::Notes;
 use crate::failure::{Failure, Halt};

@@ -39,7 +39,7 @@ const COPY: &str = "
     FROM smithers_reports WHERE slot BETWEEN ?1 AND ?2;
 
     INSERT INTO smithers_changes
-    SELECT slot + ?3, node, path, dir, before, after, ended, is_shared, killed_at
+    SELECT slot + ?3, node, path, dir, before, after, ended, is_shared, outsiders, killed_at
     FROM smithers_changes WHERE slot BETWEEN ?1 AND ?2;
 
     INSERT INTO smithers_transcript

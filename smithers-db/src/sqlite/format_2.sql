@@ -25,9 +25,11 @@ CREATE TABLE smithers_changes (
     after TEXT,
     ended INTEGER,
     is_shared INTEGER,
+    outsiders TEXT,
     -- For work that a kill cut short, the process's last sign of life.
     killed_at INTEGER
 );
+CREATE INDEX smithers_changes_by_dir ON smithers_changes (dir);
 
 -- The keys that a workflow carries from one execution to the next.
 CREATE TABLE smithers_remembered (

@@ -19,7 +19,7 @@ pub struct Changes {
     pub files: Vec<FileChange>,
     /// How many more there are, past [`MAX_LISTED_CHANGES`].
     pub omitted: usize,
-    /// Whether another step worked in the directory meanwhile, so that some may be its work.
+    /// Whether another step, a `<Task>`, a callback or another run may have made some of them.
     pub is_shared: bool,
     /// False if checkpoints were off or could not be taken. Any file may then have changed.
     pub is_known: bool,

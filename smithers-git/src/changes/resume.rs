@@ -10,11 +10,11 @@ use smithers_core::engine::Step;
 use smithers_core::{Halt, use_db};
 use smithers_db::Seq;
 
-use super::tracker::{Freshness, Tracker};
+use super::tracker::Tracker;
 use crate::facts;
 use crate::limits::RESUME_CHANGES;
 use crate::notice::{list_some, quote_path};
-use crate::timeline::Timeline;
+use crate::timeline::Attempts;
 
 /// Compares each directory that the execution last worked in with its newest checkpoint.
 pub(super) async fn notice_changes(step: &Step) {
@@ -47,7 +47,7 @@ async fn try_notice_changes(step: &Step) -> Result<()> {
         }
         let then = last.after.as_ref().unwrap_or(&last.before);
         directory.files.continue_from(then).await;
-        let Some(now) = directory.checkpoint(step, Freshness::New).await else { continue };
+        let Some(now) = directory.checkpoint(step).await else { continue };
         let differences = directory.files.store().diff(then, &now).await?;
         if differences.is_empty() {
             continue;
@@ -76,8 +76,7 @@ async fn note_added_files(
     last: &Change,
     differences: &[Difference],
 ) -> Result<(), Halt> {
-    let timeline = Timeline::of(step, dir).await?;
-    if timeline.has_task_between(last.ended.unwrap_or(last.id), Seq::MAX) {
+    if Attempts::of(step).await?.has_task_between(last.ended.unwrap_or(last.id), Seq::MAX) {
         return Ok(());
     }
     let mut added = step.recall_shared(facts::added_while_stopped(dir))?.unwrap_or_default();

@@ -3,17 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 use smithers_checkpoints::{Checkpoint, Reason, Store, WorkTree};
 use smithers_core::engine::Step;
 use smithers_core::{use_context, use_db};
+use tokio::sync::OnceCell;
 
+use super::sharing::Occupancy;
 use crate::limits::MAX_FILES_IN_A_NOTICE;
-
-/// For how long one step's last checkpoint can stand for the next one's first.
-const RECENT: Duration = Duration::from_millis(50);
 
 /// After this many checkpoints of a directory have failed in a row, no more are tried.
 const MAX_FAILURES: u32 = 2;
@@ -54,11 +53,13 @@ impl Tracker {
         let store = self.store.as_ref().filter(|_| dir.is_dir())?;
         let files =
             store.work_tree(dir).await.inspect_err(|error| notice_failure(step, error)).ok()?;
-        let mut directories = self.directories.lock();
-        let directory = directories.entry(files.root().to_owned());
-        Some(Arc::clone(
-            directory.or_insert_with(|| Arc::new(Directory { files, state: Mutex::default() })),
-        ))
+        let directory = {
+            let mut directories = self.directories.lock();
+            let known = directories.entry(files.root().to_owned());
+            Arc::clone(known.or_insert_with(|| Arc::new(Directory::new(files))))
+        };
+        directory.prepared.get_or_init(|| directory.prepare(step)).await;
+        Some(directory)
     }
 }
 
@@ -72,77 +73,45 @@ fn open_store(step: &Step) -> Option<Store> {
 
 pub(crate) struct Directory {
     pub files: WorkTree,
-    state: Mutex<DirectoryState>,
-}
-
-#[derive(Default)]
-struct DirectoryState {
-    /// How many steps are working here, and how many have begun to in all.
-    present: u64,
-    entered: u64,
-    newest: Option<Newest>,
-    failures: u32,
-}
-
-struct Newest {
-    checkpoint: Checkpoint,
-    taken_at: Instant,
-    user_code_runs: u64,
-}
-
-/// How new a checkpoint must be.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Freshness {
-    /// Its scan begins now.
-    New,
-    /// The one that another step has just ended with will do, if no code of the user's has run since.
-    Recent,
-}
-
-/// Says, for as long as it lives, that a step is working in a directory.
-pub(crate) struct Presence<'d> {
-    directory: &'d Directory,
-    found_others: bool,
-    entered: u64,
+    pub(super) occupancy: Mutex<Occupancy>,
+    prepared: OnceCell<()>,
+    /// How many checkpoints have failed in a row.
+    failures: AtomicU32,
 }
 
 impl Directory {
-    pub fn enter(&self) -> Presence<'_> {
-        let mut state = self.state.lock();
-        state.present += 1;
-        state.entered += 1;
-        Presence { directory: self, found_others: state.present > 1, entered: state.entered }
+    fn new(files: WorkTree) -> Self {
+        Self {
+            files,
+            occupancy: Mutex::default(),
+            prepared: OnceCell::new(),
+            failures: AtomicU32::new(0),
+        }
+    }
+
+    /// An execution's first checkpoint here must not hold what only earlier ones did not ignore.
+    async fn prepare(&self, step: &Step) {
+        let earlier = use_db().changes_in(self.files.root(), step.first_moment(), 1).await;
+        if earlier.is_ok_and(|changes| changes.is_empty()) {
+            // If this fails, so does the checkpoint, which says why.
+            _ = self.files.forget_ignored_files().await;
+        }
     }
 
     /// `None` if it cannot be taken. The user has then been told why.
-    pub async fn checkpoint(&self, step: &Step, freshness: Freshness) -> Option<Checkpoint> {
-        let user_code_runs = step.user_code_runs();
-        {
-            let mut state = self.state.lock();
-            if state.failures >= MAX_FAILURES {
-                return None;
-            }
-            // It is good for one step, since that may change the files.
-            let newest = state
-                .newest
-                .take()
-                .filter(|_| freshness == Freshness::Recent && state.present == 1);
-            if let Some(newest) = newest
-                && newest.user_code_runs == user_code_runs
-                && newest.taken_at.elapsed() < RECENT
-            {
-                return Some(newest.checkpoint);
-            }
+    pub async fn checkpoint(&self, step: &Step) -> Option<Checkpoint> {
+        if self.failures.load(Ordering::Relaxed) >= MAX_FAILURES {
+            return None;
         }
-
         let checkpoint = match self.files.checkpoint().await {
             Ok(checkpoint) => checkpoint,
             Err(error) => {
-                self.state.lock().failures += 1;
+                self.failures.fetch_add(1, Ordering::Relaxed);
                 notice_failure(step, &error);
                 return None;
             }
         };
+        self.failures.store(0, Ordering::Relaxed);
         let mut left_out = checkpoint.left_out.iter().filter(|it| it.reason != Reason::Own);
         for left_out in left_out.by_ref().take(MAX_FILES_IN_A_NOTICE) {
             let path = self.files.root().join(&left_out.path);
@@ -159,29 +128,12 @@ impl Directory {
             let dir = self.files.root().display();
             notice_once(step, format!("checkpoints leave out more in `{dir}`, for such reasons"));
         }
-        let mut state = self.state.lock();
-        state.failures = 0;
-        if freshness == Freshness::New && state.present <= 1 {
-            state.newest = Some(Newest {
-                checkpoint: checkpoint.clone(),
-                taken_at: Instant::now(),
-                user_code_runs,
-            });
-        }
         Some(checkpoint)
     }
-}
 
-impl Presence<'_> {
-    /// Whether another step has worked in the directory at any time since this one began to.
-    pub fn is_shared(&self) -> bool {
-        self.found_others || self.directory.state.lock().entered != self.entered
-    }
-}
-
-impl Drop for Presence<'_> {
-    fn drop(&mut self) {
-        self.directory.state.lock().present -= 1;
+    /// The last checkpoint, however old, unless a later one has failed.
+    pub async fn last_checkpoint(&self) -> Option<Checkpoint> {
+        self.files.newest_checkpoint().await.filter(|_| self.failures.load(Ordering::Relaxed) == 0)
     }
 }
 
@@ -195,7 +147,7 @@ pub(super) fn notice_failure(step: &Step, error: &anyhow::Error) {
 #[derive(Default)]
 struct GivenNotices(Mutex<HashSet<String>>);
 
-fn notice_once(step: &Step, text: String) {
+pub(super) fn notice_once(step: &Step, text: String) {
     if step.run_local::<GivenNotices>().0.lock().insert(text.clone()) {
         step.lasting_notice(text);
     }

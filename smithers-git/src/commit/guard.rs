@@ -9,7 +9,7 @@ use smithers_db::{Task, TaskStatus, Timestamp};
 use crate::facts;
 use crate::operation::Operation;
 use crate::repository::Repository;
-use crate::timeline::{TASK, Timeline};
+use crate::timeline::{Attempts, TASK, Timeline};
 
 /// How far the time of a file may lag behind the clock.
 const FILE_TIME_LAG: Duration = Duration::from_millis(10);
@@ -19,15 +19,11 @@ pub(super) fn refusal(message: String) -> Halt {
     Halt::Failed(Failure::new(message).into_setup_fault())
 }
 
-pub(super) fn refuse_users_operation(
-    step: &Step,
-    repo: &Repository,
-    timeline: &Timeline,
-) -> Result<(), Halt> {
+pub(super) async fn refuse_users_operation(step: &Step, repo: &Repository) -> Result<(), Halt> {
     let Some(operation) = Operation::under_way(&repo.git_dir) else { return Ok(()) };
     let own = step.recall_shared(facts::own_operation(&repo.git_dir.canonicalize()?))?;
     if own.as_ref() == Some(&operation)
-        || timeline.attempts.iter().any(|attempt| is_task_at(attempt, operation.began))
+        || Attempts::of(step).await?.0.iter().any(|attempt| is_task_at(attempt, operation.began))
     {
         return Ok(());
     }
@@ -60,7 +56,7 @@ pub(super) async fn refuse_other_branch(
     if timeline.start().is_none() {
         return Ok(());
     }
-    let expected = timeline.expected_branch();
+    let expected = timeline.expected_branch.as_deref();
     let now = repo.branch().await?.map(|branch| branch.reference());
     let has_no_commit = repo.resolve("HEAD").await?.is_none();
     if now.as_deref() == expected || (expected.is_none() && has_no_commit) {

@@ -13,13 +13,13 @@ use smithers_core::{Callback, Failure, Halt, Workflow, component, use_context};
 
 use self::guard::{refusal, refuse_other_branch, refuse_users_operation};
 use self::listing::{lines, stage, unquote};
-use self::select::{Evidence, Selection, own_files, select};
+use self::select::{Evidence, Selection, select};
 use crate::changes::{Tracker, change_files};
 use crate::conflicts::Conflicts;
 use crate::draft::{Draft, require_identity, require_message};
 use crate::notice::{list_some, quote_path};
 use crate::protect::require_checkpoint;
-use crate::timeline::Timeline;
+use crate::timeline::{Timeline, own_files};
 use crate::worktree::EnclosingWorktree;
 use crate::writer::Writer;
 use crate::{facts, open_repository, worktree};
@@ -69,7 +69,7 @@ async fn commit_once(step: &Step, message: &str, all: bool) -> Result<Option<Str
     let in_worktree =
         use_context::<EnclosingWorktree>().is_some_and(|it| it.managed.path == repo.dir);
     if !in_worktree {
-        refuse_users_operation(step, &repo, &timeline)?;
+        refuse_users_operation(step, &repo).await?;
     }
     refuse_other_branch(&repo, &timeline).await?;
     let draft = if all || in_worktree {
@@ -155,20 +155,19 @@ async fn select_own_work(
         return if files.is_empty() { Ok(Selection::default()) } else { Err(cannot_tell(&files)) };
     };
     let (files, now) = require_checkpoint(step, &writer.dir, "`<Commit>`").await?;
-    let earlier = timeline.changes.iter().flat_map(|it| it.after.iter().chain([&it.before]));
     let added = step.recall_shared(facts::added_while_stopped(&writer.dir))?.unwrap_or_default();
     let evidence = Evidence {
         store: files.store(),
         start,
         now: &now,
-        own_files: earlier.chain([&now]).flat_map(own_files).collect(),
+        own_files: own_files(&now).chain(timeline.own_files.iter().cloned()).collect(),
         added_while_stopped: added.into_iter().map(PathBuf::from).collect(),
     };
     let mut selection = select(writer, &evidence).await?;
-    if timeline.begins_late && !selection.users.is_empty() {
+    if !selection.users.is_empty() && timeline.begins_late(step).await? {
         return Err(cannot_tell(&selection.users));
     }
-    if timeline.changes.first().is_some_and(|first| !first.path.is_empty()) {
+    if timeline.first.as_ref().is_some_and(|first| !first.path.is_empty()) {
         // The first checkpoint is a step's, so a callback or a statement may have written these.
         selection.held_back.append(&mut selection.users);
     }

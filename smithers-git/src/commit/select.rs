@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use smithers_checkpoints::{Checkpoint, Entry, Reason, Store};
+use smithers_checkpoints::{Checkpoint, Entry, Store};
 
 use super::listing::{Files, files_of, lines, quote, stage, staged_files, unquote};
 use super::versions::{SUBMODULE, combine, import};
@@ -37,11 +37,6 @@ pub(super) struct Evidence<'a> {
     /// The logs and the database of each of the execution's runs.
     pub own_files: HashSet<PathBuf>,
     pub added_while_stopped: HashSet<PathBuf>,
-}
-
-pub(super) fn own_files(checkpoint: &Checkpoint) -> impl Iterator<Item = PathBuf> {
-    let own = checkpoint.left_out.iter().filter(|it| it.reason == Reason::Own);
-    own.map(|it| PathBuf::from(&it.path))
 }
 
 struct Selector<'a> {

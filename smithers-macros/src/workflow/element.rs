@@ -11,6 +11,9 @@ use super::list::{Expander, ListValue, ValueTarget, erase};
 use super::loop_body;
 use crate::component::field_of_prop;
 
+/// The tags of the elements that compare the files with how the execution found them.
+const COMPARE_WITH_THE_START: [&str; 2] = ["Commit", "Diff"];
+
 /// Whether a `<Break value>` in `nodes` belongs to the `<Ralph>` around them.
 fn breaks_with_value(nodes: &[Node]) -> bool {
     nodes.iter().any(|node| match (&node.kind, node.keyword()) {
@@ -90,6 +93,11 @@ impl Expander<'_> {
         let no_value = quote!(::smithers::__private::value_slot::<()>());
         let constructor = element.constructor();
         let mut setup = quote!(let #builder = #constructor; let #names = #builder.names;);
+        if COMPARE_WITH_THE_START.iter().any(|name| tag == name) {
+            setup.extend(quote! {
+                ::smithers::__private::inventory::submit!(::smithers::__private::NeedsStartFiles);
+            });
+        }
         match keyword {
             Some(Keyword::Ralph) if breaks_with_value(&element.children) => {
                 setup.extend(quote!(let #breaks = ::smithers::__private::value_slot();));

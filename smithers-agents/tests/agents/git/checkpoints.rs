@@ -180,3 +180,14 @@ async fn an_agents_result_has_its_changes_and_says_so_when_checkpoints_are_off()
         agents.runner().run(workflow).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_file_that_a_submodule_tracks_counts_whatever_rule_ignores_it() {
+    let project = Project::new().await;
+    project
+        .sh("git init -q ../lib; cd ../lib; echo '*.gen' >.gitignore; echo 1 >a.gen; echo 1 >b.env
+                git add -f .; git -c user.name=A -c user.email=a@example.com commit -qm Lib");
+    project.sh("git -c protocol.file.allow=always submodule -q add ../lib lib");
+    let commands = ["rm lib/a.gen; echo 2 >>lib/b.env; touch lib/c.gen"];
+    assert_eq!(project.changes_of(&commands).await, ["D lib/a.gen +0-1, M lib/b.env +1-0"]);
+}

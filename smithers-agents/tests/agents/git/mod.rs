@@ -11,6 +11,7 @@ mod rollback;
 mod scans;
 mod secrets;
 mod set_up;
+mod sharing;
 mod stall;
 mod take_back;
 mod worktree;

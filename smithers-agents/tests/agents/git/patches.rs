@@ -25,6 +25,7 @@ impl Project {
             after: Some(files.checkpoint().await.unwrap()),
             ended: Some(ended.into()),
             is_shared: false,
+            outsiders: Default::default(),
         }
     }
 }

@@ -123,6 +123,25 @@ async fn what_the_user_wrote_between_a_kill_and_the_resume_is_not_rolled_back() 
     )
     .await;
     project.sh("echo mine >notes; echo mine >>a.txt");
+    // A resume that is refused shows signs of life, but is not when the step was killed.
+    let edited = workflow! { <Sh run="true" /> };
+    assert_eq!(project.run(edited).await.exit_code(), 2);
     assert_eq!(project.run(workflow()).await.caught, 1);
     assert_eq!(project.sh("git status --porcelain"), " M a.txt\n?? notes");
+}
+
+#[tokio::test]
+async fn a_rollback_reaches_into_a_nested_repository_but_spares_another_steps_work_there() {
+    let project = Project::new().await;
+    project.sh("git init -q in; echo 1 >in/x; git init -q other");
+    let workflow = workflow! {
+        <Parallel>
+            <Try rollback>
+                <Sh run="echo bad >in/x; touch ours; until test -e other/y; do sleep 0.01; done; exit 1" />
+            </Try>
+            <Command dir="other" run="until test -e ../ours; do sleep 0.01; done; echo work >y" />
+        </Parallel>
+    };
+    project.completes(workflow).await;
+    assert_eq!(project.sh("cat in/x other/y; test ! -e ours"), "1\nwork");
 }

@@ -80,3 +80,43 @@ async fn a_lock_that_a_dropped_scan_left_fails_no_later_one() {
     let after = files.checkpoint().await.unwrap();
     assert_eq!(store.diff(&before, &after).await.unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn after_any_changes_a_scan_holds_what_git_itself_lists() {
+    const PATHS: [&str; 8] = ["a", "b", "d", "d/a", "d/e", "d/e/a", "out", "out/a"];
+    const RULES: [&str; 4] = ["", "a", "out/", "e"];
+    // The same commands every time, in an order that follows no pattern.
+    let mut random = 7_u64;
+    let mut pick = |count: usize| {
+        random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (random >> 33) as usize % count
+    };
+    let project = Project::new().await;
+    let store = Store::temporary().unwrap();
+    let files = store.work_tree(&project.sandbox.dir()).await.unwrap();
+    let mut known = Vec::new();
+    for round in 0..60 {
+        let path = PATHS[pick(PATHS.len())];
+        let script = match pick(8) {
+            0..3 => format!("mkdir -p $(dirname {path}); echo {} >{path}", round % 10),
+            3 => format!("rm -rf {path}"),
+            4 => format!("rm -rf {path}; mkdir -p {path}"),
+            5 => format!("mv {path} {}", PATHS[pick(PATHS.len())]),
+            6 => format!("mv {path} ../moved{round} && ln -s \"$HOME/../moved{round}\" {path}"),
+            _ => format!("echo '{}' >$(dirname {path})/.gitignore", RULES[pick(RULES.len())]),
+        };
+        // Some rounds wait until the files' times can be trusted, and some do not.
+        project.sh(&format!("({script}) 2>/dev/null; sleep 0.0{}", round % 3 * 3));
+        let scan = files.checkpoint().await.unwrap();
+
+        // A file that one checkpoint has stays in the next, whatever the rules say then.
+        let still_there =
+            format!("for f in {}; do git update-index --add $f 2>/dev/null; done", known.join(" "));
+        let tree = project.sh(&format!(
+            "export GIT_INDEX_FILE=$HOME/index{round}; {still_there}; git add -A; git write-tree"
+        ));
+        assert_eq!(scan.tree, tree, "round {round}: {script}");
+        known =
+            store.paths(&scan).await.unwrap().iter().map(|it| it.display().to_string()).collect();
+    }
+}

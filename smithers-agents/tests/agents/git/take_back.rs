@@ -137,3 +137,18 @@ async fn nothing_is_touched_if_a_file_changes_or_the_store_loses_one_after_the_p
         assert_eq!(steps.listing(), before);
     }
 }
+
+#[tokio::test]
+async fn a_private_file_or_folder_that_was_deleted_comes_back_private() {
+    let mut steps =
+        Steps::after("umask 077; echo 1 >key; mkdir d; echo 1 >d/x; chmod 644 d/x").await;
+    steps.step("true").await;
+    steps.sh("chmod 640 a.txt");
+    let before = steps.listing();
+    steps.step("rm -r key d a.txt").await;
+    // As for `smithers undo`, the process that takes it back never saw the files.
+    let store = Store::beside(&steps.project.sandbox.path("db")).unwrap();
+    steps.files = store.work_tree(&steps.project.sandbox.dir()).await.unwrap();
+    assert_eq!(steps.take_back().await.unwrap(), 3);
+    assert_eq!(steps.listing(), before);
+}

@@ -2,12 +2,12 @@
 
 mod handle;
 mod reasons;
+mod stall;
 
 use std::any::TypeId;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use futures_util::future::BoxFuture;
 use serde_json::Value;
 use smithers_db::engine::{Label, LabelKind, NodeKind};
 use smithers_db::json::some;
@@ -18,8 +18,8 @@ use self::reasons::{iterations, with_values};
 use crate::event::Event;
 use crate::expansion::ValueSlot;
 use crate::failure::{Failure, FailureKind, Halt};
-use crate::journal::{IterationRecord, LoopEnd, Record, facts, summary};
-use crate::reactive::{Reads, Transaction, track, use_context};
+use crate::journal::{IterationRecord, LoopEnd, Record, Stall, facts, summary};
+use crate::reactive::{Reads, Transaction, track};
 use crate::remedy::Remedy;
 use crate::schedule::{
     Action, Body, BodyTraits, Callback, Children, Condition, Flow, List, ListMode, Node, NodeInit,
@@ -86,17 +86,12 @@ pub fn Ralph<V: 'static>(
         on_max_iterations,
         plain_break,
         last: IterationRecord::default(),
-        last_changed_state: true,
+        restarts_stall_count: false,
+        next_stall: None,
         regions_read: Reads::default(),
     };
     Flow::from_future(Box::pin(ralph.run()))
 }
-
-/// Sums up the files that a loop works on, for `stall_after`. Provide one as context.
-#[derive(Clone)]
-pub struct Fingerprint(
-    pub Arc<dyn Fn() -> BoxFuture<'static, anyhow::Result<String>> + Send + Sync>,
-);
 
 /// Each `why` completes "the loop …".
 enum End {
@@ -118,7 +113,10 @@ struct Loop<'a> {
     plain_break: Value,
     /// The newest iteration.
     last: IterationRecord,
-    last_changed_state: bool,
+    /// Whether this resume has granted iterations, of which none has begun yet.
+    restarts_stall_count: bool,
+    /// For the iteration that is about to open.
+    next_stall: Option<Stall>,
     /// What a state machine's regions read when it last looked for work.
     regions_read: Reads,
 }
@@ -173,13 +171,13 @@ impl Loop<'_> {
             was_limited && node.recall(facts::LIMITED_IN)? < Some(node.generation);
         let mut granted = if exhausted_the_run { self.granted_iterations()? } else { 0 };
         if let Some(record) = &record {
-            // Going on without it would lose the iterations that were granted, and the count of stalls.
+            // Going on without it would lose the iterations that were granted.
             self.last = IterationRecord::of(&record.row).map_err(|cause| {
                 node.refuse_unreadable(&format!(
                     "the record of its newest iteration cannot be read: {cause}"
                 ))
             })?;
-            self.last_changed_state = !was_limited || granted > 0;
+            self.restarts_stall_count = granted > 0;
             self.last.extra = self.last.extra.saturating_add(granted);
         }
         loop {
@@ -260,12 +258,13 @@ impl Loop<'_> {
         }
         node.interrupter().check()?;
         if let Some(limit) = self.stall_after {
-            let (stalled, files) = Box::pin(self.count_stalled()).await?;
-            if stalled >= limit {
-                let why = format!("changed nothing in {}", iterations(stalled));
+            let restarts = std::mem::take(&mut self.restarts_stall_count);
+            let next = Box::pin(stall::judge(&self.step, restarts)).await?;
+            if next.count >= limit {
+                let why = format!("changed nothing in {}", iterations(next.count));
                 return Ok(Some(End::Limit { why }));
             }
-            self.last.stall = Some((stalled, files));
+            self.next_stall = Some(next);
         }
         self.last.number += 1;
         if let Some(on_iteration) = &self.on_iteration {
@@ -299,16 +298,6 @@ impl Loop<'_> {
         }
     }
 
-    async fn count_stalled(&self) -> Result<(u32, String), Halt> {
-        let files = match use_context::<Fingerprint>() {
-            Some(fingerprint) => self.step.unless_interrupted(fingerprint.0()).await??,
-            None => String::new(),
-        };
-        let same =
-            self.last.stall.as_ref().filter(|(_, then)| *then == files && !self.last_changed_state);
-        Ok((same.map_or(0, |(stalled, _)| stalled + 1), files))
-    }
-
     /// Runs an iteration or takes one up again, and says whether it did anything.
     async fn iterate(&mut self, record: Option<Record>) -> (Result<Value, Halt>, bool) {
         let node = &self.step.node;
@@ -323,6 +312,9 @@ impl Loop<'_> {
         init.iteration = Some(number);
         init.detail = serde_json::to_string(&self.last).ok().map(Into::into);
         let iteration = node.open_child(init);
+        if let Some(stall) = self.next_stall.take() {
+            stall::begin_iteration(&self.step, &stall);
+        }
         node.session().update_totals(|totals| totals.latest_iteration = number);
         node.run.emit(|| Event::Iteration {
             path: node.path(),
@@ -336,9 +328,7 @@ impl Loop<'_> {
             mode = ListMode::Snapshot { past: iteration.is_resumed.then_some(iteration.cursor) };
         }
         let result = Arc::clone(&iteration).drive(self.body.mount(List::new(mode))).await;
-        let activity = iteration.activity();
-        self.last_changed_state = activity.changed_state || iteration.is_resumed;
-        (result, activity.worked)
+        (result, iteration.activity().worked)
     }
 
     async fn hit_limit(&self, why: String) -> Result<Value, Halt> {

@@ -152,11 +152,8 @@ impl Node {
         };
         let writes = Transaction::new(None);
         let mut work = pin!(work);
-        let value = poll_fn(|cx| {
-            self.run.note_user_code();
-            writes.enter(|| poll_catching(work.as_mut(), cx))
-        })
-        .await?;
+        let _running = self.begin_user_code();
+        let value = poll_fn(|cx| writes.enter(|| poll_catching(work.as_mut(), cx))).await?;
         Ok((value, commit(&writes)?))
     }
 }

@@ -30,7 +30,7 @@ pub(crate) use self::mount::{MountListener, mount};
 use crate::event::Event;
 use crate::failure::Halt;
 use crate::interrupt::Interrupter;
-use crate::journal::{Execution, Record, RowTicket, Session};
+use crate::journal::{Execution, Record, RowTicket, Session, facts};
 use crate::reactive;
 use crate::reactive::{Reads, Scope};
 use crate::remedy::Remedy;
@@ -343,9 +343,19 @@ impl Node {
 
     fn note_activity(&self, new: Activity) {
         for node in std::iter::successors(Some(self), |node| node.parent.as_deref()) {
-            let activity = &mut node.state.lock().activity;
-            activity.worked |= new.worked;
-            activity.changed_state |= new.changed_state;
+            let mut state = node.state.lock();
+            let is_first_change = new.changed_state && !state.activity.changed_state;
+            let is_iteration = state.kind == NodeKind::Iteration;
+            state.activity.worked |= new.worked;
+            state.activity.changed_state |= new.changed_state;
+            drop(state);
+            if is_first_change
+                && is_iteration
+                && let Some(ralph) = &node.parent
+                && ralph.has_fact(facts::STALL)
+            {
+                ralph.remember(facts::CHANGED_STATE, &true);
+            }
         }
     }
 

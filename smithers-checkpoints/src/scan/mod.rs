@@ -1,29 +1,38 @@
 //! Bringing a private index up to date with a directory, and writing it as a tree.
+//!
+//! A scan that finds nothing changed starts no git.
 
-use std::collections::BTreeSet;
+mod folders;
+mod forced;
+mod indexed;
+mod listing;
+mod select;
+mod stamp;
+
 use std::fs;
-use std::path::{Component, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use smithers_db::engine::stable_hash;
 use tempfile::TempDir;
 
+use self::forced::ForcedFiles;
+use self::listing::Cache;
+use self::select::{Selection, select};
 use crate::checkpoint::{Checkpoint, LeftOut, Reason};
 use crate::git::{Git, items, path_of};
-use crate::select::{Selection, is_behind_link, select};
+use crate::permissions::PrivatePaths;
 use crate::store::{Store, write_if_different};
-use crate::user_repository::{Head, IndexVersion, UserRepository};
+use crate::user_repository::{Head, UserRepository};
 
 /// From this many files on, they go into one pack and not a file each.
 const FILES_FOR_A_PACK: usize = 200;
 
+/// Git compares each file of a pack with all before it, so a pack takes no more than this.
+const MAX_FILES_IN_A_PACK: usize = 10_000;
+
 /// How often a file that changes while it is read is tried, before it is left out.
 const READS_OF_A_FILE: u32 = 3;
-
-/// Git does not look into a nested repository unless the index has a path in it. This one is put
-/// there for one listing. It is never on disk, so the same scan removes it again.
-const PLACEHOLDER: &str = ".smithers-placeholder";
-const EMPTY_FILE: &str = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391";
 
 pub(crate) struct Scanner {
     root: PathBuf,
@@ -44,27 +53,9 @@ pub(crate) struct Scanner {
     forced: ForcedFiles,
     /// These stay left out, so that they are not listed again at each scan.
     large_folders: Vec<PathBuf>,
-}
-
-/// The files that the user's repository tracks although its rules ignore them.
-#[derive(Default)]
-struct ForcedFiles {
-    paths: BTreeSet<PathBuf>,
-    hash: u64,
-    /// Of the user's index, when they were listed.
-    version: IndexVersion,
-    /// Those that the private index is known to have. No listing names the others.
-    indexed: BTreeSet<PathBuf>,
-}
-
-/// What may differ from the index.
-#[derive(Default)]
-struct Listing {
-    /// Paths that the index has.
-    known: Vec<PathBuf>,
-    new: Vec<PathBuf>,
-    nested_repositories: Vec<PathBuf>,
-    unreadable_folders: Vec<PathBuf>,
+    /// It is there only while it agrees with the index.
+    cache: Option<Cache>,
+    private_paths: PrivatePaths,
 }
 
 impl Scanner {
@@ -87,6 +78,8 @@ impl Scanner {
         // one, every file is read again.
         _ = fs::hard_link(&shared_index, scratch.path().join("index"));
         Ok(Self {
+            private_paths: PrivatePaths::of(store, &root),
+            cache: None,
             root,
             repository,
             scratch,
@@ -123,7 +116,6 @@ impl Scanner {
         } else {
             // The index may be what is damaged, and starting without one costs only time.
             self.tree = None;
-            self.forced.indexed.clear();
             self.continued = self.continued.take().or_else(|| self.newest.clone());
             for file in [self.index(), self.shared_index.clone()] {
                 _ = fs::remove_file(file);
@@ -133,25 +125,32 @@ impl Scanner {
     }
 
     async fn try_scan(&mut self, store: &Store) -> Result<Checkpoint> {
-        self.refresh_forced_files().await?;
-        let (mut listing, head) = tokio::try_join!(self.list(store), self.head())?;
-        let mut entered = BTreeSet::new();
-        while listing.nested_repositories.iter().any(|nested| !entered.contains(nested)) {
-            self.enter(store, &listing.nested_repositories).await?;
-            entered.extend(listing.nested_repositories);
-            listing = self.list(store).await?;
-        }
-        let forced = self.forced.paths.difference(&self.forced.indexed);
-        listing.new.extend(forced.filter(|path| !is_behind_link(&self.root, path)).cloned());
-        let lost = self.lost_files(store).await?;
-        if !lost.is_empty() {
-            listing.new.retain(|path| !lost.contains(path));
-            listing.known.extend(lost);
-        }
+        self.refresh_forced_files(store).await?;
+        let cache = self.cache.take();
+        let ((mut cache, listing), head) = tokio::try_join!(self.list(store, cache), self.head())?;
 
-        let mut selection = select(store, &self.root, listing.known, listing.new)?;
+        let own_files = store.own_files();
+        let mut modes = listing.modes;
+        let choose = move |cache: &mut Cache, root: &Path| {
+            let selection = select(&own_files, root, listing.known, listing.new)?;
+            let added = selection.added.iter().map(|file| file.path.clone()).collect();
+            anyhow::Ok((cache.record(root, added), selection))
+        };
+        let (added_modes, mut selection) = cache.with(&self.root, choose).await??;
+        modes.extend(added_modes);
+        self.private_paths.add(modes)?;
         self.update_index(store, &mut selection).await?;
-        self.note_forced_files(&selection);
+        let is_small = selection.added.len() + selection.removed.len() < FILES_FOR_A_PACK;
+        let tree = self.write_tree(store, is_small).await?;
+
+        for path in &selection.removed {
+            cache.indexed.remove(path);
+        }
+        for folder in &selection.large_folders {
+            cache.folders.forget(folder);
+        }
+        cache.left_out = selection.left_out.iter().map(|it| it.path.clone().into()).collect();
+        self.cache = Some(cache);
         self.large_folders.extend(selection.large_folders);
 
         let mut left_out = selection.left_out;
@@ -162,8 +161,9 @@ impl Scanner {
         for (paths, reason) in folders {
             left_out.extend(paths.iter().map(|path| LeftOut { path: path.into(), reason }));
         }
+        left_out.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Checkpoint {
-            tree: self.write_tree(store).await?,
+            tree,
             head: head.commit,
             branch: head.branch,
             left_out,
@@ -176,13 +176,9 @@ impl Scanner {
         self.continued = Some(checkpoint.tree.clone());
     }
 
-    /// The files of the continued tree that the index lacks. No listing names those that are ignored.
-    async fn lost_files(&self, store: &Store) -> Result<BTreeSet<PathBuf>> {
-        let Some(tree) = &self.continued else { return Ok(BTreeSet::new()) };
-        let args = ["diff-index", "--cached", "-z", "--name-only", "--diff-filter=D"];
-        let git = self.git(store)?.args(args).args(["--end-of-options", tree, "--"]);
-        // It fails if the tree is gone, and then nothing can be compared with that anyway.
-        Ok(items(&git.listing().run_allowing(&[0, 128]).await?.stdout).map(path_of).collect())
+    /// Frees the memory that makes the next scan quick.
+    pub fn drop_cache(&mut self) {
+        self.cache = None;
     }
 
     async fn head(&self) -> Result<Head> {
@@ -192,64 +188,11 @@ impl Scanner {
         }
     }
 
-    async fn refresh_forced_files(&mut self) -> Result<()> {
+    async fn refresh_forced_files(&mut self, store: &Store) -> Result<()> {
         let Some(repository) = &self.repository else { return Ok(()) };
-        let version = repository.index_version();
-        if version != self.forced.version {
-            let paths = repository.forced_files().await?;
-            self.forced.hash =
-                if paths.is_empty() { 0 } else { stable_hash(&format!("{paths:?}")) };
-            self.forced.paths = paths;
-            self.forced.version = version;
-        }
-        Ok(())
-    }
-
-    fn note_forced_files(&mut self, selection: &Selection) {
-        for path in &selection.removed {
-            self.forced.indexed.remove(path);
-        }
-        let added = selection.added.iter().filter(|file| self.forced.paths.contains(&file.path));
-        self.forced.indexed.extend(added.map(|file| file.path.clone()));
-    }
-
-    async fn list(&self, store: &Store) -> Result<Listing> {
-        let changed = self.git(store)?.args(["diff-files", "-z", "--name-only"]).listing();
-        // Without a `.gitignore` that ignores itself, a checkpoint could not tell what it ignored.
-        let rules = ["--exclude-standard", "--exclude=!.gitignore"];
-        let mut others =
-            self.git(store)?.args(["ls-files", "-z", "--others"]).args(rules).args(["--", "."]);
-        for folder in &self.large_folders {
-            let mut pathspec = std::ffi::OsString::from(":(exclude,literal)");
-            pathspec.push(folder);
-            others = others.args([pathspec]);
-        }
-        let (changed, others) =
-            tokio::try_join!(changed.run(), others.listing().run_allowing(&[0]))?;
-
-        let mut listing =
-            Listing { known: items(&changed).map(path_of).collect(), ..Listing::default() };
-        for item in items(&others.stdout) {
-            match item.strip_suffix(b"/") {
-                Some(folder) => listing.nested_repositories.push(path_of(folder)),
-                None => listing.new.push(path_of(item)),
-            }
-        }
-        listing.unreadable_folders =
-            others.stderr.split(|byte| *byte == b'\n').filter_map(unreadable_folder).collect();
-        Ok(listing)
-    }
-
-    /// Makes the next listing look into these nested repositories.
-    async fn enter(&mut self, store: &Store, folders: &[PathBuf]) -> Result<()> {
-        let mut entries = Vec::new();
-        for folder in folders {
-            entries.extend(format!("100644 {EMPTY_FILE}\t").bytes());
-            entries.extend(folder.join(PLACEHOLDER).as_os_str().as_encoded_bytes());
-            entries.push(0);
-        }
-        self.tree = None;
-        self.git(store)?.args(["update-index", "-z", "--index-info"]).input(entries).run().await?;
+        let mut forced = std::mem::take(&mut self.forced);
+        forced.refresh(repository, || self.git(store)).await?;
+        self.forced = forced;
         Ok(())
     }
 
@@ -279,24 +222,32 @@ impl Scanner {
     }
 
     async fn add(&mut self, store: &Store, selection: &Selection) -> Result<()> {
-        if selection.added.is_empty() {
-            return Ok(());
+        for files in selection.added.chunks(MAX_FILES_IN_A_PACK) {
+            self.tree = None;
+            let mut git = self.git(store)?;
+            if files.len() >= FILES_FOR_A_PACK {
+                git = git.config("core.bigFileThreshold", "1").config("pack.compression", "1");
+            }
+            let git = git.args(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
+            git.input_paths(files.iter().map(|file| &file.path)).run().await?;
         }
-        self.tree = None;
-        let mut git = self.git(store)?;
-        if selection.added.len() >= FILES_FOR_A_PACK {
-            git = git.config("core.bigFileThreshold", "1").config("pack.compression", "1");
-        }
-        let git = git.args(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
-        git.input_paths(selection.added.iter().map(|file| &file.path)).run().await?;
         Ok(())
     }
 
-    async fn write_tree(&mut self, store: &Store) -> Result<String> {
+    /// A step asks next what it changed, so with `compares` that is worked out at the same time.
+    async fn write_tree(&mut self, store: &Store, compares: bool) -> Result<String> {
         if let Some(tree) = &self.tree {
             return Ok(tree.clone());
         }
-        let tree = self.git(store)?.args(["write-tree"]).line().await?;
+        let old = self.newest.as_ref().filter(|_| compares);
+        let compare = async { store.diff_index(old?, &self.index()).await.ok() };
+        let (tree, differences) =
+            tokio::join!(self.git(store)?.args(["write-tree"]).line(), compare);
+        let tree = tree?;
+        if let (Some(old), Some(differences)) = (old, differences) {
+            store.remember_diff(old, &tree, differences);
+        }
+
         let link = self.scratch.path().join("link");
         // Sharing the index only saves the next process time.
         if fs::hard_link(self.index(), &link).is_ok() {
@@ -310,7 +261,7 @@ impl Scanner {
         if !self.index().exists() {
             return Ok(());
         }
-        self.refresh_forced_files().await?;
+        self.refresh_forced_files(store).await?;
         let listed = self
             .git(store)?
             .args([
@@ -323,21 +274,11 @@ impl Scanner {
             ])
             .run()
             .await?;
-        let (forced, ignored): (Vec<_>, Vec<_>) =
-            items(&listed).map(path_of).partition(|path| self.forced.paths.contains(path));
-        self.forced.indexed = forced.into_iter().collect();
+        let mut ignored: Vec<_> = items(&listed).map(path_of).collect();
+        ignored.retain(|path| !self.forced.contains(path));
+        if !ignored.is_empty() {
+            self.cache = None;
+        }
         self.remove(store, &ignored).await
     }
-}
-
-/// The folder that a line of git's standard error says it could not open.
-fn unreadable_folder(line: &[u8]) -> Option<PathBuf> {
-    let rest = line.strip_prefix(b"warning: could not open directory '")?;
-    let end = rest.windows(3).rposition(|window| window == b"': ")?;
-    let (folder, cause) = (path_of(&rest[..end]), &rest[end + 3..]);
-    if matches!(cause, b"No such file or directory" | b"Not a directory") {
-        return None;
-    }
-    // The top folder is the empty path, with which every other begins.
-    Some(folder.components().filter(|part| *part != Component::CurDir).collect())
 }

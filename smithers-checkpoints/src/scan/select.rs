@@ -1,19 +1,18 @@
 //! Deciding which of the paths that may have changed go into the index, within the limits.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{Access, access, fstat};
+use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
 use crate::checkpoint::{LeftOut, Reason};
 use crate::limits::{MAX_FILE_BYTES, MAX_LARGE_FOLDERS, MAX_NEW_BYTES, MAX_NEW_FILES};
-use crate::store::Store;
+use crate::own_files::OwnFiles;
 
 /// A folder is left out in place of the one above it if it has this much of that one's excess.
 const MOST: f64 = 0.9;
@@ -53,9 +52,9 @@ enum Verdict {
 
 /// `known` are paths that the index has, and `new` are others.
 pub(crate) fn select(
-    store: &Store,
+    own_files: &OwnFiles,
     root: &Path,
-    known: Vec<PathBuf>,
+    known: BTreeSet<PathBuf>,
     mut new: Vec<PathBuf>,
 ) -> Result<Selection> {
     let mut selection = Selection::default();
@@ -64,10 +63,11 @@ pub(crate) fn select(
     selection.large_folders = large_folders(counts, MAX_NEW_FILES)?;
     new.retain(|path| !selection.large_folders.iter().any(|folder| path.starts_with(folder)));
 
-    let logs = [&FIRST_LOGS[..], &own_logs()].concat();
+    // Git inserts into a sorted list, which is quick only at its end.
+    new.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     let known = known.into_iter().map(|path| (path, true));
     for (path, is_known) in known.chain(new.into_iter().map(|path| (path, false))) {
-        match judge(store, root, &path, is_known, &logs) {
+        match judge(own_files, root, &path, is_known) {
             Verdict::Add(version) => {
                 selection.added.push(AddedFile { path, version });
                 continue;
@@ -89,28 +89,7 @@ pub(crate) fn select(
     Ok(selection)
 }
 
-static FIRST_LOGS: LazyLock<Vec<(u64, u64)>> = LazyLock::new(own_logs);
-
-/// Keeps the files that standard output and error go to now out of checkpoints, even once the two
-/// have been redirected.
-pub fn remember_logs() {
-    LazyLock::force(&FIRST_LOGS);
-}
-
-/// The device and the inode of this process's standard output and error.
-#[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
-fn own_logs() -> Vec<(u64, u64)> {
-    let streams = [fstat(std::io::stdout()), fstat(std::io::stderr())];
-    streams.into_iter().flatten().map(|file| (file.st_dev as u64, file.st_ino as u64)).collect()
-}
-
-fn judge(
-    store: &Store,
-    root: &Path,
-    relative: &Path,
-    is_known: bool,
-    logs: &[(u64, u64)],
-) -> Verdict {
+fn judge(own_files: &OwnFiles, root: &Path, relative: &Path, is_known: bool) -> Verdict {
     let path = root.join(relative);
     let file = match path.symlink_metadata() {
         Ok(file) => file,
@@ -125,7 +104,7 @@ fn judge(
     if !is_storable(&file) || (is_known && is_behind_link(root, relative)) {
         return Verdict::Absent;
     }
-    if store.is_own(&path) || logs.contains(&(file.dev(), file.ino())) {
+    if own_files.has(&path, &file) {
         return Verdict::LeaveOut(Reason::Own);
     }
     if file.len() > MAX_FILE_BYTES {

@@ -1,0 +1,238 @@
+//! Noticing what else works in a step's directory, and labelling its change as shared.
+//!
+//! That may be another step, the workflow's own Rust, or a step of another run. Rust code counts
+//! as working in the `<Worktree>` around it, or else in every directory that is not a worktree.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use smithers_checkpoints::{Change, Checkpoint, OutsideCode, Outsiders, RunMarker};
+use smithers_core::engine::Step;
+use smithers_core::{Halt, use_context};
+use smithers_db::Seq;
+
+use super::tracker::{Directory, notice_once};
+use crate::facts;
+use crate::worktree::EnclosingWorktree;
+
+/// The run's steps in one directory.
+#[derive(Default)]
+pub(super) struct Occupancy {
+    /// How many are working there, and how many have begun to in all.
+    present: u64,
+    entered: u64,
+    /// Each of those that are present holds it.
+    marker: Weak<RunMarker>,
+}
+
+/// The run's work that is under way, by the moment at which it began.
+#[derive(Default)]
+struct AllWork(Mutex<BTreeMap<Seq, Arc<Work>>>);
+
+/// One call of `change_files`.
+struct Work {
+    step: Step,
+    lineage: Vec<Seq>,
+    /// The worktree that its directory is in.
+    worktree: Option<PathBuf>,
+    state: Mutex<WorkState>,
+}
+
+#[derive(Default)]
+struct WorkState {
+    has_other_steps: bool,
+    outsiders: Outsiders,
+    /// `None` until the first checkpoint has been taken, and again after the second.
+    change: Option<Change>,
+}
+
+/// Says, for as long as it lives, that a step is working in a directory.
+pub(super) struct Presence<'d> {
+    directory: &'d Directory,
+    key: Seq,
+    work: Arc<Work>,
+    entered: u64,
+    /// With how many steps of other runs it had heard of at the start.
+    marker: Option<(Arc<RunMarker>, u64)>,
+}
+
+impl<'d> Presence<'d> {
+    pub fn begin(step: &Step, directory: &'d Directory) -> Self {
+        let root = directory.files.root();
+        let mut occupancy = directory.occupancy.lock();
+        occupancy.present += 1;
+        occupancy.entered += 1;
+        let entered = occupancy.entered;
+        let mut state =
+            WorkState { has_other_steps: occupancy.present > 1, ..WorkState::default() };
+        let mut meet_other_runs = || {
+            let marker = match occupancy.marker.upgrade() {
+                Some(marker) => marker,
+                None => Arc::new(RunMarker::place(root)?),
+            };
+            occupancy.marker = Arc::downgrade(&marker);
+            let heard_of = marker.steps_of_others();
+            state.outsiders.has_other_run = marker.announce_step()?;
+            anyhow::Ok((marker, heard_of))
+        };
+        let marker = meet_other_runs();
+        drop(occupancy);
+        if let Err(error) = &marker {
+            notice_once(
+                step,
+                format!("another run in the same directory would not be noticed: {error:#}"),
+            );
+        }
+
+        let work = Arc::new(Work {
+            step: step.clone(),
+            lineage: step.lineage(),
+            worktree: worktree_of(step).filter(|worktree| root.starts_with(worktree)),
+            state: Mutex::new(state),
+        });
+        let key = step.new_moment();
+        step.run_local::<AllWork>().0.lock().insert(key, Arc::clone(&work));
+        step.observe_user_code(on_user_code);
+        for code in step.running_user_code() {
+            work.meet(&Code::of(&code));
+        }
+        Self { directory, key, work, entered, marker: marker.ok() }
+    }
+
+    /// Stores the change, with the files as the work finds them.
+    pub fn open_change(&self, before: Checkpoint) -> Result<(), Halt> {
+        let step = &self.work.step;
+        let mut state = self.work.state.lock();
+        state.change = Some(Change {
+            id: step.new_moment(),
+            node: step.id(),
+            path: step.path(),
+            dir: self.directory.files.root().to_owned(),
+            before,
+            after: None,
+            ended: None,
+            is_shared: false,
+            outsiders: Outsiders::default(),
+        });
+        self.look_for_others(&mut state);
+        state.save(step)
+    }
+
+    /// Stores the change again if others have come since.
+    pub fn store_sharing(&self) -> Result<(), Halt> {
+        let mut state = self.work.state.lock();
+        if self.look_for_others(&mut state) { state.save(&self.work.step) } else { Ok(()) }
+    }
+
+    pub fn close_change(self, after: Option<Checkpoint>) -> Result<(), Halt> {
+        let step = &self.work.step;
+        let mut state = self.work.state.lock();
+        if let Some(change) = &mut state.change {
+            change.ended = after.is_some().then(|| step.new_moment());
+            change.after = after;
+        }
+        self.look_for_others(&mut state);
+        state.save(step)?;
+        state.change = None;
+        Ok(())
+    }
+
+    /// Says whether it found news.
+    fn look_for_others(&self, state: &mut WorkState) -> bool {
+        let known = (state.has_other_steps, state.outsiders.has_other_run);
+        state.has_other_steps |= self.directory.occupancy.lock().entered != self.entered;
+        if let Some((marker, heard_of)) = &self.marker {
+            state.outsiders.has_other_run |= marker.steps_of_others() > *heard_of;
+        }
+        known != (state.has_other_steps, state.outsiders.has_other_run)
+    }
+}
+
+impl Drop for Presence<'_> {
+    fn drop(&mut self) {
+        self.directory.occupancy.lock().present -= 1;
+        self.work.step.run_local::<AllWork>().0.lock().remove(&self.key);
+    }
+}
+
+/// A node whose Rust code is running.
+struct Code<'s> {
+    node: &'s Step,
+    lineage: Vec<Seq>,
+    worktree: Option<PathBuf>,
+}
+
+impl<'s> Code<'s> {
+    fn of(node: &'s Step) -> Self {
+        Self { node, lineage: node.lineage(), worktree: worktree_of(node) }
+    }
+}
+
+fn worktree_of(node: &Step) -> Option<PathBuf> {
+    node.enter(use_context::<EnclosingWorktree>).map(|worktree| worktree.managed.path.clone())
+}
+
+fn on_user_code(node: &Step) {
+    let under_way: Vec<_> = node.run_local::<AllWork>().0.lock().values().cloned().collect();
+    if !under_way.is_empty() {
+        let code = Code::of(node);
+        for work in under_way {
+            work.meet(&code);
+        }
+    }
+}
+
+impl Work {
+    fn meet(&self, code: &Code<'_>) {
+        let id = code.node.id();
+        // What a step's own callbacks write is its work.
+        if id == self.step.id() || code.worktree != self.worktree {
+            return;
+        }
+        let shared_ancestor = self.lineage.iter().find(|above| code.lineage.contains(above));
+        let within = shared_ancestor.copied().unwrap_or_default();
+
+        let mut state = self.state.lock();
+        let known = state.outsiders.code.get_or_insert_with(|| OutsideCode {
+            within: Seq::MAX,
+            farthest: String::new(),
+            oldest: Seq::MAX,
+            oldest_path: String::new(),
+        });
+        if within >= known.within && id >= known.oldest {
+            return;
+        }
+        if within < known.within {
+            known.within = within;
+            known.farthest = code.node.path();
+        }
+        if id < known.oldest {
+            known.oldest = id;
+            known.oldest_path = code.node.path();
+        }
+        // The step itself fails for the same cause, when it stores the change's end.
+        _ = state.save(&self.step);
+    }
+}
+
+impl WorkState {
+    fn save(&mut self, step: &Step) -> Result<(), Halt> {
+        let Some(change) = &mut self.change else { return Ok(()) };
+        change.is_shared = self.has_other_steps || !self.outsiders.is_empty();
+        change.outsiders = self.outsiders.clone();
+        save(step, change)
+    }
+}
+
+/// Stores `change` as a row, and among its step's own.
+pub(super) fn save(step: &Step, change: &Change) -> Result<(), Halt> {
+    step.save_change(change.to_row()?);
+    let mut changes = step.recall(facts::CHANGES)?.unwrap_or_default();
+    match changes.iter_mut().find(|earlier| earlier.id == change.id) {
+        Some(earlier) => *earlier = change.clone(),
+        None => changes.push(change.clone()),
+    }
+    step.remember(facts::CHANGES.in_place(), &changes)
+}
