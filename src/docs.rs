@@ -39,5 +39,8 @@ struct Durability;
 #[doc = include_str!("../docs/files.md")]
 struct Files;
 
+#[doc = include_str!("../docs/sandbox.md")]
+struct Sandbox;
+
 #[doc = include_str!("../README.md")]
 struct Readme;

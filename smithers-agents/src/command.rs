@@ -235,7 +235,7 @@ async fn execute(
     let id = AttemptId::new(step, number);
     let events = &mut Transcript(attempt);
     let job = Job { id, step, once, supervision: &supervision, events };
-    let executor = use_executor();
+    let executor = use_executor()?;
     let dir = step_dir(process.dir.as_ref());
     let captured = change_files(step, &dir, executor.run_command(process, job)).await?;
     let changes = changes_of(step).await?;

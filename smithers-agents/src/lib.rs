@@ -3,6 +3,7 @@
 //! | Item | Job |
 //! |---|---|
 //! | [`Command`], [`Ask`], [`Claude`], [`Codex`] | The steps, which go by the run's [`Agents`] |
+//! | [`Sandbox`] | Confines them |
 //! | [`ScriptedAgent`] | An agent for tests and dry runs |
 //! | [`agent`] | The [`Agent`] trait, and all else that a new vendor needs |
 //! | [`process`] | Runs one child process and makes sure that it ends |
@@ -32,7 +33,8 @@ mod script;
 pub mod secrets;
 
 pub use smithers_context::{
-    mark_secret, mark_secret_variable, provide_dir, supervision, use_dir, withhold_variable,
+    Paths, Sandbox, mark_secret, mark_secret_variable, provide_dir, supervision, use_dir,
+    withhold_variable,
 };
 #[doc(inline)]
 pub use {smithers_git as git, smithers_process as process};

@@ -1,7 +1,7 @@
 //! Files that carry text to a CLI, so that it stays out of the arguments.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
@@ -15,6 +15,10 @@ impl Scratch {
     /// Writes a file in the temporary directory and gives its path.
     pub fn file(&mut self, suffix: &str, contents: &str) -> Result<String, Failure> {
         Ok(self.file_in(&std::env::temp_dir(), suffix, contents)?.display().to_string())
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.0.iter().map(|path| path.to_path_buf()).collect()
     }
 
     pub fn file_in(&mut self, dir: &Path, suffix: &str, contents: &str) -> Result<&Path, Failure> {

@@ -1,9 +1,14 @@
-//! What a step that runs processes takes from its run: a directory, secrets and supervision.
+//! What a step that runs processes takes from its run: a directory, secrets, a sandbox and
+//! supervision.
 //!
 //! This joins the engine to `smithers-process`, for the steps of both git and agents.
 
+// The macros name the crate as users know it.
+extern crate smithers_core as smithers;
+
 mod dir;
 mod facts;
+mod sandbox;
 mod secrets;
 
 use std::path::PathBuf;
@@ -11,6 +16,7 @@ use std::path::PathBuf;
 use smithers_process::Secrets;
 
 pub use self::dir::{provide_dir, step_dir, use_dir};
+pub use self::sandbox::{Paths, Sandbox};
 pub use self::secrets::{
     mark_secret, mark_secret_variable, supervision, supervision_with_env, withhold_variable,
 };

@@ -107,8 +107,8 @@ fn merge_with_run(step: &Step, secrets: &mut Secrets) {
     secrets.extend(&step.secrets().redactor());
 }
 
-/// What a process that `step` starts runs under: it stops with the run, a resume waits for it, and
-/// secrets are kept.
+/// What a process that `step` starts runs under: it stops with the run, a resume waits for it,
+/// secrets are kept, and any [`Sandbox`](crate::Sandbox) above confines it.
 ///
 /// Call it from the step's own future, as it reads context. A process that ends as
 /// [`Stopped`](smithers_process::Ending::Stopped) should make the step return
@@ -123,6 +123,7 @@ pub fn supervision(step: &Step) -> Supervision {
     });
     let mut supervision = Supervision::new(secrets).with_stop(stop);
     supervision.lock = step.children_lock();
+    supervision.confinement = use_context();
     supervision
 }
 

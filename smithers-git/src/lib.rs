@@ -57,5 +57,7 @@ pub use self::{
 async fn open_repository(step: &Step) -> anyhow::Result<Repository> {
     // A git that is stopped half-way leaves locks and half-written files, so it gets no stop.
     let supervision = supervision(step).with_stop(Stop::default());
+    // It runs nothing of an agent's, and must write where no sandbox may.
+    let supervision = supervision.with_confinement(None);
     Repository::open(Git::new(use_dir(), supervision)).await
 }

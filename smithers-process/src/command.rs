@@ -11,26 +11,44 @@ use std::sync::LazyLock;
 
 use tokio::process::Command;
 
+use crate::confinement::{Layout, TEMP_DIR};
 use crate::{Process, ProcessError, Supervision};
 
 pub(crate) const SHELL: &str = "/bin/sh";
 pub(crate) const SYSTEM_PATH: &str = "/usr/bin:/bin";
 
-/// The command that runs `process`. The caller connects its output.
+/// The absolute paths of a process's directory and program.
+pub(crate) struct Location {
+    pub dir: PathBuf,
+    pub program: PathBuf,
+}
+
+impl Location {
+    pub fn of(process: &Process) -> Result<Self, ProcessError> {
+        let given_dir = process.dir.as_deref().unwrap_or(Path::new("."));
+        let dir = match std::path::absolute(given_dir) {
+            Ok(dir) if dir.is_dir() => dir,
+            _ => return Err(ProcessError::NoDirectory(given_dir.into())),
+        };
+        match find_program(process, &dir) {
+            Some(program) => Ok(Self { dir, program }),
+            None => Err(ProcessError::NotFound(process.program.clone())),
+        }
+    }
+}
+
+/// The command that runs `process`, inside `sandbox` if it has one. The caller connects its output.
 pub(crate) fn for_process(
     process: &Process,
+    location: &Location,
     supervision: &Supervision,
-) -> Result<Command, ProcessError> {
-    let given_dir = process.dir.as_deref().unwrap_or(Path::new("."));
-    let dir = match std::path::absolute(given_dir) {
-        Ok(dir) if dir.is_dir() => dir,
-        _ => return Err(ProcessError::NoDirectory(given_dir.into())),
-    };
-    let Some(program) = find_program(process, &dir) else {
-        return Err(ProcessError::NotFound(process.program.clone()));
-    };
-
-    let mut command = Command::new(program);
+    sandbox: Option<&Layout>,
+) -> Command {
+    let Location { dir, program } = location;
+    let mut command = Command::new(sandbox.map_or(program, |sandbox| &sandbox.bubblewrap));
+    if let Some(sandbox) = sandbox {
+        command.args(&sandbox.arguments).arg(program);
+    }
     command.args(&process.args);
     for variable in supervision.secrets.withheld_variables() {
         if !process.credentials.iter().any(|own| own == variable) {
@@ -38,11 +56,14 @@ pub(crate) fn for_process(
         }
     }
     process.env.apply(&mut command);
+    if sandbox.is_some() {
+        command.env("TMPDIR", TEMP_DIR);
+    }
     if process.dir.is_some() {
-        command.env("PWD", &dir).current_dir(&dir);
+        command.env("PWD", dir).current_dir(dir);
     }
     command.stdin(if process.stdin.is_empty() { Stdio::null() } else { Stdio::piped() });
-    Ok(command)
+    command
 }
 
 /// The command for a fixed script of Smithers' own, such as the watchdog. `ps` shows it as `name`.
@@ -60,12 +81,16 @@ pub fn internal_script(name: &str, script: &'static str) -> Command {
 /// Several run for each step, and one that outlives this program does no harm, so it has no
 /// watchdog. Its environment is empty, so it has no secret and no variable that redirects git.
 pub fn private_git() -> Result<Command, ProcessError> {
-    static PROGRAM: LazyLock<Option<PathBuf>> =
-        LazyLock::new(|| find_program(&Process::new("git", [""; 0]), Path::new("/")));
+    static PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| find_on_path("git"));
     let program = PROGRAM.as_ref().ok_or_else(|| ProcessError::NotFound("git".into()))?;
     let mut command = Command::new(program);
     command.env_clear().env("LC_ALL", "C").process_group(0).kill_on_drop(true);
     Ok(command)
+}
+
+/// The path of a program on this program's own `PATH`.
+pub(crate) fn find_on_path(name: &str) -> Option<PathBuf> {
+    find_program(&Process::new(name, [""; 0]), Path::new("/"))
 }
 
 /// The path of the program.

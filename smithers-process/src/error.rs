@@ -18,6 +18,9 @@ pub enum ProcessError {
     /// The program could not be ended.
     #[error("a process of `{0}` outlived SIGKILL by {KILL_WAIT:?}; end it by hand before going on")]
     Survived(String),
+    /// Its [`Confinement`](crate::Confinement) cannot be enforced, for this reason.
+    #[error("{0}")]
+    Sandbox(String),
     /// The operating system refused.
     #[error("could not run `{program}`: {cause}")]
     Io {

@@ -54,7 +54,7 @@ async fn end_listed(lock: &File) -> io::Result<()> {
         listed.extend(parse(&read_line(lock, number)?));
     }
     let endings = listed.into_iter().map(|(marker, group)| async move {
-        let _slot = Slot::take().await;
+        let _slot = Slot::take(false).await;
         let mut watchdog = Watchdog::spawn(&marker, Some(lock))?;
         if let Some(group) = group {
             watchdog.watch(group);

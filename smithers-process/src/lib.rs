@@ -24,6 +24,7 @@
 
 mod capture;
 mod command;
+mod confinement;
 mod credentials;
 mod ending;
 mod env;
@@ -45,6 +46,7 @@ mod supervisor;
 pub use inventory as __inventory;
 
 pub use self::capture::Captured;
+pub use self::confinement::Confinement;
 pub use self::credentials::Credentials;
 pub use self::ending::Ending;
 pub use self::env::Env;
@@ -58,5 +60,6 @@ pub use self::supervision::Supervision;
 pub use self::{
     capture::Capture,
     command::{internal_script, private_git},
+    confinement::{AgentCli, ConfinementRequest},
     lines::Splitter,
 };

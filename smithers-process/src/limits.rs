@@ -15,6 +15,8 @@ pub const INTERRUPT_GRACE: Duration = Duration::from_secs(5);
 pub const TERM_GRACE: Duration = Duration::from_secs(3);
 /// How long a process may survive SIGKILL before that is reported as an error.
 pub const KILL_WAIT: Duration = Duration::from_secs(30);
+/// How long bubblewrap may take to show that it works.
+pub const SANDBOX_PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The longest line that an agent may print.
 pub const MAX_LINE_BYTES: usize = 64 * MIB;

@@ -7,7 +7,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::capture::Excerpt;
-use crate::command;
+use crate::command::Location;
 use crate::pipe::Pipe;
 use crate::supervisor::{Output, Supervisor, sleep_or_pend};
 use crate::{Ending, Process, ProcessError, Stop, Supervision};
@@ -35,7 +35,7 @@ impl Running {
         supervision: &Supervision,
         stderr_limit: Option<usize>,
     ) -> Result<Self, ProcessError> {
-        let command = command::for_process(&process, supervision)?;
+        let location = Location::of(&process)?;
         let (terminate, terminate_requested) = oneshot::channel();
         let (started, starting) = oneshot::channel();
         let output_closed = Stop::default();
@@ -58,7 +58,7 @@ impl Running {
             terminate: Some(terminate),
             output_closed,
             // A task of its own, so that a stop or a timeout acts even while the reader is busy.
-            supervisor: tokio::spawn(supervisor.run(command, started)),
+            supervisor: tokio::spawn(supervisor.run(location, started)),
         })
     }
 

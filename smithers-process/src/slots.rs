@@ -13,7 +13,8 @@ const DESCRIPTORS_PER_PROCESS: u64 = 6;
 /// The fewest descriptors that are left to the database, the runtime and the workflow's own code.
 const MIN_RESERVE: u64 = 64;
 
-static PERMITS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(capacity()));
+static CAPACITY: LazyLock<usize> = LazyLock::new(capacity);
+static PERMITS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*CAPACITY));
 static NUMBERS: Mutex<Numbers> = Mutex::new(Numbers { free: Vec::new(), issued: 0 });
 
 struct Numbers {
@@ -30,8 +31,11 @@ pub(crate) struct Slot {
 
 impl Slot {
     /// Waits for a free one. Those who wait are served in order.
-    pub async fn take() -> Self {
-        let permit = PERMITS.acquire().await.expect("the semaphore is never closed");
+    ///
+    /// A confined process takes the room of two, as its sandbox holds files open.
+    pub async fn take(is_confined: bool) -> Self {
+        let count = if is_confined && *CAPACITY > 1 { 2 } else { 1 };
+        let permit = PERMITS.acquire_many(count).await.expect("the semaphore is never closed");
         let mut numbers = NUMBERS.lock();
         let number = match numbers.free.pop() {
             Some(number) => number,

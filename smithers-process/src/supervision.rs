@@ -1,10 +1,10 @@
-//! The stop request, the lock and the secrets that a process runs under.
+//! The stop request, the lock, the secrets and the sandbox that a process runs under.
 
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use crate::{Secrets, Stop, leftovers};
+use crate::{Confinement, Secrets, Stop, leftovers};
 
 /// What a process runs under. It belongs to this machine, so unlike a [`Process`](crate::Process)
 /// it is never serialised.
@@ -23,6 +23,8 @@ pub struct Supervision {
     pub lock: Option<Arc<File>>,
     /// What to redact and to withhold. The default is [`Secrets::from_env`].
     pub secrets: Secrets,
+    /// The sandbox that it runs in.
+    pub confinement: Option<Confinement>,
 }
 
 impl Default for Supervision {
@@ -34,7 +36,7 @@ impl Default for Supervision {
 impl Supervision {
     /// Keeps these secrets. It has no lock, and a [`Stop`] of its own.
     pub fn new(secrets: Secrets) -> Self {
-        Self { stop: Stop::default(), lock: None, secrets }
+        Self { stop: Stop::default(), lock: None, secrets, confinement: None }
     }
 
     /// Sets what ends the process early.
@@ -47,6 +49,12 @@ impl Supervision {
     #[must_use]
     pub fn with_lock(self, lock: Arc<File>) -> Self {
         Self { lock: Some(lock), ..self }
+    }
+
+    /// Sets the sandbox, or lifts it.
+    #[must_use]
+    pub fn with_confinement(self, confinement: Option<Confinement>) -> Self {
+        Self { confinement, ..self }
     }
 
     /// Ends the processes that an earlier holder of the [`lock`](Self::lock) left running. Every

@@ -15,6 +15,8 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::capture::Excerpt;
+use crate::command::{self, Location};
+use crate::confinement::Layout;
 use crate::group::ProcessGroup;
 use crate::limits::{INTERRUPT_GRACE, OUTPUT_GRACE};
 use crate::pipe::Pipe;
@@ -37,17 +39,17 @@ pub(crate) struct Output {
 }
 
 impl Supervisor {
-    /// Waits for a slot, starts `command`, and returns when all of its group is gone.
+    /// Waits for a slot, starts the process, and returns when all of its group is gone.
     pub async fn run(
         mut self,
-        command: Command,
+        location: Location,
         started: oneshot::Sender<Output>,
     ) -> Result<Ending, ProcessError> {
         let program = self.process.program.clone();
         let failed = ProcessError::io(&program);
         let wait_for_slot = async {
             self.supervision.end_leftovers().await?;
-            Ok(Slot::take().await)
+            Ok(Slot::take(self.supervision.confinement.is_some()).await)
         };
         let slot = tokio::select! {
             biased;
@@ -56,13 +58,27 @@ impl Supervisor {
             slot = wait_for_slot => Arc::new(slot.map_err(&failed)?),
         };
 
+        let mut sandbox = None;
+        if let Some(confinement) = &self.supervision.confinement {
+            sandbox = Some(Layout::prepare(confinement, &location, &self.process.env).await?);
+        }
+        let command =
+            command::for_process(&self.process, &location, &self.supervision, sandbox.as_ref());
+
         let group_ended = Stop::default();
-        let (group, child, output) = self.spawn(command, &slot, &group_ended).map_err(&failed)?;
-        // From here on it is the watchdog that holds the lock.
-        self.supervision.lock = None;
-        let _ = started.send(output);
-        let ending = self.supervise(group, child).await;
+        let ending = match self.spawn(command, &slot, &group_ended) {
+            Ok((group, child, output)) => {
+                // From here on it is the watchdog that holds the lock.
+                self.supervision.lock = None;
+                let _ = started.send(output);
+                self.supervise(group, child).await
+            }
+            Err(error) => Err(failed(error)),
+        };
         group_ended.request();
+        if let Some(sandbox) = sandbox {
+            sandbox.finish().await?;
+        }
         ending
     }
 
@@ -98,6 +114,7 @@ impl Supervisor {
         let Process { program, stdin, timeout: limit, end_daemons, interrupt_first, .. } =
             self.process;
         let failed = ProcessError::io(&program);
+        let is_confined = self.supervision.confinement.is_some();
         let writing_stdin = write_stdin(child.stdin.take(), stdin);
         let ending = tokio::select! {
             biased;
@@ -110,14 +127,19 @@ impl Supervisor {
         let is_running = !matches!(ending, Ending::Exited(_) | Ending::Signalled(_));
         if is_running && interrupt_first {
             group.interrupt();
-            let _ = timeout(INTERRUPT_GRACE, child.wait()).await;
+            if is_confined {
+                // The child is bubblewrap, which dies at once and leaves the program running.
+                let _ = timeout(INTERRUPT_GRACE, self.output_closed.requested()).await;
+            } else {
+                let _ = timeout(INTERRUPT_GRACE, child.wait()).await;
+            }
         }
         let exited = ending.code().is_some();
         if exited {
             let _ = timeout(OUTPUT_GRACE, self.output_closed.requested()).await;
         }
         // The child is reaped meanwhile, because the group exists for as long as its zombie does.
-        let mut ended = std::pin::pin!(group.end(exited && !end_daemons));
+        let mut ended = std::pin::pin!(group.end(exited && !end_daemons && !is_confined));
         let all_gone = tokio::select! {
             all_gone = &mut ended => all_gone,
             _ = child.wait() => ended.await,

@@ -22,6 +22,7 @@
 mod account;
 mod checkout;
 mod cli;
+mod confined;
 mod hash;
 mod meter;
 mod outcome;
@@ -36,6 +37,7 @@ pub use smithers_db::{Entry, Usage};
 pub use self::account::Account;
 pub(crate) use self::checkout::{Checkout, files_below, read_text, record_paths};
 pub use self::cli::{Progress, Protocol, run_cli};
+pub(crate) use self::confined::{check_nesting, make_own_dir};
 pub(crate) use self::hash::stable_hash;
 pub use self::meter::{Meter, Tally};
 pub use self::outcome::{Denial, Failure, FailureKind, Outcome, Reply};
@@ -59,6 +61,15 @@ pub trait Agent: Send + Sync + 'static {
     /// Name them with [`credentials!`].
     fn credential_variables(&self) -> Credentials {
         Credentials::default()
+    }
+
+    /// Whether it may run below a [`Sandbox`](crate::Sandbox).
+    ///
+    /// Say so only if it acts on files and runs programs through processes that it starts with the
+    /// [`Supervision`] that [`run`](Self::run) is given. Those are confined whole, so a CLI needs
+    /// the sandbox's `network` to reach its model.
+    fn can_be_confined(&self) -> bool {
+        false
     }
 
     /// The account that a request with these settings is billed to.

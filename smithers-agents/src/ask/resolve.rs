@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use smithers_context::step_dir;
-use smithers_core::Halt;
 use smithers_core::engine::Step;
+use smithers_core::{Halt, use_context};
 use smithers_db::Millis;
 
 use super::configured::{Alternative, ConfiguredAgent};
@@ -15,6 +15,7 @@ use super::scripted;
 use super::usage_limits::{Scope, UsageLimits};
 use crate::agent::{Account, Failure, FailureKind, Outcome, Request};
 use crate::executor::Executor;
+use crate::process::Confinement;
 use crate::script::StepScript;
 use crate::{Agent, ScriptedAgent};
 
@@ -82,11 +83,31 @@ fn check(
             vendor.name()
         )));
     }
+    if use_context::<Confinement>().is_some() {
+        check_confinable(alternative)?;
+    }
     match vendor.check(request) {
         Err(failure) if failure.kind == FailureKind::Settings => Err(failure),
         // Other refusals, such as of a long prompt, matter only if this alternative is reached.
         _ => Ok(()),
     }
+}
+
+fn check_confinable(alternative: &Alternative) -> Result<(), Failure> {
+    if !alternative.vendor.can_be_confined() {
+        return Err(Failure::settings(format!(
+            "a `<Sandbox>` cannot confine {}; use Claude Code or Codex, or move the step out of \
+             the sandbox",
+            alternative.vendor.name()
+        )));
+    }
+    if alternative.settings.dangerously_skip_permissions {
+        return Err(Failure::settings(
+            "`dangerously_skip_permissions` turns off what a `<Sandbox>` relies on; remove it, and \
+             give Claude Code its shell with `allowed_tools`",
+        ));
+    }
+    Ok(())
 }
 
 /// The notices that this run has given, of those that it gives only once.

@@ -50,7 +50,7 @@ pub(super) async fn run(
 ) -> Result<AgentResult<Reply>, Halt> {
     let Task { agent, prompt, conversation, observers } = task;
     let run_settings = Agents::of(step);
-    let executor = use_executor();
+    let executor = use_executor()?;
     let task = Request { schema: validator.schema().cloned(), ..Request::new(prompt) };
     let script = run_settings.script.as_ref();
     let alternatives = resolve_agents(step, agent, script, &*executor, &task)?;

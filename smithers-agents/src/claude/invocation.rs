@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 use super::config::{Config, path_rule, user_dir};
 use super::tools::ToolRules;
 use super::worktree::Inherited;
-use super::{CREDENTIALS, NAME};
+use super::{CREDENTIALS, NAME, sandbox};
 use crate::agent::{Conversation, Failure, Request, Settings, record_paths};
-use crate::process::{Env, Process};
+use crate::process::{Confinement, Env, Process};
 use crate::schema;
 use crate::scratch::Scratch;
 
@@ -34,6 +34,8 @@ const CONFINED: &str = "CLAUDE_CODE_EVAL_CONFINED";
 /// One run of the CLI, ready to start.
 pub(super) struct Invocation {
     pub process: Process,
+    /// The sandbox of the CLI itself, if the step has one.
+    pub confinement: Option<Confinement>,
     /// The tools that it should turn out to have.
     pub tools: ToolRules,
     /// The variables that it takes from settings files, which may hold secrets.
@@ -42,7 +44,11 @@ pub(super) struct Invocation {
     pub notices: Vec<String>,
 }
 
-pub(super) fn prepare(request: &Request, scratch: &mut Scratch) -> Result<Invocation, Failure> {
+pub(super) fn prepare(
+    request: &Request,
+    confinement: Option<&Confinement>,
+    scratch: &mut Scratch,
+) -> Result<Invocation, Failure> {
     let settings = &request.settings;
     let config = Config::load(settings)?;
     let mut tools = ToolRules::new(settings)?;
@@ -56,11 +62,15 @@ pub(super) fn prepare(request: &Request, scratch: &mut Scratch) -> Result<Invoca
     // It reports its cost on SIGINT, and not on SIGTERM.
     process.interrupt_first = true;
     process.env = step_env(settings);
-    let overrides = settings_overrides(settings, &config, &tools, &process.env);
+    let mut overrides = settings_overrides(settings, &config, &tools, &process.env);
     if settings.isolated {
         process.env = config.env().then(&process.env);
     }
     process.args = arguments(request, &inherited, &tools, scratch)?;
+    if let Some(confinement) = confinement {
+        sandbox::check(settings, &config, confinement)?;
+        sandbox::confine_shell(&mut process, &mut overrides, &config, confinement, scratch)?;
+    }
     let mut overrides = Value::Object(overrides).to_string();
     if !config.files.is_empty() {
         // What comes from those files may be secret, and arguments are visible to every user.
@@ -79,7 +89,9 @@ pub(super) fn prepare(request: &Request, scratch: &mut Scratch) -> Result<Invoca
             "{NAME} starts the servers in `.mcp.json` only for a step that names it in `mcp_config`"
         ));
     }
-    Ok(Invocation { process, tools, settings_env: config.env(), notices })
+    let confinement =
+        confinement.map(|it| sandbox::confine_cli(&process, it, scratch)).transpose()?;
+    Ok(Invocation { process, confinement, tools, settings_env: config.env(), notices })
 }
 
 /// The variables that the step decides.

@@ -4,6 +4,7 @@ mod config;
 mod errors;
 mod invocation;
 pub(crate) mod protocol;
+mod sandbox;
 mod tools;
 mod worktree;
 
@@ -12,7 +13,7 @@ use self::protocol::ClaudeProtocol;
 use self::tools::ToolRules;
 use crate::agent::{
     Account, Agent, BoxFuture, Credentials, Event, EventSink, Failure, FailureKind, Outcome,
-    Request, Settings, credentials, run_cli,
+    Request, Settings, check_nesting, credentials, run_cli,
 };
 use crate::id;
 use crate::limits::{CLAUDE_MAX_PROMPT_BYTES, CLAUDE_MAX_SCHEMA_BYTES};
@@ -75,6 +76,10 @@ impl Agent for ClaudeCode {
 
     fn credential_variables(&self) -> Credentials {
         CREDENTIALS
+    }
+
+    fn can_be_confined(&self) -> bool {
+        true
     }
 
     fn account(&self, settings: &Settings) -> Account {
@@ -146,16 +151,19 @@ impl Agent for ClaudeCode {
     ) -> BoxFuture<'a, Outcome> {
         Box::pin(async move {
             let mut scratch = Scratch::default();
-            let prepared =
-                self.check(request).and_then(|()| invocation::prepare(request, &mut scratch));
-            let invocation = match prepared {
+            let prepared = async {
+                self.check(request)?;
+                check_nesting(supervision).await?;
+                invocation::prepare(request, supervision.confinement.as_ref(), &mut scratch)
+            };
+            let invocation = match prepared.await {
                 Ok(invocation) => invocation,
                 Err(failure) => return Outcome::refused(request, failure),
             };
             for notice in invocation.notices {
                 events.send(Event::Warning(notice)).await;
             }
-            let mut supervision = supervision.clone();
+            let mut supervision = supervision.clone().with_confinement(invocation.confinement);
             supervision.secrets.add_env(&invocation.settings_env);
             let protocol = ClaudeProtocol::new(invocation.tools);
             run_cli(invocation.process, protocol, request, &supervision, events).await

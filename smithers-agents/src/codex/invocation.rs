@@ -8,8 +8,8 @@ use super::config::{Config, PROFILE_SUFFIX, Source, profile_in, to_toml};
 use super::permissions::Permissions;
 use super::rollout::Rollout;
 use super::setup::Setup;
-use super::{CREDENTIALS, NAME, home, probes};
-use crate::agent::{Failure, Request, Settings};
+use super::{CREDENTIALS, NAME, home, probes, sandbox};
+use crate::agent::{Failure, Request, Settings, check_nesting};
 use crate::process::{Process, Supervision};
 use crate::schema;
 use crate::scratch::Scratch;
@@ -43,6 +43,8 @@ const ISOLATED: &[&str] = &[
 /// One run of the CLI, ready to start.
 pub(super) struct Invocation {
     pub process: Process,
+    /// What it runs under.
+    pub supervision: Supervision,
     /// The overrides that make its sandbox, if it has one.
     pub sandbox: Option<[String; 2]>,
     /// What it cannot take from the user's set-up.
@@ -66,7 +68,7 @@ pub(super) async fn prepare(
     let settings = &request.settings;
     let config = Config::load(settings)?;
     let setup = Setup::new(settings, &config)?;
-    let permissions = Permissions::new(settings, &config)?;
+    let mut permissions = Permissions::new(settings, &config)?;
     let mut notices = setup.notices.clone();
 
     let mut process = settings.process(NAME, CREDENTIALS);
@@ -78,6 +80,12 @@ pub(super) async fn prepare(
     }
 
     let mut overrides = overrides(settings, &setup);
+    if let Some(confinement) = &supervision.confinement {
+        sandbox::check(settings, &config)?;
+        check_nesting(supervision).await?;
+        sandbox::confine_shell(&mut permissions, settings, &config, confinement).await?;
+        overrides.push(sandbox::NO_NOTIFIER.to_owned());
+    }
     let mut sandbox = None;
     if settings.dangerously_skip_permissions {
         process.args.push("--sandbox=danger-full-access".into());
@@ -91,7 +99,8 @@ pub(super) async fn prepare(
         overrides.extend(permissions.overrides());
         sandbox = Some(permissions.overrides());
         notices.extend(permissions.notice);
-        let servers = probes::mcp_servers(settings, &config, supervision).await?;
+        let supervision = sandbox::supervision_of_cli(settings, supervision, scratch)?;
+        let servers = probes::mcp_servers(settings, &config, &supervision).await?;
         if !servers.is_empty() {
             overrides.push(turn_off(&servers));
             notices.push(format!(
@@ -117,7 +126,8 @@ pub(super) async fn prepare(
     }
     process.args.push("-".into());
     process.stdin.push_str(&request.prompt);
-    Ok(Invocation { process, sandbox, notices })
+    let supervision = sandbox::supervision_of_cli(settings, supervision, scratch)?;
+    Ok(Invocation { process, supervision, sandbox, notices })
 }
 
 /// The overrides other than the sandbox's. A later one wins.

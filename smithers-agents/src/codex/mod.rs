@@ -8,6 +8,7 @@ mod permissions;
 mod probes;
 pub(crate) mod protocol;
 mod rollout;
+mod sandbox;
 mod setup;
 
 use std::path::PathBuf;
@@ -56,6 +57,10 @@ impl Agent for CodexCli {
 
     fn credential_variables(&self) -> Credentials {
         CREDENTIALS
+    }
+
+    fn can_be_confined(&self) -> bool {
+        true
     }
 
     fn account(&self, settings: &Settings) -> Account {
@@ -143,6 +148,7 @@ impl Agent for CodexCli {
                 Ok(invocation) => invocation,
                 Err(failure) => return Outcome::refused(request, failure),
             };
+            let supervision = &invocation.supervision;
             for notice in invocation.notices {
                 events.send(Event::Warning(notice)).await;
             }

@@ -27,13 +27,19 @@ pub(super) struct Permissions {
     /// `"read"`, `"write"` or `"deny"` by path. A special path, such as `:workspace_roots`, may
     /// have a table of the same by relative path.
     pub filesystem: Map<String, Value>,
+    pub has_network: bool,
     /// Says that the user's configuration grants less or more than the props, if it does.
     pub notice: Option<String>,
 }
 
 impl Permissions {
     pub fn new(settings: &Settings, config: &Config) -> Result<Self, Failure> {
-        let mut permissions = Self { base: Some(WORKSPACE), filesystem: Map::new(), notice: None };
+        let mut permissions = Self {
+            base: Some(WORKSPACE),
+            filesystem: Map::new(),
+            has_network: false,
+            notice: None,
+        };
         if !settings.isolated {
             permissions.take_users(settings, config)?;
         }
@@ -55,7 +61,8 @@ impl Permissions {
 
     /// The overrides that define the profile and choose it.
     pub fn overrides(&self) -> [String; 2] {
-        let mut profile = json!({"filesystem": self.filesystem, "network": {"enabled": false}});
+        let network = json!({"enabled": self.has_network});
+        let mut profile = json!({"filesystem": self.filesystem, "network": network});
         if let Some(base) = self.base {
             profile["extends"] = base.into();
         }
@@ -63,6 +70,10 @@ impl Permissions {
             format!("permissions.{PROFILE}={}", to_toml(&profile)),
             format!("default_permissions=\"{PROFILE}\""),
         ]
+    }
+
+    pub fn allows_writing(&self) -> bool {
+        self.base == Some(WORKSPACE) || self.filesystem.values().any(|it| has_access(it, "write"))
     }
 
     /// Whether it keeps commands from reading something.
@@ -95,8 +106,7 @@ impl Permissions {
         }
         if let Some(layer) = chooser
             && !settings.read_only
-            && self.base != Some(WORKSPACE)
-            && !self.filesystem.values().any(|entry| has_access(entry, "write"))
+            && !self.allows_writing()
         {
             self.notice = Some(format!(
                 "{NAME} cannot write, because `{}` makes its sandbox read-only; change that, or \

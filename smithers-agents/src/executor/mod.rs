@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smithers_core::engine::Step;
-use smithers_core::{provide_context, use_context};
+use smithers_core::{Failure, Halt, provide_context, use_context};
 
 use self::redacting::Redacting;
 pub(crate) use self::redacting::notice_redaction;
 use crate::Agent;
 use crate::agent::{Account, BoxFuture, Entry, Event, EventSink, Outcome, Request, Settings};
-use crate::process::{Captured, Process, ProcessError, Supervision};
+use crate::process::{Captured, Confinement, Process, ProcessError, Supervision};
 
 /// Names one attempt within its database. An attempt whose outcome was recorded never shares it
 /// with a later one.
@@ -80,6 +80,11 @@ pub trait Executor: Send + Sync + 'static {
         false
     }
 
+    /// Whether its attempts keep to the [`Supervision::confinement`] of their jobs.
+    fn can_confine(&self) -> bool {
+        false
+    }
+
     /// The account that an attempt here would bill.
     fn account(&self, agent: &dyn Agent, settings: &Settings) -> Account {
         agent.account(settings)
@@ -112,6 +117,10 @@ impl Executor for Local {
             }
             captured.map_err(|error| error.to_string())
         })
+    }
+
+    fn can_confine(&self) -> bool {
+        true
     }
 }
 
@@ -148,7 +157,13 @@ pub fn provide_executor(executor: Arc<dyn Executor>) {
     provide_context(executor);
 }
 
-pub(crate) fn use_executor() -> Arc<dyn Executor> {
-    let provided = use_context::<Arc<dyn Executor>>();
-    Arc::new(Redacting(provided.unwrap_or_else(|| Arc::new(Local))))
+/// The executor of the calling step. It fails if that would run the step outside its sandbox.
+pub(crate) fn use_executor() -> Result<Arc<dyn Executor>, Halt> {
+    let executor = use_context::<Arc<dyn Executor>>().unwrap_or_else(|| Arc::new(Local));
+    if use_context::<Confinement>().is_some() && !executor.can_confine() {
+        let message = "a `<Sandbox>` cannot confine a step that runs on a remote worker; run the \
+                       step on this machine, or move it out of the sandbox";
+        return Err(Halt::Failed(Failure::new(message).into_setup_fault()));
+    }
+    Ok(Arc::new(Redacting(executor)))
 }

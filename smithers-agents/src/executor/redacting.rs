@@ -54,6 +54,10 @@ impl Executor for Redacting {
         self.0.outlives_engine()
     }
 
+    fn can_confine(&self) -> bool {
+        self.0.can_confine()
+    }
+
     fn account(&self, agent: &dyn Agent, settings: &Settings) -> Account {
         self.0.account(agent, settings)
     }

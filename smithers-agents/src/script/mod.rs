@@ -239,6 +239,10 @@ impl Agent for ScriptedAgent {
         true
     }
 
+    fn can_be_confined(&self) -> bool {
+        true
+    }
+
     fn new_conversation_id(&self) -> Option<String> {
         Some(id::uuid())
     }

@@ -8,6 +8,7 @@ mod codex;
 mod fake_cli;
 mod git;
 mod process;
+mod sandbox;
 mod schema;
 mod script;
 mod spawning;

@@ -128,7 +128,9 @@ pub async fn run_cli(
             };
             Err(Failure::new(FailureKind::NotInstalled, message))
         }
-        Err(error @ ProcessError::NoDirectory(_)) => Err(Failure::settings(error.to_string())),
+        Err(error @ (ProcessError::NoDirectory(_) | ProcessError::Sandbox(_))) => {
+            Err(Failure::settings(error.to_string()))
+        }
         Err(error) => Err(Failure::new(FailureKind::Other, error.to_string())),
     };
     let conversation_id =
