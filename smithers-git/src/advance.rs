@@ -15,21 +15,25 @@ use crate::writer::{PendingChange, Writer};
 /// Moves `target` from `old` to `new`, with its files wherever it is checked out.
 ///
 /// It gives `false` if the target is no longer at `old`. Then, and on an error, nothing has
-/// changed. What it does to the files is recorded as a change of `step`.
+/// changed. What it does to the files is recorded as a change of `step`, and `reason` goes
+/// into the reflog.
 pub(crate) async fn advance(
     step: &Step,
     repo: &Repository,
     target: &Branch,
     old: &str,
     new: &str,
+    reason: &str,
 ) -> Result<bool, Halt> {
     let writer = Writer::acquire(repo).await?;
-    if writer.tip(target).await?.as_deref() != Some(old) {
+    let format = "--format=%(objectname) %(worktreepath)";
+    let state = writer.run(&["for-each-ref", format, &target.reference()]).await?;
+    let Some((_, checked_out_in)) = state.split_once(' ').filter(|(tip, _)| *tip == old) else {
         return Ok(false);
-    }
+    };
     refuse_during_rebase(&writer, target)?;
-    let args = ["update-ref", "-m", "smithers: merge", &target.reference(), new, old];
-    let Some(checkout) = checkout_of(&writer, target).await? else {
+    let args = ["update-ref", "-m", reason, &target.reference(), new, old];
+    let Some(checkout) = checkout_at(&writer, checked_out_in).await? else {
         writer.run_change(PendingChange::to_branch(&writer, target), writer.run(&args)).await?;
         return Ok(true);
     };
@@ -52,18 +56,17 @@ pub(crate) async fn advance(
     Ok(true)
 }
 
-/// The work tree that has `branch` checked out.
-async fn checkout_of(repo: &Repository, branch: &Branch) -> Result<Option<Repository>> {
-    let dir = repo.run(&["for-each-ref", "--format=%(worktreepath)", &branch.reference()]).await?;
-    if dir.is_empty() || !Path::new(&dir).exists() {
+/// The work tree that git has named as a branch's checkout, if there is one.
+async fn checkout_at(repo: &Repository, dir: &str) -> Result<Option<Repository>> {
+    if dir.is_empty() || !Path::new(dir).exists() {
         return Ok(None);
     }
     // For a submodule git names its git folder, whose configuration leads to the files.
     repo.at(dir.into()).await.map(Some)
 }
 
-/// A rebase cannot finish if its branch has moved. It detaches `HEAD`, so [`checkout_of`] does not
-/// find it.
+/// A rebase cannot finish if its branch has moved. It detaches `HEAD`, so git names no checkout
+/// for the branch.
 fn refuse_during_rebase(repo: &Repository, target: &Branch) -> Result<()> {
     let linked = fs::read_dir(repo.common_dir.join("worktrees")).into_iter().flatten().flatten();
     for git_dir in linked.map(|entry| entry.path()).chain([repo.common_dir.clone()]) {

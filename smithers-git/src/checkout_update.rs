@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::causes::quote_paths;
 use crate::command::nul_terminated;
+use crate::file_diff::FileDiff;
 use crate::files::remove_file;
 use crate::repository::{Branch, Repository, path_arg};
 
-/// Git writes files in multiples of this, so one that it did not finish ends at such a size.
-const BLOCK_BYTES: usize = 4096;
+/// A write that a kill, a full disk or a quota cut short ends at a multiple of this.
+const BLOCK_BYTES: usize = 512;
 
 /// The replacing of one commit's files by another's, in a directory where the user works.
 #[derive(Serialize, Deserialize)]
@@ -32,15 +33,15 @@ impl CheckoutUpdate {
                 "a merge into `{target}` is under way in `{dir}`; finish or abort it, then resume"
             );
         }
-        let changed = checkout.changed_paths(&self.old, &self.new).await?;
+        let change = FileDiff::between(checkout, &self.old, &self.new).await?;
+        let changed: BTreeSet<String> =
+            change.iter().map(|diff| diff.path.to_string_lossy().into_owned()).collect();
         let mut at_risk = &changed & &checkout.uncommitted().await?;
         // Git itself would overwrite an ignored file that stands where a new one goes.
-        let added =
-            ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", &self.old, &self.new];
-        for file in checkout.list(&added).await? {
-            for ancestor in Path::new(&file).ancestors() {
+        for added in change.iter().filter(|diff| diff.old.is_none()) {
+            for ancestor in added.path.ancestors() {
                 let Ok(found) = self.dir.join(ancestor).symlink_metadata() else { continue };
-                if !found.is_dir() || ancestor == Path::new(&file) {
+                if !found.is_dir() || ancestor == added.path {
                     at_risk.extend(
                         checkout.list(&["ls-files", "-z", "-o", "--", path_arg(ancestor)?]).await?,
                     );
@@ -91,22 +92,33 @@ impl CheckoutUpdate {
                 remove_file(&path)?;
             }
         }
+        // A sparse checkout leaves some of them off the disk.
+        let tagged = checkout.list(&["ls-files", "-z", "-t"]).await?;
+        replaced.retain(|file| tagged.contains(&format!("H {file}")));
         let restore = ["checkout-index", "--force", "--index", "-z", "--stdin"];
-        checkout.run_with_stdin(&restore, &nul_terminated(&(&replaced & &tracked))).await.map(drop)
+        checkout.run_with_stdin(&restore, &nul_terminated(&replaced)).await.map(drop)
     }
 
-    /// Whether git was killed while it replaced `file`. It removes the old file, creates the new
-    /// one and then fills it, so such a file is missing or holds a prefix of its new content.
+    /// Whether git was stopped while it replaced `file`, or put it back. It removes the file,
+    /// creates it anew and then fills it, so such a file is missing or holds a prefix of a version.
     pub async fn is_half_written(&self, checkout: &Repository, file: &str) -> bool {
-        match fs::read(self.dir.join(file)) {
-            Ok(start) if start.len().is_multiple_of(BLOCK_BYTES) => {
-                let start = String::from_utf8_lossy(&start);
-                let whole =
-                    checkout.run(&["cat-file", "blob", &format!("{}:{file}", self.new)]).await;
-                whole.is_ok_and(|whole| whole.starts_with(start.trim_end_matches('\u{fffd}')))
-            }
-            Ok(_) => false,
-            Err(_) => self.dir.join(file).symlink_metadata().is_err(),
+        let Ok(start) = fs::read(self.dir.join(file)) else {
+            return self.dir.join(file).symlink_metadata().is_err();
+        };
+        if !start.len().is_multiple_of(BLOCK_BYTES) {
+            return false;
         }
+        let start = String::from_utf8_lossy(&start);
+        for commit in [&self.new, &self.old] {
+            // What git writes has the user's line endings and has been through their filters.
+            let args = ["cat-file", "--filters", &format!("{commit}:{file}")];
+            if let Ok(whole) = checkout.run_unchecked(&args, "").await
+                && whole.ending.success()
+                && whole.output.starts_with(start.trim_end_matches('\u{fffd}'))
+            {
+                return true;
+            }
+        }
+        false
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use smithers_process::{Captured, Env, Process, Supervision};
+use tokio::sync::OnceCell;
 
 use crate::limits::{GIT_MAX_OUTPUT_BYTES, GIT_TIMEOUT};
 
@@ -32,9 +33,22 @@ const SETTINGS: &[&str] = &[
     "core.safecrlf=false",
     "core.splitIndex=false",
     "gc.auto=0",
+    // Newer git also runs commands that its configuration names. These are the events that
+    // Smithers' own calls can cause.
+    "hook.commit-msg.enabled=false",
+    "hook.post-checkout.enabled=false",
+    "hook.post-commit.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.post-merge.enabled=false",
+    "hook.pre-merge-commit.enabled=false",
+    "hook.pre-push.enabled=false",
+    "hook.prepare-commit-msg.enabled=false",
+    "hook.reference-transaction.enabled=false",
     "i18n.commitEncoding=UTF-8",
     "i18n.logOutputEncoding=UTF-8",
+    "log.showSignature=false",
     "maintenance.auto=false",
+    "reftable.lockTimeout=3000",
     "rerere.enabled=false",
     "submodule.recurse=false",
 ];
@@ -57,6 +71,8 @@ pub struct Git {
     pub env: Env,
     /// What it runs under.
     pub supervision: Supervision,
+    /// More overrides of the configuration, as `name=value`.
+    pub(crate) settings: Vec<String>,
 }
 
 impl Git {
@@ -67,13 +83,49 @@ impl Git {
             .set("GIT_OPTIONAL_LOCKS", "0")
             .set("GIT_TERMINAL_PROMPT", "0")
             .set("LC_ALL", "C");
-        Self { dir, env, supervision }
+        Self { dir, env, supervision, settings: Vec::new() }
+    }
+
+    /// The same, with one more override of the configuration.
+    pub(crate) fn with_setting(&self, setting: impl Into<String>) -> Self {
+        let mut git = self.clone();
+        git.settings.push(setting.into());
+        git
+    }
+
+    /// Git 2.54 runs the hooks in its configuration, and can turn them off only by their names.
+    pub(crate) async fn without_named_hooks(mut self) -> Result<Self> {
+        static VERSION: OnceCell<String> = OnceCell::const_new();
+        let version = VERSION.get_or_try_init(|| self.run(&["version"])).await?;
+        if version.starts_with("git version 2.54.") {
+            for (key, _) in self.config(r"^hook\..*\.event$").await? {
+                let setting = format!("{}enabled=false", key.trim_end_matches("event"));
+                if !self.settings.contains(&setting) {
+                    self.settings.push(setting);
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    /// The settings whose names match `pattern`, with their values. Later ones override earlier.
+    pub(crate) async fn config(&self, pattern: &str) -> Result<Vec<(String, Option<String>)>> {
+        let output = self.run_optional(&["config", "-z", "--get-regexp", pattern]).await?;
+        let mut settings = Vec::new();
+        for entry in output.unwrap_or_default().split_terminator('\0') {
+            settings.push(match entry.split_once('\n') {
+                Some((key, value)) => (key.to_owned(), Some(value.to_owned())),
+                None => (entry.to_owned(), None),
+            });
+        }
+        Ok(settings)
     }
 
     /// Runs a command, however it ends. Its standard output is not redacted, as it is there to be
     /// parsed.
     pub async fn run_unchecked(&self, args: &[&str], stdin: &str) -> Result<Captured> {
-        let settings = SETTINGS.iter().flat_map(|&setting| ["-c", setting]);
+        let settings = SETTINGS.iter().copied().chain(self.settings.iter().map(String::as_str));
+        let settings = settings.flat_map(|setting| ["-c", setting]);
         let process = Process::new("git", settings.chain(args.iter().copied()))
             .with_dir(&self.dir)
             .with_env(self.env.clone())
@@ -85,7 +137,11 @@ impl Git {
         let mut run = process.capture_apart(GIT_MAX_OUTPUT_BYTES, &verbatim).await?;
         run.stderr = secrets.redact(&run.stderr);
         if run.omitted_bytes > 0 {
-            bail!("`git {}` printed more than {} MiB", args[0], GIT_MAX_OUTPUT_BYTES >> 20);
+            bail!(
+                "`git {}` printed more than {} MiB",
+                subcommand(args),
+                GIT_MAX_OUTPUT_BYTES >> 20
+            );
         }
         Ok(run)
     }
@@ -118,9 +174,21 @@ impl Git {
     pub(crate) fn checked_output(&self, args: &[&str], run: Captured) -> Result<String> {
         let Captured { ending, output, stderr, .. } = run;
         if !ending.success() {
-            bail!("`git {}` in `{}` {ending}: {}", args[0], self.dir.display(), stderr.trim());
+            bail!(
+                "`git {}` in `{}` {ending}: {}",
+                subcommand(args),
+                self.dir.display(),
+                stderr.trim()
+            );
         }
         Ok(output.strip_suffix('\n').unwrap_or(&output).to_owned())
+    }
+}
+
+fn subcommand<'a>(args: &[&'a str]) -> &'a str {
+    match args {
+        ["-c", _, rest @ ..] => subcommand(rest),
+        _ => args.first().copied().unwrap_or_default(),
     }
 }
 

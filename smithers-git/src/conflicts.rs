@@ -46,7 +46,8 @@ impl Conflicts {
     }
 
     /// Stores them. Call it right after the merge, before anything else writes the files.
-    pub async fn record(&mut self, repo: &Repository) -> Result<()> {
+    pub async fn record(&mut self, repo: &Repository, sides: [&str; 2]) -> Result<()> {
+        self.sides = sides.map(str::to_owned).into();
         for file in &self.files {
             if let Some(time) = written_at(repo, file)
                 && !self.has_markers(repo, file).await?
@@ -66,7 +67,13 @@ impl Conflicts {
     pub async fn require_resolved(repo: &Repository) -> Result<()> {
         let mut files = BTreeSet::new();
         let unmerged = Self::unmerged(repo).await?.unwrap_or_default();
-        for conflicts in Self::file(repo).read()?.iter().chain([&unmerged]) {
+        let recorded = Self::file(repo).read()?.unwrap_or_default();
+        let unrecorded = Self {
+            files: &unmerged.files - &recorded.files,
+            sides: unmerged.sides,
+            ..Self::default()
+        };
+        for conflicts in [&recorded, &unrecorded] {
             for file in &conflicts.files {
                 let is_untouched =
                     unmerged.files.contains(file) && conflicts.is_as_git_wrote_it(repo, file);
@@ -127,7 +134,7 @@ fn on_disk(repo: &Repository, file: &str) -> PathBuf {
 }
 
 /// How many lines are markers, for each of `=`, `<`, `|` and `>`.
-fn count_markers(text: &str) -> [usize; 4] {
+pub(crate) fn count_markers(text: &str) -> [usize; 4] {
     ['=', '<', '|', '>'].map(|sign| {
         let is_marker = |line: &&str| {
             let rest = line.trim_start_matches(sign);

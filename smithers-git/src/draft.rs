@@ -2,85 +2,86 @@
 //!
 //! A step records the commit's id in between, so that a resume can tell whether it has landed.
 
+use std::fs;
+
 use anyhow::{Result, anyhow, bail};
 use smithers_core::Failure;
 
 use crate::causes::quote_paths;
 use crate::conflicts::Conflicts;
 use crate::repository::Repository;
+use crate::staging::{Listing, worktree_of};
 use crate::writer::{PendingChange, Writer};
 
-/// A commit that no branch has yet.
+/// What a commit on top of `HEAD` would hold.
 pub(crate) struct Draft {
-    pub commit: String,
-    parent: Option<String>,
+    /// The id of its tree.
+    pub files: String,
+    /// `HEAD` if that has a commit, and then what is being merged.
+    pub parents: Vec<String>,
+    /// Whether there is nothing to commit.
+    pub is_empty: bool,
 }
 
 impl Writer {
     /// Does `work`, which changes this work tree or its branch.
     pub async fn change_work_tree<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.run_change(PendingChange::to_work_tree(self, self.branch().await?.as_ref()), work)
-            .await
+        let mut change = PendingChange::to_work_tree(self, None);
+        // In a reftable repository this names no real branch, but all have the same lock there.
+        let head = fs::read_to_string(self.git_dir.join("HEAD")).unwrap_or_default();
+        if let Some(reference) = head.trim_end().strip_prefix("ref: ") {
+            change.locks.extend(PendingChange::to_reference(self, reference).locks);
+        }
+        self.run_change(change, work).await
     }
 
-    /// Commits everything, unless there is nothing to commit. That makes it safe to repeat.
-    pub async fn commit_all(&self, message: &str) -> Result<()> {
-        match self.draft(message).await? {
-            Some(draft) => self.publish(&draft).await,
-            None => Ok(()),
+    /// Stages every change, and drafts a commit of that.
+    pub async fn draft(&self, listing: &Listing) -> Result<Draft> {
+        if listing.has_conflicts || Conflicts::file(self).path.exists() {
+            Conflicts::require_resolved(self).await?;
         }
-    }
-
-    /// Writes a commit of every change. `None` if there is nothing to commit.
-    pub async fn draft(&self, message: &str) -> Result<Option<Draft>> {
-        Conflicts::require_resolved(self).await?;
-        let mut nested = self.list(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
-        nested.retain(|path| path.ends_with('/'));
-        if !nested.is_empty() {
-            return Err(nested_repository_error(self, &nested));
+        if !listing.nested.is_empty() {
+            return Err(nested_repository_error(self, &listing.nested));
         }
-        let parent = self.resolve("HEAD").await?;
         self.change_work_tree(async {
-            self.run(&["add", "--all"]).await?;
-            self.draft_tree(&self.run(&["write-tree"]).await?, parent, message).await
+            // In the user's own checkout, it is they who told git to overlook a file.
+            if worktree_of(self).is_some() {
+                listing.stop_overlooking(self).await?;
+            }
+            self.run(&["add", "--all", "--sparse"]).await?;
+            self.draft_tree(listing.write_tree(self).await?).await
         })
         .await
     }
 
-    /// Writes a commit of the tree `files`. Call it inside [`Self::change_work_tree`].
-    pub async fn draft_tree(
-        &self,
-        files: &str,
-        parent: Option<String>,
-        message: &str,
-    ) -> Result<Option<Draft>> {
-        let merged = merge_heads(self);
-        let mut parents: Vec<&str> = parent.as_deref().into_iter().collect();
-        for other in merged.lines() {
+    /// Drafts a commit of the tree `files`. Call it inside [`Self::change_work_tree`].
+    pub async fn draft_tree(&self, files: String) -> Result<Draft> {
+        let head =
+            self.run(&["log", "-1", "--ignore-missing", "--format=%H %T", "HEAD", "--"]).await?;
+        let head = head.split_once(' ');
+        let mut parents: Vec<_> = head.iter().map(|(commit, _)| commit.to_string()).collect();
+        for other in merge_heads(self).lines() {
             // A kill can come between a merge's commit and the removal of `MERGE_HEAD`.
             if !self.contains("HEAD", other).await? {
-                parents.push(other);
+                parents.push(other.to_owned());
             }
         }
-        let is_empty = match parents[..] {
-            [] => self.run(&["ls-tree", files]).await?.is_empty(),
-            [only] => self.tree_id(only).await? == files,
-            _ => false,
+        let is_empty = match head {
+            Some((_, tree)) => parents.len() == 1 && tree == files,
+            None => self.run(&["ls-tree", &files]).await?.is_empty(),
         };
         if is_empty {
             self.end_merge().await?;
-            return Ok(None);
         }
-        let commit = create_commit(self, files, &parents, message).await?;
-        Ok(Some(Draft { commit, parent }))
+        Ok(Draft { files, parents, is_empty })
     }
 
-    /// Moves `HEAD` to the draft, unless it has moved since.
-    pub async fn publish(&self, draft: &Draft) -> Result<()> {
-        let parent = draft.parent.as_deref().unwrap_or_default();
+    /// Moves `HEAD` to the `commit` that was made of `draft`, unless it has moved since.
+    pub async fn publish(&self, draft: &Draft, commit: &str) -> Result<()> {
+        let parent = draft.parents.first().map_or("", String::as_str);
+        let args = ["update-ref", "-m", "smithers: commit", "HEAD", commit, parent];
         self.change_work_tree(async {
-            self.run(&["update-ref", "-m", "smithers: commit", "HEAD", &draft.commit, parent])
-                .await?;
+            self.run(&args).await?;
             self.end_merge().await
         })
         .await
@@ -97,22 +98,41 @@ impl Writer {
 
 /// The commits that are being merged in, one on each line.
 pub(crate) fn merge_heads(repo: &Repository) -> String {
-    std::fs::read_to_string(repo.git_dir.join("MERGE_HEAD")).unwrap_or_default()
+    fs::read_to_string(repo.git_dir.join("MERGE_HEAD")).unwrap_or_default()
 }
 
-/// Writes a commit of `files`, and moves no branch.
+/// Writes a commit of `files` for Smithers' own use, and moves no branch.
 pub(crate) async fn create_commit(
     repo: &Repository,
     files: &str,
-    parents: &[&str],
+    parents: &[impl AsRef<str>],
     message: &str,
 ) -> Result<String> {
-    let mut args = vec!["commit-tree", "--no-gpg-sign", files];
-    for &parent in parents {
-        args.extend(["-p", parent]);
+    create_final_commit(repo, files, parents, message, false).await
+}
+
+/// The same for a commit that the user is to keep, which is signed if the repository `signs`.
+pub(crate) async fn create_final_commit(
+    repo: &Repository,
+    files: &str,
+    parents: &[impl AsRef<str>],
+    message: &str,
+    signs: bool,
+) -> Result<String> {
+    let mut args = vec!["commit-tree", if signs { "--gpg-sign" } else { "--no-gpg-sign" }, files];
+    for parent in parents {
+        args.extend(["-p", parent.as_ref()]);
     }
     let message = repo.supervision.secrets.redact(message.trim()).replace('\0', "\u{fffd}");
-    repo.run_with_stdin(&args, &format!("{message}\n")).await
+    match repo.run_with_stdin(&args, &format!("{message}\n")).await {
+        Err(error) if signs => {
+            let message = format!(
+                "{error:#}\n`commit.gpgSign` is set; make the key usable without a prompt, then resume"
+            );
+            Err(Failure::new(message).into_setup_fault().into())
+        }
+        result => result,
+    }
 }
 
 pub(crate) fn require_message(message: &str) -> Result<()> {

@@ -1,7 +1,8 @@
 //! Worktrees, commits and the merge queue. They need git 2.34 or later.
 //!
-//! Git runs without hooks, signing or prompts, and is never stopped half-way on purpose. What a
-//! kill leaves behind is cleared up by the next step that changes the repository.
+//! Only the commits that the user is to keep go through the repository's hooks and signing. Git runs
+//! without prompts, and is never stopped half-way on purpose. What a kill leaves behind is cleared up
+//! by the next step that changes the repository.
 
 // The macros name the crate as users know it.
 extern crate smithers_core as smithers;
@@ -16,8 +17,12 @@ mod conflicts;
 mod diff;
 mod draft;
 mod facts;
+mod file_diff;
 mod files;
+mod hooks;
+mod ignored;
 mod json_file;
+mod landing;
 pub mod limits;
 mod lock;
 mod managed;
@@ -29,6 +34,7 @@ mod remake;
 mod repository;
 mod rollback;
 mod snapshot;
+mod staging;
 mod timeline;
 #[doc(hidden)]
 pub mod transfer;
@@ -39,7 +45,7 @@ use smithers_context::{supervision, use_dir};
 use smithers_core::engine::Step;
 use smithers_process::Stop;
 
-pub use self::causes::{CheckFailed, Conflict, needs_repair};
+pub use self::causes::{CannotLand, CheckFailed, Conflict, HookFailed, IgnoredFile, needs_repair};
 pub use self::changes::{ChangeKind, Changes, FileChange};
 pub use self::commit::Commit;
 pub use self::diff::Diff;

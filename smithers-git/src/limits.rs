@@ -21,8 +21,12 @@ pub const GIT_LOCK_WAIT: Duration = Duration::from_secs(3);
 pub const GIT_REMNANT_WINDOW: Duration = Duration::from_secs(60);
 /// How often `<Merge>` runs its check on a target that others keep moving.
 pub const MERGE_ROUNDS: u32 = 5;
-/// How many of the last lines of a check's output go into its failure's message.
+/// How many of the last lines of a check's or a hook's output go into its failure's message.
 pub const CHECK_TAIL_LINES: usize = 200;
+/// How many of the ignored files that a failed check ran without are named.
+pub const MAX_IGNORED_FILES_NAMED: usize = 50;
+/// The size of the largest file that is searched for conflict markers before it lands.
+pub const MAX_BYTES_SEARCHED_FOR_MARKERS: u64 = 32 * MIB as u64;
 /// How many files the changes in a step's result name.
 pub const MAX_LISTED_CHANGES: usize = 10_000;
 /// How much of a patch `<Diff />` gives.

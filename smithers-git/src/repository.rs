@@ -72,7 +72,8 @@ impl Repository {
         let [dir, git_dir, common_dir] = <[_; 3]>::try_from(paths).ok().context(
             "git did not name the repository; it takes git 2.34 and a path with no line break",
         )?;
-        Ok(Some(Self { git: Git { dir, ..git }, git_dir, common_dir }))
+        let git = Git { dir, ..git }.without_named_hooks().await?;
+        Ok(Some(Self { git, git_dir, common_dir }))
     }
 
     /// The work tree that `git` runs in.
@@ -130,8 +131,12 @@ impl Repository {
             return Ok(true);
         }
         // A commit that nothing refers to may have been pruned.
-        Ok(self.resolve(commit).await?.is_some()
-            && self.run_optional(&["merge-base", "--is-ancestor", commit, tip]).await?.is_some())
+        Ok(self.resolve(commit).await?.is_some() && self.is_ancestor(commit, tip).await?)
+    }
+
+    /// The same, for a commit that is known to exist.
+    pub async fn is_ancestor(&self, commit: &str, tip: &str) -> Result<bool> {
+        Ok(self.run_optional(&["merge-base", "--is-ancestor", commit, tip]).await?.is_some())
     }
 
     /// The id of a commit's tree.

@@ -19,7 +19,7 @@ impl Repository {
     pub async fn snapshot(git: &Git) -> Result<String> {
         let exclusions: Vec<_> =
             own_files(git).await?.iter().map(|file| format!(":(exclude,literal){file}")).collect();
-        let mut add = vec!["add", "--all", "--ignore-errors", "--"];
+        let mut add = vec!["add", "--all", "--sparse", "--ignore-errors", "--"];
         add.extend(exclusions.iter().map(String::as_str));
         let with_magic =
             Git { env: git.env.clone().remove("GIT_LITERAL_PATHSPECS"), ..git.clone() };

@@ -20,6 +20,9 @@ use crate::limits::{GIT_LOCK_WAIT, GIT_REMNANT_WINDOW};
 use crate::lock::lock;
 use crate::repository::{Branch, Repository};
 
+/// A reftable repository has this one lock for all shared references, and one for each work tree's.
+const REFTABLE_LOCK: &str = "reftable/tables.list.lock";
+
 /// The exclusive right to change the repository, through one of its work trees. Others wait for it,
 /// so it is never held during slow work such as a check.
 pub(crate) struct Writer {
@@ -39,8 +42,13 @@ pub(crate) struct PendingChange {
 impl PendingChange {
     /// A change to a branch.
     pub fn to_branch(repo: &Repository, branch: &Branch) -> Self {
-        let lock = repo.common_dir.join(format!("{}.lock", branch.reference()));
-        Self { locks: vec![lock], update: None }
+        Self::to_reference(repo, &branch.reference())
+    }
+
+    /// A change to the reference with this full name.
+    pub fn to_reference(repo: &Repository, reference: &str) -> Self {
+        let locks = [&format!("{reference}.lock"), REFTABLE_LOCK];
+        Self { locks: locks.map(|lock| repo.common_dir.join(lock)).into(), update: None }
     }
 
     /// A change to a work tree, and to the branch that it has checked out.
@@ -49,7 +57,7 @@ impl PendingChange {
             Some(branch) => Self::to_branch(repo, branch),
             None => Self::default(),
         };
-        let own = ["index.lock", "HEAD.lock", "ORIG_HEAD.lock", "AUTO_MERGE.lock"];
+        let own = ["index.lock", "HEAD.lock", "ORIG_HEAD.lock", "AUTO_MERGE.lock", REFTABLE_LOCK];
         change.locks.extend(own.map(|name| repo.git_dir.join(name)));
         // Git takes this one to delete any reference, even `AUTO_MERGE`.
         change.locks.push(repo.common_dir.join("packed-refs.lock"));

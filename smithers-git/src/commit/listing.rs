@@ -10,16 +10,16 @@ use smithers_checkpoints::Entry;
 
 use crate::command::Git;
 
-pub(super) type Files = BTreeMap<PathBuf, Entry>;
+pub(crate) type Files = BTreeMap<PathBuf, Entry>;
 
 /// The lines of a command that prints a path on each.
-pub(super) async fn lines(git: &Git, args: &[&str]) -> Result<Vec<String>> {
+pub(crate) async fn lines(git: &Git, args: &[&str]) -> Result<Vec<String>> {
     let output = git.run(&[&["-c", "core.quotePath=true"], args].concat()).await?;
     Ok(output.lines().map(str::to_owned).collect())
 }
 
 /// The files of a commit, in the user's repository.
-pub(super) async fn files_of(git: &Git, commit: Option<&str>) -> Result<Files> {
+pub(crate) async fn files_of(git: &Git, commit: Option<&str>) -> Result<Files> {
     let Some(commit) = commit else { return Ok(Files::new()) };
     parse(lines(git, &["ls-tree", "-r", commit]).await?, 2)
 }
@@ -41,7 +41,7 @@ fn parse(lines: Vec<String>, id_field: usize) -> Result<Files> {
 }
 
 /// Puts these entries in the index, and removes the paths that have none.
-pub(super) async fn stage(git: &Git, entries: &[(PathBuf, Option<Entry>)]) -> Result<()> {
+pub(crate) async fn stage(git: &Git, entries: &[(PathBuf, Option<Entry>)]) -> Result<()> {
     let mut removed = String::new();
     let mut added = String::new();
     for (path, entry) in entries {
@@ -50,17 +50,22 @@ pub(super) async fn stage(git: &Git, entries: &[(PathBuf, Option<Entry>)]) -> Re
             None => removed += &format!("{}\n", quote(path)),
         }
     }
-    git.run_with_stdin(&["update-index", "--force-remove", "--stdin"], &removed).await?;
-    git.run_with_stdin(&["update-index", "--index-info"], &added).await.map(drop)
+    if !removed.is_empty() {
+        git.run_with_stdin(&["update-index", "--force-remove", "--stdin"], &removed).await?;
+    }
+    if !added.is_empty() {
+        git.run_with_stdin(&["update-index", "--index-info"], &added).await?;
+    }
+    Ok(())
 }
 
-pub(super) fn quote(path: &Path) -> String {
+pub(crate) fn quote(path: &Path) -> String {
     let escaped: String =
         path.as_os_str().as_bytes().iter().map(|byte| format!("\\{byte:03o}")).collect();
     format!("\"{escaped}\"")
 }
 
-pub(super) fn unquote(name: &str) -> PathBuf {
+pub(crate) fn unquote(name: &str) -> PathBuf {
     let Some(quoted) = name.strip_prefix('"').and_then(|name| name.strip_suffix('"')) else {
         return name.into();
     };

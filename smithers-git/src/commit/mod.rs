@@ -1,15 +1,17 @@
 //! The `<Commit>` step.
 
 mod guard;
-mod listing;
+pub(crate) mod listing;
+mod object;
 mod select;
-mod versions;
+pub(crate) mod versions;
 
 use std::path::PathBuf;
 
 use smithers_context::use_dir;
 use smithers_core::engine::{Step, StepOptions, step};
-use smithers_core::{Callback, Failure, Halt, Workflow, component, use_context};
+use smithers_core::{Callback, Failure, Halt, Workflow, component};
+use smithers_process::limits::COMMAND_TIMEOUT;
 
 use self::guard::{refusal, refuse_other_branch, refuse_users_operation};
 use self::listing::{lines, stage, unquote};
@@ -17,17 +19,21 @@ use self::select::{Evidence, Selection, select};
 use crate::changes::{Tracker, change_files};
 use crate::conflicts::Conflicts;
 use crate::draft::{Draft, require_identity, require_message};
+use crate::hooks::Hooks;
+use crate::landing::return_to_branch;
+use crate::lock::lock;
 use crate::notice::{list_some, quote_path};
 use crate::protect::require_checkpoint;
+use crate::staging::{Listing, worktree_of};
 use crate::timeline::{Timeline, own_files};
-use crate::worktree::EnclosingWorktree;
 use crate::writer::Writer;
 use crate::{facts, open_repository, worktree};
 
 /// Commits what has changed in the work tree of its directory since the execution began.
 ///
 /// It leaves out what the user had not committed by then, what was ignored then, and the run's own
-/// log. It gives the commit's id, or `None` if there was nothing to commit. No hook runs.
+/// log. It gives the commit's id, or `None` if there was nothing to commit. The repository's
+/// hooks run and its signing holds; a hook's refusal is a [`HookFailed`](crate::HookFailed).
 ///
 /// It concludes a merge that the workflow began, and fails with a [`Conflict`](crate::Conflict)
 /// while that is unresolved. It refuses during the user's merge or rebase, and on a branch that no
@@ -38,6 +44,8 @@ pub fn Commit(
     message: String,
     /// Takes everything that `git add --all` would, the user's own changes too.
     all: bool,
+    /// Runs none of the repository's hooks.
+    no_verify: bool,
     /// Receives the result.
     on_finished: Option<Callback<Option<String>>>,
     /// Observes a failure, which goes on up regardless.
@@ -45,15 +53,22 @@ pub fn Commit(
 ) -> Workflow<Option<String>> {
     step(StepOptions { on_finished, on_error, ..StepOptions::default() }, async move |step| {
         let attempt = step.attempt("commit").await?;
-        let commit = Box::pin(commit_once(&step, &message, all));
+        let commit = Box::pin(commit_once(&step, &message, all, no_verify));
         attempt.end(change_files(&step, &use_dir(), commit).await.flatten())
     })
 }
 
-async fn commit_once(step: &Step, message: &str, all: bool) -> Result<Option<String>, Halt> {
+async fn commit_once(
+    step: &Step,
+    message: &str,
+    all: bool,
+    no_verify: bool,
+) -> Result<Option<String>, Halt> {
     require_message(message)?;
     let repo = open_repository(step).await?;
     require_identity(&repo).await?;
+    // Hooks may be slow, so they run without the writer's lock, which all work trees share.
+    let _turn = step.unless_interrupted(lock(&repo.git_dir.join("smithers/commit.lock"))).await??;
     worktree::break_stale_locks(&repo).await?;
     let writer = Writer::acquire(&repo).await?;
     // A kill may have come after the branch moved and before the step's end was recorded.
@@ -66,19 +81,25 @@ async fn commit_once(step: &Step, message: &str, all: bool) -> Result<Option<Str
     }
     let timeline = Timeline::of(step, &repo.dir).await?;
     // Nothing in a worktree is the user's.
-    let in_worktree =
-        use_context::<EnclosingWorktree>().is_some_and(|it| it.managed.path == repo.dir);
-    if !in_worktree {
+    let worktree = worktree_of(&repo);
+    if worktree.is_none() {
         refuse_users_operation(step, &repo).await?;
     }
-    refuse_other_branch(&repo, &timeline).await?;
-    let draft = if all || in_worktree {
+    if let Err(refusal) = refuse_other_branch(&repo, &timeline).await {
+        let Some(worktree) = &worktree else { return Err(refusal) };
+        return_to_branch(step, &writer, &worktree.managed.branch).await?;
+    }
+    let draft = if all || worktree.is_some() {
         report_held_back(step, &writer, &[]);
-        writer.draft(message).await?
+        writer.draft(&Listing::read(&writer).await?).await?
     } else {
-        draft_own_work(step, &writer, &timeline, message).await?
+        draft_own_work(step, &writer, &timeline).await?
     };
-    let Some(draft) = draft else { return Ok(None) };
+    drop(writer);
+    let hooks = Hooks::read(step, &repo, no_verify, COMMAND_TIMEOUT).await?;
+    let Some(commit) = object::create(&repo, &hooks, &draft, message).await? else {
+        return Ok(None);
+    };
 
     let args = [
         "diff-tree",
@@ -87,24 +108,20 @@ async fn commit_once(step: &Step, message: &str, all: bool) -> Result<Option<Str
         "--diff-merges=first-parent",
         "--no-commit-id",
         "--name-only",
-        &draft.commit,
+        &commit,
     ];
-    let files: Vec<_> = lines(&writer, &args).await?.iter().map(|name| unquote(name)).collect();
-    step.remember(facts::PLANNED_COMMIT, &draft.commit)?;
+    let files: Vec<_> = lines(&repo, &args).await?.iter().map(|name| unquote(name)).collect();
+    step.remember(facts::PLANNED_COMMIT, &commit)?;
     step.sync().await?;
-    writer.publish(&draft).await?;
+    Writer::acquire(&repo).await?.publish(&draft, &commit).await?;
     if !files.is_empty() {
         step.notice(format!("committed {}", name_files(step, &files)));
     }
-    Ok(Some(draft.commit))
+    hooks.after_commit().await;
+    Ok(Some(commit))
 }
 
-async fn draft_own_work(
-    step: &Step,
-    writer: &Writer,
-    timeline: &Timeline,
-    message: &str,
-) -> Result<Option<Draft>, Halt> {
+async fn draft_own_work(step: &Step, writer: &Writer, timeline: &Timeline) -> Result<Draft, Halt> {
     Conflicts::require_resolved(writer).await?;
     let selection = select_own_work(step, writer, timeline).await?;
     if !selection.overlapping.is_empty() {
@@ -132,7 +149,7 @@ async fn draft_own_work(
         // This comes first, so that no kill leaves an index which would undo the commit.
         stage(writer, &selection.staged).await?;
         writer.run_optional(&["update-index", "-q", "--refresh"]).await?;
-        writer.draft_tree(&files, parent, message).await
+        writer.draft_tree(files).await
     });
     Ok(draft.await?)
 }

@@ -9,8 +9,8 @@ use tempfile::TempDir;
 
 use crate::repository::{Repository, path_arg};
 
-pub(super) const SUBMODULE: u32 = 0o160000;
-const LINK: u32 = 0o120000;
+pub(crate) const SUBMODULE: u32 = 0o160000;
+pub(crate) const LINK: u32 = 0o120000;
 
 /// What git would have stored for a checkpoint's file, after the user's filters and line endings.
 pub(super) async fn import(
@@ -31,7 +31,7 @@ pub(super) async fn import(
 }
 
 /// The file with both sides' changes to `base`. `None` if they conflict.
-pub(super) async fn combine(
+pub(crate) async fn combine(
     repo: &Repository,
     base: &Entry,
     ours: &Entry,

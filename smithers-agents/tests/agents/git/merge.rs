@@ -9,7 +9,7 @@ use smithers_checkpoints::Change;
 use super::{Project, Sh};
 
 /// Commits to `main` in the user's directory, from inside a worktree.
-fn meanwhile(change: &str) -> String {
+pub(super) fn meanwhile(change: &str) -> String {
     format!(
         "(cd \"$(git rev-parse --git-common-dir)/..\" && {change} && git add -A && git commit -qm Meanwhile)"
     )
@@ -37,6 +37,7 @@ async fn committed_and_uncommitted_work_lands_as_one_commit_beside_the_users_cha
         "MM b.txt\n?? notes\nstaged\nmine\n1.txt\nb.txt\nnotes"
     );
     project.sh("git tag -d main; git reset -q --hard; rm notes");
+    assert_eq!(std::mem::take(&mut *project.summary.lock()), ["`w` had nothing to land"]);
     project.assert_tidy();
 }
 
@@ -255,12 +256,12 @@ async fn a_nested_worktree_lands_on_the_one_around_it() {
 }
 
 #[tokio::test]
-async fn hooks_and_settings_change_nothing() {
+async fn other_hooks_and_settings_change_nothing() {
     let project = Project::new().await;
-    project.sh("for hook in pre-commit commit-msg post-checkout pre-merge-commit reference-transaction; do
+    project.sh("for hook in post-checkout post-merge post-index-change pre-merge-commit reference-transaction; do
             printf '#!/bin/sh\\nexit 1' >.git/hooks/$hook; chmod +x .git/hooks/$hook
         done
-        for pair in commit.gpgSign=true gpg.program=false merge.ff=only merge.verifySignatures=true \
+        for pair in log.showSignature=true merge.ff=only merge.verifySignatures=true \
             merge.autoStash=true pull.twohead=ours status.showUntrackedFiles=no color.ui=always \
             core.editor=false branch.autoSetupMerge=always i18n.commitEncoding=latin1; do
             git config ${pair%=*} ${pair#*=}

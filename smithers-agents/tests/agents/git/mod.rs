@@ -1,10 +1,13 @@
 //! Worktrees, commits and merges, on real repositories.
 
 mod changes;
+mod checked;
 mod checkpoints;
 mod commit;
+mod hooks;
 mod kills;
 mod merge;
+mod own_change;
 mod patches;
 mod protect;
 mod rollback;
