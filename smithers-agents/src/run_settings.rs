@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smithers_context::RunDefaults;
-use smithers_core::engine::Step;
+use smithers_core::engine::{StartHook, Step};
 use smithers_core::{Failure, Halt, Runner, use_context};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -114,10 +114,12 @@ impl Agents {
     pub fn runner(self) -> Runner {
         let runner = Runner::new().scripted(self.script.is_some());
         runner.secrets().add(self.defaults.secrets.redactor());
+        runner.secrets().note_withheld(self.defaults.secrets.withheld_variables());
         let runner = runner.provide(self.defaults.clone());
         let runner = runner.provide(smithers_git::files_hook());
+        let runner = runner.provide(start_hook(self.has_checkpoints));
         if self.has_checkpoints {
-            runner.provide(self).provide(smithers_git::start_hook())
+            runner.provide(self)
         } else {
             runner.provide(self).provide(smithers_git::NoCheckpoints)
         }
@@ -139,4 +141,13 @@ impl Agents {
         }
         Ok(step.unless_interrupted(self.slots.clone().acquire_owned()).await??)
     }
+}
+
+/// Tells the run of the secrets whose names earlier processes stored, and takes the first checkpoint.
+fn start_hook(has_checkpoints: bool) -> StartHook {
+    let StartHook(checkpoint) = smithers_git::start_hook();
+    StartHook(Arc::new(move |step| {
+        smithers_context::recall_secrets(&step);
+        if has_checkpoints { checkpoint(step) } else { Box::pin(async { Ok(()) }) }
+    }))
 }

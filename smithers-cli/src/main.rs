@@ -4,6 +4,7 @@ mod blame;
 mod clock;
 mod commands;
 mod diff;
+mod follow;
 mod runs;
 mod steer;
 mod terminal;
@@ -17,7 +18,10 @@ use smithers_report::text::safe;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let Err(error) = commands::Cli::parse().run().await else { return ExitCode::SUCCESS };
+    let error = match commands::Cli::parse().run().await {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
     // A reader such as `head` has seen all that it wants.
     if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;

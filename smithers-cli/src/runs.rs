@@ -58,9 +58,7 @@ pub fn target(db: &Db) -> String {
 
 /// The name of the workflow's function, or of its crate if that is `main`.
 pub fn workflow(run: &Execution) -> &str {
-    let path = run.launch.as_ref().map(|launch| launch.workflow.as_str());
-    let name = path.and_then(|path| path.rsplit("::").find(|part| *part != "main"));
-    name.unwrap_or("workflow")
+    run.launch.as_ref().map_or("workflow", |launch| labels::workflow(&launch.workflow))
 }
 
 /// From its first start to its last work, the time between resumes included.
@@ -85,6 +83,11 @@ pub fn questions(run: &Inspection) -> impl Iterator<Item = (&OpenWait, &Question
     run.waits.iter().filter_map(|wait| Some((wait, wait.waiting.question.as_ref()?)))
 }
 
+/// The questions to which no answer has been sent.
+pub fn unanswered(run: &Inspection) -> impl Iterator<Item = (&OpenWait, &Question)> {
+    questions(run).filter(|(wait, _)| wait.queued_answer.is_none())
+}
+
 /// Such as `2 failures caught`, if any were.
 pub fn caught(run: &Inspection) -> Option<String> {
     (run.caught > 0).then(|| format!("{} caught", figures::count(run.caught, "failure")))
@@ -100,7 +103,7 @@ pub fn headline(run: &Inspection, clock: Clock) -> String {
 /// A question, why the run ended, or another wait.
 fn situation(run: &Inspection, clock: Clock) -> Option<String> {
     let describe = |wait: &OpenWait| labels::waiting(&wait.waiting, clock.now().as_millisecond());
-    if let Some((wait, _)) = questions(run).find(|(wait, _)| wait.queued_answer.is_none()) {
+    if let Some((wait, _)) = unanswered(run).next() {
         return Some(describe(wait));
     }
     if let Some(reason) = &run.execution.reason {

@@ -18,7 +18,8 @@ use smithers_process::Secrets;
 pub use self::dir::{provide_dir, step_dir, use_dir};
 pub use self::sandbox::{Paths, Sandbox};
 pub use self::secrets::{
-    mark_secret, mark_secret_variable, supervision, supervision_with_env, withhold_variable,
+    mark_secret, mark_secret_variable, recall_secrets, supervision, supervision_with_env,
+    withhold_variable,
 };
 
 /// What every step of a run starts from. The runner provides it as context.

@@ -52,6 +52,7 @@ pub fn withhold_variable(name: &str) {
     let mut withheld = Secrets::default();
     withheld.add_credentials(&[name], &Env::default());
     step.secrets().add(withheld.redactor());
+    step.secrets().note_withheld([name]);
     store_name(&step, facts::WITHHELD_VARIABLES, name);
 }
 
@@ -101,9 +102,16 @@ fn secrets_of(step: &Step) -> Secrets {
     secrets
 }
 
+/// Makes the run redact and withhold the variables whose names its execution has stored.
+#[doc(hidden)]
+pub fn recall_secrets(step: &Step) {
+    merge_with_run(step, &mut secrets_of(step));
+}
+
 /// Adds the values in `secrets` to those that the run redacts, and the other way round.
 fn merge_with_run(step: &Step, secrets: &mut Secrets) {
     step.secrets().add(secrets.redactor());
+    step.secrets().note_withheld(secrets.withheld_variables());
     secrets.extend(&step.secrets().redactor());
 }
 

@@ -3,6 +3,7 @@
 //! Text that is only for reading, such as a failure or a notice, is redacted. A value that the workflow reads back is
 //! not, or a resume would go on with another value than the first process had.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,23 +14,38 @@ use smithers_secrets::Redactor;
 ///
 /// It begins with those in the process's environment.
 #[derive(Clone, Debug)]
-pub struct RunSecrets(Arc<Mutex<Redactor>>);
+pub struct RunSecrets {
+    redactor: Arc<Mutex<Redactor>>,
+    withheld: Arc<Mutex<BTreeSet<String>>>,
+}
 
 impl Default for RunSecrets {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(Redactor::from_env())))
+        Self { redactor: Arc::new(Mutex::new(Redactor::from_env())), withheld: Arc::default() }
     }
 }
 
 impl RunSecrets {
     /// Redacts these too, from now on.
     pub fn add(&self, secrets: &Redactor) {
-        self.0.lock().extend(secrets);
+        self.redactor.lock().extend(secrets);
     }
 
     /// All that have been added so far.
     pub fn redactor(&self) -> Redactor {
-        self.0.lock().clone()
+        self.redactor.lock().clone()
+    }
+
+    /// Notes variables that the run's processes must not inherit.
+    #[doc(hidden)]
+    pub fn note_withheld<'v>(&self, variables: impl IntoIterator<Item = &'v str>) {
+        self.withheld.lock().extend(variables.into_iter().map(str::to_owned));
+    }
+
+    /// Those variables, for a process that is started beside the run.
+    #[doc(hidden)]
+    pub fn withheld(&self) -> BTreeSet<String> {
+        self.withheld.lock().clone()
     }
 
     /// `value` without them.

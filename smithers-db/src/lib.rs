@@ -69,7 +69,7 @@ pub mod engine {
         TaskRow, TranscriptRow,
     };
     pub use crate::locate::git_dir_of;
-    pub use crate::lock::{branch_record, lock_within};
+    pub use crate::lock::{branch_record, detached_log, lock_within};
     pub use crate::relocation::Relocation;
     pub use crate::state::remembered::{Memory, MemoryScope, RememberedKey, RememberedValue};
     pub use crate::state::{Change, Ledger, Past, Stamp, TransitionRow};

@@ -34,6 +34,12 @@ pub fn branch_record(database: &Path, execution: &str) -> PathBuf {
     Locks::new(database, execution).owner.with_extension("branch")
 }
 
+/// The file that takes the output of an execution's detached runs.
+#[doc(hidden)]
+pub fn detached_log(database: &Path, execution: &str) -> PathBuf {
+    Locks::new(database, execution).owner.with_extension("log")
+}
+
 impl<'a> Locks<'a> {
     pub fn new(database: &Path, execution: &'a str) -> Self {
         let hash = stable_hash(execution);

@@ -15,6 +15,11 @@ pub fn one_line(path: &str) -> String {
     safe(path).replace(['\n', '\t'], " ")
 }
 
+/// The name of the workflow's function, given its whole path, or of its crate if that is `main`.
+pub fn workflow(function: &str) -> &str {
+    function.rsplit("::").find(|part| *part != "main").unwrap_or("workflow")
+}
+
 /// A path cut down to its keys, iterations and names, and the step's own label.
 pub fn abbreviated(path: &str) -> String {
     let (above, own) = StepPath::new(path).abbreviate();

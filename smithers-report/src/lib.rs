@@ -7,6 +7,7 @@ pub mod arguments;
 pub mod figures;
 pub mod input;
 pub mod labels;
+pub mod live;
 pub mod shell;
 pub mod style;
 pub mod text;

@@ -1,15 +1,11 @@
-//! The budget flags, which an execution keeps until it is given others.
+//! The budget flags.
 
-use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
-use anyhow::Result;
-use smithers_core::{Event, Runner, StopCondition};
-use smithers_db::Launch;
-use smithers_report::arguments::Flag;
+use smithers_core::{Runner, StopCondition};
 use smithers_report::input::parse_duration;
 
-use super::choose::Choice;
+use super::stored::LIFTED;
 
 /// The value of a budget flag.
 #[derive(Clone)]
@@ -18,11 +14,9 @@ pub struct Budget {
     condition: Option<StopCondition>,
 }
 
-const LIFTED: &str = "none";
-
 type Parser = fn(&str) -> Result<Budget, &'static str>;
 
-const FLAGS: [(&str, Parser); 4] =
+pub const FLAGS: [(&str, Parser); 4] =
     [("--max-cost", cost), ("--max-tokens", tokens), ("--max-calls", calls), ("--timeout", time)];
 
 pub fn cost(text: &str) -> Result<Budget, &'static str> {
@@ -75,39 +69,6 @@ impl Budget {
     }
 }
 
-/// Gives `runner` its `launch`, and each budget that the execution had and that was not given anew.
-///
-/// Those budgets are added to the launch's arguments, so the next resume finds them too.
-pub async fn keep(mut runner: Runner, mut launch: Launch, choice: &mut Choice) -> Result<Runner> {
-    let execution = choice.db.executions().get(choice.db.execution_id()).await?;
-    let last_launch = execution.and_then(|execution| execution.launch);
-    let stored = last_launch.unwrap_or_default().args;
-    for (argument, budget) in kept(&stored, &launch.args) {
-        runner = budget.apply(runner);
-        if !argument.ends_with(LIFTED) {
-            let text = format!("the execution keeps `{argument}`; give another value, or `none`");
-            choice.notices.push(Event::Notice { path: String::new(), text, lasting: false });
-        }
-        launch.args.insert(0, argument.into());
-    }
-    Ok(runner.launch(launch))
-}
-
-/// The budget flags among the `stored` arguments that the `given` ones lack, each as one word.
-fn kept(stored: &[OsString], given: &[OsString]) -> Vec<(String, Budget)> {
-    let mut kept = Vec::new();
-    for (name, parser) in FLAGS {
-        let flag = Flag::with_value(name);
-        if flag.value_in(given).is_none()
-            && let Some(value) = flag.value_in(stored).and_then(OsStr::to_str)
-            && let Ok(budget) = parser(value)
-        {
-            kept.push((format!("{name}={value}"), budget));
-        }
-    }
-    kept
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -124,15 +85,5 @@ mod tests {
     fn a_cost_limit_is_a_real_amount() {
         assert_eq!(["5", "$0.50"].map(dollars), [Some(5.0), Some(0.5)]);
         assert_eq!(["0", "-1", "NaN", "inf", "5,00", ""].map(dollars), [None; 6]);
-    }
-
-    #[test]
-    fn only_budget_flags_that_were_not_given_again_are_kept() {
-        let words = |line: &str| line.split(' ').map(OsString::from).collect::<Vec<_>>();
-        let stored =
-            words("--max-costs 1 --max-cost 3 --timeout=1h --max-calls 9 -- --max-tokens 5");
-        let kept = kept(&stored, &words("--max-calls=none -- --timeout 2h"));
-        let arguments: Vec<_> = kept.into_iter().map(|(argument, _)| argument).collect();
-        assert_eq!(arguments, ["--max-cost=3", "--timeout=1h"]);
     }
 }

@@ -10,6 +10,7 @@ use smithers_core::Runner;
 use smithers_report::arguments::Flag;
 
 use super::budgets::{self, Budget};
+use super::notify;
 
 // Each id has a prefix that no parameter's name can have, so only the flags themselves can collide.
 // A doc comment here would replace the workflow's own in `--help`.
@@ -51,6 +52,19 @@ pub struct Flags {
     /// Do not record what steps do to the files; it then cannot be shown or taken back
     #[arg(id = ":no-checkpoints", long = "no-checkpoints")]
     pub no_checkpoints: bool,
+
+    /// Go on in the background, and print the run's id
+    #[arg(id = ":detach", long = "detach")]
+    pub detach: bool,
+
+    /// This is the process that `--detach` has started
+    #[arg(id = ":background", long = "smithers-background", hide = true, requires = ":detach")]
+    pub is_background: bool,
+
+    /// Run this with JSON on its input when the run ends, dies, asks or waits long. A resume keeps
+    /// it; `none` lifts it
+    #[arg(id = ":notify", long = "notify", value_name = "COMMAND", value_parser = notify::parse)]
+    pub notify: Option<String>,
 
     /// Print events as JSON lines on stdout
     #[arg(id = ":json", long = "json")]

@@ -8,8 +8,10 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use smithers_db::{Launch, locate};
+use smithers_report::arguments::Flag;
 use smithers_report::shell::quote;
 
+use super::detach::BACKGROUND;
 use super::flags::Flags;
 
 /// Begins the parameters of a scripted run, so that a real run never takes its results for its own.
@@ -21,7 +23,7 @@ pub struct Invocation {
     pub launch: Launch,
     pub database: PathBuf,
     /// The program as the user named it.
-    program: OsString,
+    pub program: OsString,
 }
 
 impl Invocation {
@@ -50,6 +52,10 @@ impl Invocation {
         for flag in flags.one_offs() {
             flag.remove_from(&mut args);
         }
+        if flags.detach {
+            Flag::switch("--detach").remove_from(&mut args);
+            Flag::switch(BACKGROUND).remove_from(&mut args);
+        }
         let launch = Launch {
             workflow: workflow.into(),
             dir: std::env::current_dir().map_err(|e| unknown("the current directory", e))?,
@@ -59,6 +65,12 @@ impl Invocation {
         };
         let database = flags.db.clone().unwrap_or_else(|| locate(&launch.dir));
         Ok((Self { flags, launch, database, program }, matches))
+    }
+
+    /// `--db`, if it was given, as another directory would name it.
+    pub fn named_database(&self) -> Option<PathBuf> {
+        let path = self.flags.db.as_ref()?;
+        Some(std::path::absolute(path).unwrap_or_else(|_| path.clone()))
     }
 
     /// The shell line that takes `execution` up again, with `extra` flags.

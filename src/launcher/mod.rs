@@ -4,30 +4,39 @@ mod advice;
 mod branch;
 mod budgets;
 mod choose;
+mod detach;
 mod flags;
 mod fork;
 mod invocation;
+mod notify;
 mod output;
 mod panics;
 mod signals;
+mod stored;
 
 use std::pin::Pin;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
+use smithers_agents::Agents;
 use smithers_core::__private::{About, NodeFuture, component};
 use smithers_core::{Event, Halt, Outcome, Runner};
-use tokio::runtime::{Builder, Runtime};
+use smithers_db::Db;
+use tokio::runtime::{Builder, Handle, Runtime};
 
 use self::branch::Recorder;
 use self::choose::Choice;
+use self::detach::Foreground;
 use self::invocation::Invocation;
+use self::notify::Notifier;
 use self::output::{ChangedFiles, Output};
 use self::signals::Signals;
 
 /// The exit code for bad arguments, and for an execution that cannot be taken up.
 const REFUSED: u8 = 2;
+/// The reason that is given when a second Ctrl-C ends the process.
+const ABANDONED: &str = "stopped without waiting";
 /// Polling a tree recurses through its depth. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -38,20 +47,24 @@ pub fn launch<P: clap::Parser>(workflow: &str, body: impl FnOnce(P) -> Body) -> 
     let parsed = Invocation::parse(workflow, P::command(), std::env::args_os().collect())
         .and_then(|(invocation, matches)| Ok((invocation, P::from_arg_matches(&matches)?)));
     match parsed {
+        Ok((invocation, _)) if invocation.flags.detach && !invocation.flags.is_background => {
+            start_in_background(&invocation).into()
+        }
         Ok((invocation, parameters)) => run(&invocation, body(parameters)).into(),
         Err(error) => error.exit(),
     }
 }
 
-fn run(invocation: &Invocation, body: Body) -> u8 {
-    let output = Output::start(&invocation.flags);
-    let code = match supervise(invocation, body, &output) {
-        Ok((outcome, files)) => {
-            output.outcome(&outcome, &files, invocation);
-            outcome.exit_code()
+fn start_in_background(invocation: &Invocation) -> u8 {
+    let started = detach::start(invocation);
+    let output = Output::start(invocation);
+    let code = match started {
+        Ok(detached) => {
+            output.detached(&detached, invocation);
+            0
         }
         Err(refusal) => {
-            output.refusal(&refusal);
+            output.refusal(&format!("{refusal:#}"));
             REFUSED
         }
     };
@@ -59,12 +72,87 @@ fn run(invocation: &Invocation, body: Body) -> u8 {
     code
 }
 
+/// All who are told what becomes of the run.
+struct Audience {
+    output: Output,
+    /// The process that waits for this one to detach.
+    foreground: Option<Foreground>,
+    notifier: Option<Notifier>,
+}
+
+impl Audience {
+    fn observer(&self, db: Db, runtime: Handle) -> impl Fn(&Event) + Send + Sync + use<> {
+        let show = self.output.observer(db, runtime);
+        let foreground = self.foreground.clone();
+        let notify = self.notifier.as_ref().map(Notifier::observer);
+        move |event| {
+            show(event);
+            if let Some(notify) = &notify {
+                notify(event);
+            }
+            if let Some(foreground) = &foreground {
+                foreground.note(event);
+            }
+        }
+    }
+
+    fn abandon(&self, code: u8) -> ! {
+        if let Some(notifier) = &self.notifier {
+            notifier.abandon(code);
+        }
+        self.output.abandon(code)
+    }
+}
+
+fn run(invocation: &Invocation, body: Body) -> u8 {
+    let mut audience =
+        Audience { output: Output::start(invocation), foreground: None, notifier: None };
+    let ended = supervise(invocation, body, &mut audience);
+    let Audience { output, foreground, notifier } = audience;
+    let code = match ended {
+        Ok((outcome, files)) => {
+            output.outcome(&outcome, &files, invocation);
+            if let Some(foreground) = foreground {
+                foreground.outcome(&outcome);
+            }
+            if let Some(notifier) = notifier {
+                notifier.outcome(&outcome);
+            }
+            outcome.exit_code()
+        }
+        Err(refusal) => {
+            let reason = format!("{refusal:#}");
+            output.refusal(&reason);
+            if let Some(foreground) = foreground {
+                foreground.refusal(&reason);
+            }
+            if let Some(notifier) = notifier.or_else(|| notifier_before_choice(invocation, &output))
+            {
+                notifier.refusal(&reason);
+            }
+            REFUSED
+        }
+    };
+    output.close();
+    code
+}
+
+/// The notifier of a start that was refused before it had an execution, or even a runner.
+fn notifier_before_choice(invocation: &Invocation, output: &Output) -> Option<Notifier> {
+    let command = invocation.flags.notify.as_deref()?;
+    let secrets = Agents::new().runner().secrets();
+    Notifier::start(command, invocation, None, secrets, output).ok()?
+}
+
 /// This thread only watches, so it hears signals even while the workflow blocks its own.
 fn supervise(
     invocation: &Invocation,
     body: Body,
-    output: &Output,
+    audience: &mut Audience,
 ) -> Result<(Outcome, ChangedFiles)> {
+    if invocation.flags.is_background {
+        audience.foreground = Some(Foreground::connect().context("cannot start")?);
+    }
     let runner = invocation.flags.runner()?.word_remedies(advice::as_flag);
     panics::redact_messages(runner.secrets());
     let watcher = Builder::new_current_thread().enable_all().build().context("cannot start")?;
@@ -73,11 +161,21 @@ fn supervise(
     let outcome = watcher.block_on(async {
         signals::survive_file_size_limit()?;
         let mut choice = choose::choose(invocation).await?;
-        let runner = budgets::keep(runner, invocation.launch.clone(), &mut choice).await?;
+        let (runner, kept_notify) =
+            stored::keep(runner, invocation.launch.clone(), &mut choice).await?;
         let db = choice.db.clone();
-        let recorder = Recorder::start(&db, &invocation.launch.dir)?;
         let secrets = runner.secrets();
-        let outcome = execute(runner, choice, body, &workers, output).await;
+        if let Some(foreground) = &audience.foreground {
+            foreground.open_log(&db, &audience.output)?;
+            tokio::spawn(foreground.clone().detach_in_time());
+        }
+        if let Some(command) = invocation.flags.notify.as_ref().or(kept_notify.as_ref()) {
+            let execution = Some(db.execution_id());
+            audience.notifier =
+                Notifier::start(command, invocation, execution, secrets.clone(), &audience.output)?;
+        }
+        let recorder = Recorder::start(&db, &invocation.launch.dir)?;
+        let outcome = execute(runner, choice, body, &workers, audience).await;
         if let Some(recorder) = recorder {
             recorder.stop().await;
         }
@@ -102,11 +200,11 @@ async fn execute(
     choice: Choice,
     body: Body,
     workers: &Runtime,
-    output: &Output,
+    audience: &Audience,
 ) -> Result<Outcome> {
     let Choice { db, launch_lock, notices } = choice;
     let mut signals = Signals::listen()?;
-    let observe = output.observer(db.clone(), workers.handle().clone());
+    let observe = audience.observer(db.clone(), workers.handle().clone());
     let until_started = Mutex::new(Some((launch_lock, notices)));
     let runner = runner.db(db).observe(move |event| {
         observe(event);
@@ -130,10 +228,10 @@ async fn execute(
         ended = &mut run => ended,
         signal = signals.first() => {
             interrupter.interrupt(signal);
-            output.stopping();
+            audience.output.stopping();
             tokio::select! {
                 ended = run => ended,
-                signal = signals.interrupt() => output.abandon(128 + signal),
+                signal = signals.interrupt() => audience.abandon(128 + signal),
             }
         }
     };

@@ -1,6 +1,7 @@
 //! The signals that stop a run.
 
 use std::io;
+use std::process::{Command, Stdio};
 
 use rustix::process::Signal as Number;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -54,7 +55,26 @@ fn should_handle_hangups() -> bool {
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     match ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()) {
         Some(mask) => mask & (1 << (Number::HUP.as_raw() - 1)) == 0,
-        // `nohup` never leaves the output on a terminal.
-        None => *super::output::ON_TERMINAL,
+        None => !a_child_ignores_hangups(),
     }
+}
+
+/// An ignored signal stays so in a child. This works everywhere, but delays the start by a process.
+fn a_child_ignores_hangups() -> bool {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "kill -HUP $$"]).env_clear().stdin(Stdio::null());
+    shell.status().is_ok_and(|status| status.success())
+}
+
+#[test]
+fn a_child_tells_whether_hangups_are_ignored() {
+    const UNDER_NOHUP: &str = "TEST_UNDER_NOHUP";
+    if std::env::var_os(UNDER_NOHUP).is_some() {
+        return assert!(a_child_ignores_hangups());
+    }
+    let mut nohup = Command::new("nohup");
+    nohup.arg(std::env::current_exe().unwrap()).arg("a_child_tells_whether_hangups_are_ignored");
+    let output = nohup.env(UNDER_NOHUP, "1").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");
+    assert_eq!(a_child_ignores_hangups(), !should_handle_hangups());
 }

@@ -18,13 +18,27 @@ const PATIENCE: Duration = Duration::from_secs(30);
 ///
 /// Cargo is asked for it, as `cargo test --test programs` builds no examples.
 pub fn executable(name: &str) -> PathBuf {
+    built(name, &["--example", name])
+}
+
+/// The `smithers` command, in the sandbox's project.
+pub fn smithers(sandbox: &Sandbox, arguments: &[&str]) -> Command {
+    // With an example beside it, it gets the dependencies that are built for the tests already.
+    let mut command =
+        Command::new(built("smithers", &["--bin", "smithers", "--example", "test-cases"]));
+    command.args(arguments);
+    confined(sandbox, command)
+}
+
+fn built(name: &str, targets: &[&str]) -> PathBuf {
     static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
     let build = || {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--message-format=json-render-diagnostics", "--example", name]);
+        cargo.args(["build", "--message-format=json-render-diagnostics"]).args(targets);
         let built = Ran::from(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap());
         let messages = built.expect(0).events();
-        messages.iter().rev().find_map(|message| message["executable"].as_str()).unwrap().into()
+        let mut named = messages.iter().filter(|message| message["target"]["name"] == name);
+        named.find_map(|message| message["executable"].as_str()).unwrap().into()
     };
     BUILT.lock().entry(name.into()).or_insert_with(build).clone()
 }

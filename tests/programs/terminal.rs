@@ -17,6 +17,7 @@ use smithers::db::engine::NodeKind;
 use smithers_report::text;
 use smithers_testkit::Sandbox;
 
+use crate::detaching::Background;
 use crate::program::*;
 
 const COLUMNS: u16 = 60;
@@ -136,6 +137,26 @@ fn five_hundred_items_fit_a_small_terminal_without_colour() {
         assert!(frame.split('\n').count() < 24, "{frame}");
         assert!(frame.lines().all(|row| text::width(row) <= COLUMNS.into()), "{frame}");
     }
+}
+
+#[test]
+fn watch_draws_a_detached_run_as_the_launcher_would() {
+    let (sandbox, terminal) = (Sandbox::new(), Terminal::new());
+    let call = json!({ "type": "assistant", "message": { "id": "m", "content": [
+        { "type": "tool_use", "id": "t", "name": "Bash", "input": { "command": "make\u{7}" } },
+    ] } });
+    sandbox.fake("claude", &format!("printf '%s\\n' '{call}'; exec sleep 600"));
+    let watch = smithers(&sandbox, &["watch"]);
+    let background = Background::start(&mut case(&sandbox, &["wide"]));
+    let watching = start(&mut terminal.attach(watch));
+    for text in ["Ralph 1/3", "Bash make", "needs approval", "smithers approve", "4 running"] {
+        terminal.shows(text);
+    }
+    rustix::process::kill_process(background.pid, Signal::TERM).unwrap();
+    watching.finish().expect(143);
+    terminal.shows("smithers resume");
+    background.finish();
+    assert!(terminal.text().contains("\x1b[J") && !terminal.text().contains('\x07'));
 }
 
 #[test]

@@ -12,8 +12,11 @@ mod show;
 mod state;
 mod steer;
 mod undo;
+mod wait;
+mod watch;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -48,6 +51,10 @@ enum Command {
     Ls(lists::Ls),
     /// Show what a run did, what it cost and what it waits for
     Show(show::Show),
+    /// Show the live view of a run until it ends, and exit with its code
+    Watch(RunArg),
+    /// Wait for a run to end and exit with its code, or with 5 when it needs a person
+    Wait(wait::Wait),
     /// Print a run's prompts, answers, tool calls and output
     Logs(logs::Logs),
     /// Print what a run did to the files, as a patch
@@ -101,16 +108,17 @@ struct Console {
 }
 
 impl Cli {
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(self) -> Result<ExitCode> {
         let mut console = Console { path: self.db, clock: Clock(self.now), out: Out::new() };
-        self.command.run(&mut console).await?;
-        Ok(console.out.flush()?)
+        self.command.run(&mut console).await
     }
 }
 
 impl Command {
-    async fn run(self, console: &mut Console) -> Result<()> {
-        match self {
+    async fn run(self, console: &mut Console) -> Result<ExitCode> {
+        let done = match self {
+            Self::Watch(run) => return watch::run(&run, console).await,
+            Self::Wait(wait) => return wait.run(console).await,
             Self::New(new) => new.run(console),
             Self::Ls(ls) => ls.run(console).await,
             Self::Show(show) => show.run(console).await,
@@ -142,7 +150,10 @@ impl Command {
                 clap_complete::generate(shell, &mut Cli::command(), "smithers", &mut script);
                 console.say(String::from_utf8_lossy(&script).trim_end())
             }
-        }
+        };
+        done?;
+        console.out.flush()?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
+use smithers_db::engine::detached_log;
 use smithers_db::inspect::{DisplayStatus, Inspection, OutlineLimits, OutlineNode};
 use smithers_db::{Question, Status};
 use smithers_report::figures::count;
@@ -16,7 +17,7 @@ use crate::clock::{Clock, date_and_time};
 use crate::runs;
 use crate::terminal::{self, Out};
 
-const MAX_WAITS: usize = 10;
+pub const MAX_WAITS: usize = 10;
 
 #[derive(Args)]
 pub struct Show {
@@ -47,14 +48,24 @@ impl Show {
             print_children(out, &root, 0, clock)?;
             out.line(PLAIN, "")?;
         }
-        print_summary(out, &run, clock)?;
-        print_waits(out, &run, clock, if self.all { usize::MAX } else { MAX_WAITS })?;
-        if runs::can_resume(&run.execution) {
-            out.put(DIM, &format!("\n{} ", runs::advice(&run.execution)))?;
-            out.line(PLAIN, &format!("smithers resume {}", runs::target(&run.db)))?;
-        }
-        Ok(())
+        Ok(print_standing(out, &run, clock, if self.all { usize::MAX } else { MAX_WAITS })?)
     }
+}
+
+/// How the run stands, up to `waits` of what it waits for, and how to go on.
+pub fn print_standing(
+    out: &mut Out,
+    run: &Inspection,
+    clock: Clock,
+    waits: usize,
+) -> io::Result<()> {
+    print_summary(out, run, clock)?;
+    print_waits(out, run, clock, waits)?;
+    if runs::can_resume(&run.execution) {
+        out.put(DIM, &format!("\n{} ", runs::advice(&run.execution)))?;
+        out.line(PLAIN, &format!("smithers resume {}", runs::target(&run.db)))?;
+    }
+    Ok(())
 }
 
 fn print_children(
@@ -107,6 +118,10 @@ fn print_summary(out: &mut Out, run: &Inspection, clock: Clock) -> io::Result<()
         times += &format!(", forked from {original}");
     }
     out.line(DIM, &times)?;
+    let log = run.db.path().map(|database| detached_log(database, &execution.id));
+    if let Some(log) = log.filter(|log| log.exists()) {
+        out.line(DIM, &format!("  its output is in {}", shell::quote(log)))?;
+    }
 
     let mut totals = vec![runs::elapsed(run, clock), count(run.steps, "step")];
     totals.extend(runs::caught(run));

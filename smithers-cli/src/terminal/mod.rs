@@ -16,7 +16,7 @@ const PIPED_COLUMNS: usize = 240;
 
 pub struct Out {
     writer: BufWriter<Stdout>,
-    painter: Painter,
+    pub painter: Painter,
     pub columns: usize,
 }
 
@@ -58,7 +58,7 @@ impl Out {
         Ok(self)
     }
 
-    /// Writes `bytes` as they are, which is only for a reader that is no terminal.
+    /// Writes `bytes` as they are, so they must be safe already, or for a reader that is no terminal.
     pub fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.writer.write_all(bytes)
     }

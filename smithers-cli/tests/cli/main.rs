@@ -10,3 +10,4 @@ mod sandbox;
 mod steer;
 mod undo;
 mod upkeep;
+mod waiting;

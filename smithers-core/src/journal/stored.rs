@@ -81,6 +81,8 @@ pub(crate) struct IterationRecord {
     /// Granted beyond `max_iterations`.
     #[serde(skip_serializing_if = "is_zero")]
     pub extra: u32,
+    /// The last iteration that was allowed as this one began, for `smithers watch`.
+    pub limit: u32,
 }
 
 fn is_zero(number: &u32) -> bool {

@@ -22,6 +22,7 @@ use crate::journal::{Session, load};
 use crate::remedy::{Remedy, Wording};
 use crate::schedule::{Flow, Run, Settings};
 use crate::secrets::RunSecrets;
+use crate::state::note_build;
 use crate::step::StopCondition;
 
 /// Runs a workflow to its end, in memory unless it has a `<SmithersProvider>`.
@@ -169,6 +170,7 @@ impl Runner {
     pub async fn run(self, workflow: Flow<'_>) -> Result<Outcome, RunError> {
         let Self { db, options, settings, clock, wording } = self;
         let began = Instant::now();
+        note_build();
         let execution_id = db.as_ref().map_or("default", Db::execution_id).to_owned();
         let mut outcome = match load(db, options.launch.as_ref(), options.memory).await {
             Err(error) => {

@@ -28,6 +28,11 @@ static BUILD: LazyLock<String> = LazyLock::new(|| {
     stamp().unwrap_or_default()
 });
 
+/// Reads the program's stamp now, before a rebuild can replace its file.
+pub(crate) fn note_build() {
+    LazyLock::force(&BUILD);
+}
+
 /// The signals that one body creates.
 struct SignalSet(Mutex<Matching>);
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::engine::now;
+use crate::engine::{detached_log, now};
 use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args};
 use crate::state::remembered;
 use crate::{Executions, Page, Result, Status, tasks};
@@ -52,6 +52,10 @@ impl Executions {
                     if status.is_final() && shared.owner(&id)?.is_none() {
                         remembered::keep_values(connection, number)?;
                         delete(connection, number);
+                        if let Some(database) = shared.path() {
+                            // Most executions have none.
+                            _ = std::fs::remove_file(detached_log(database, &id));
+                        }
                         deleted += 1;
                     }
                 }

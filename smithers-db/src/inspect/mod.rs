@@ -4,6 +4,7 @@ mod agent_steps;
 mod attempts;
 mod log;
 mod outline;
+mod progress;
 mod waits;
 
 use std::fmt;
@@ -14,6 +15,7 @@ use serde::Serialize;
 pub use attempts::{Attempt, AttemptFilter, Costs};
 pub use log::{Log, LogEntry};
 pub use outline::{OutlineLimits, OutlineNode, StepDetail};
+pub use progress::{OpenLoop, Progress, RunningAttempt};
 pub use waits::OpenWait;
 
 use crate::engine::TOP;

@@ -51,6 +51,8 @@ impl Connection {
             .filename(name)
             .busy_timeout(BUSY_TIMEOUT)
             .pragma("synchronous", "FULL")
+            // On macOS a plain sync leaves the data in the drive's cache. Other systems ignore this.
+            .pragma("fullfsync", "ON")
             .pragma("temp_store", "MEMORY")
             .row_buffer_size(1024)
             .disable_statement_logging();

@@ -1,12 +1,13 @@
 //! The lines of `--json`.
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use smithers_core::Outcome;
 use smithers_report::text;
 
 use super::ChangedFiles;
-use crate::launcher::REFUSED;
+use crate::launcher::detach::Detached;
+use crate::launcher::{ABANDONED, REFUSED};
 
 pub fn line(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).unwrap_or_default();
@@ -14,8 +15,16 @@ pub fn line(value: &impl Serialize) -> String {
 }
 
 pub fn outcome(outcome: &Outcome, files: &ChangedFiles) -> String {
+    let mut fields = outcome_fields(outcome);
+    fields["loops"] = json!(outcome.loops);
+    files.add_to(&mut fields);
+    line(&fields)
+}
+
+/// An outcome without its lists, which may be long.
+pub fn outcome_fields(outcome: &Outcome) -> Value {
     let Outcome { execution_id, iterations, steps, spend, duration, .. } = outcome;
-    let mut fields = json!({
+    json!({
         "event": "outcome",
         "status": super::summary::status(outcome),
         "exit_code": outcome.exit_code(),
@@ -24,24 +33,26 @@ pub fn outcome(outcome: &Outcome, files: &ChangedFiles) -> String {
         "iterations": iterations,
         "steps": steps,
         "caught": outcome.caught,
-        "loops": outcome.loops,
         "spend": spend,
         "duration_ms": duration.as_millis() as u64,
-    });
-    files.add_to(&mut fields);
-    line(&fields)
+    })
 }
 
 pub fn refusal(reason: &str) -> String {
-    early("refused", REFUSED, reason)
+    line(&early_fields("refused", REFUSED, reason))
 }
 
 pub fn abandoned(code: u8) -> String {
-    early("interrupted", code, "stopped without waiting")
+    line(&early_fields("interrupted", code, ABANDONED))
 }
 
-fn early(status: &str, code: u8, reason: &str) -> String {
-    line(&json!({ "event": "outcome", "status": status, "exit_code": code, "reason": reason }))
+/// The outcome of a run that did not reach its own end.
+pub fn early_fields(status: &str, code: u8, reason: &str) -> Value {
+    json!({ "event": "outcome", "status": status, "exit_code": code, "reason": reason })
+}
+
+pub fn detached(Detached { execution, pid, log, .. }: &Detached) -> String {
+    line(&json!({ "event": "detached", "execution": execution, "pid": pid, "log": log }))
 }
 
 /// Stands for output that a stuck reader did not take.

@@ -4,9 +4,8 @@
 //! stderr draws the live view below them.
 
 mod files;
-mod frame;
 mod input_line;
-mod json;
+pub mod json;
 mod lines;
 mod questions;
 mod relay;
@@ -15,33 +14,32 @@ mod screen;
 mod streams;
 mod summary;
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use smithers_core::{Event, Outcome};
 use smithers_db::Db;
 use smithers_report::style::{ALERT, BAD, Painter};
-use smithers_report::text;
+use smithers_report::{shell, text};
 use tokio::runtime::Handle;
 
 pub use self::files::ChangedFiles;
 use self::lines::Verbosity;
+pub use self::lines::totals;
 use self::questions::QuestionQueue;
 use self::run_view::RunView;
 use self::screen::Screen;
 use self::streams::Streams;
-use super::flags::Flags;
+pub use self::streams::copy;
+use super::detach::Detached;
 use super::invocation::Invocation;
 
 /// How long the process, with its run over, waits for a reader that takes nothing.
 const READER_TIMEOUT: Duration = Duration::from_secs(5);
 const ABANDON_TIMEOUT: Duration = Duration::from_millis(100);
-
-/// Whether stdout and stderr were both a terminal. It is first read before they are redirected.
-pub static ON_TERMINAL: LazyLock<bool> =
-    LazyLock::new(|| io::stdout().is_terminal() && io::stderr().is_terminal());
 
 #[derive(Clone)]
 pub struct Output {
@@ -53,16 +51,18 @@ pub struct Output {
 
 impl Output {
     /// Takes over stdout and stderr until [`close`](Self::close).
-    pub fn start(flags: &Flags) -> Self {
+    pub fn start(invocation: &Invocation) -> Self {
+        let flags = &invocation.flags;
+        let is_on_terminal = io::stdout().is_terminal() && io::stderr().is_terminal();
         let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        let verbosity = match (*ON_TERMINAL && !is_dumb, flags.quiet || flags.json) {
+        let verbosity = match (is_on_terminal && !is_dumb, flags.quiet || flags.json) {
             (_, true) => Verbosity::Quiet,
             (true, false) => Verbosity::Live,
             (false, false) => Verbosity::Plain,
         };
         let declines_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let painter = Painter::new(io::stderr().is_terminal() && !is_dumb && !declines_colour);
-        let view = Arc::new(Mutex::new(RunView::new(flags.db.clone())));
+        let view = Arc::new(Mutex::new(RunView::new(invocation.named_database())));
         let screen =
             (verbosity == Verbosity::Live).then(|| Screen::new(Arc::clone(&view), painter));
         Self { view, streams: Arc::new(Streams::take(flags.json, screen)), verbosity, painter }
@@ -110,12 +110,52 @@ impl Output {
         self.streams.json(|| json::outcome(outcome, files));
     }
 
+    /// Says what went wrong beside the run, even under `--quiet`.
+    pub fn warn(&self, text: &str) {
+        let line = lines::stamped(&self.view.lock(), self.painter, ALERT, "note", text);
+        self.print(&line);
+    }
+
+    /// Gives the id of a run that goes on in the background, and says how to follow it.
+    pub fn detached(&self, detached: &Detached, invocation: &Invocation) {
+        let Detached { execution, pid, log, notices } = detached;
+        if self.verbosity != Verbosity::Quiet {
+            let note = self.painter.paint(ALERT, "note:");
+            for notice in notices {
+                self.print(&format!(
+                    "{note} {}
+",
+                    text::safe(notice).replace('\n', "\n  ")
+                ));
+            }
+            let target = shell::target(execution, invocation.named_database().as_deref());
+            self.print(&text::safe(&format!(
+                "running in the background, as process {pid}\n  smithers watch {target}\n  \
+                 smithers wait {target}\n  tail -f {}\n",
+                shell::quote(log)
+            )));
+        }
+        self.streams.json(|| json::detached(detached));
+        if !invocation.flags.json {
+            _ = writeln!(io::stdout(), "{execution}");
+        }
+    }
+
+    /// Sends all later output to `log`. It is for a background process, whose output is discarded.
+    pub fn redirect_to(&self, log: File) -> io::Result<()> {
+        self.streams.redirect_to(log)
+    }
+
+    /// Where a process that outlives this one can still say something.
+    pub fn lasting_log(&self) -> Option<File> {
+        self.streams.lasting_log()
+    }
+
     /// Says why nothing was run.
-    pub fn refusal(&self, refusal: &anyhow::Error) {
-        let reason = format!("{refusal:#}");
+    pub fn refusal(&self, reason: &str) {
         self.view.lock().close();
-        self.print(&format!("{} {}\n", self.painter.paint(BAD, "error:"), text::safe(&reason)));
-        self.streams.json(|| json::refusal(&reason));
+        self.print(&format!("{} {}\n", self.painter.paint(BAD, "error:"), text::safe(reason)));
+        self.streams.json(|| json::refusal(reason));
     }
 
     /// Delivers what is still on its way.

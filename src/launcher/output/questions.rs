@@ -176,12 +176,11 @@ impl Prompter {
 
     fn keys(&self, request: Seq) -> io::Result<Option<Vec<u8>>> {
         let stdin = io::stdin();
-        let timeout = Timespec::try_from(POLL).ok();
         while self.is_open(request) {
-            let ready = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], timeout.as_ref());
+            let is_readable = wait_for_keys(&stdin);
             if !is_foreground(&stdin) {
                 thread::sleep(POLL);
-            } else if ready == Ok(1) {
+            } else if is_readable {
                 let mut keys = [0; 4096];
                 return match rustix::io::read(&stdin, &mut keys)? {
                     0 => Err(io::ErrorKind::UnexpectedEof.into()),
@@ -203,6 +202,18 @@ impl Prompter {
             }
         }
     }
+}
+
+/// Whether a read would return at once. It waits for that for no longer than [`POLL`].
+fn wait_for_keys(terminal: &io::Stdin) -> bool {
+    let mut polled = [PollFd::new(terminal, PollFlags::IN)];
+    let ready = poll(&mut polled, Timespec::try_from(POLL).ok().as_ref());
+    // macOS cannot poll every terminal. Counting the bytes works there, but misses Ctrl-D.
+    if polled[0].revents().contains(PollFlags::NVAL) {
+        thread::sleep(POLL / 4);
+        return rustix::io::ioctl_fionread(terminal) != Ok(0);
+    }
+    ready == Ok(1)
 }
 
 /// A line on the form of the answer, unless any text will do.

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use smithers_core::Event;
-use smithers_db::engine::StepPath;
+use smithers_db::engine::{StepPath, now};
 use smithers_db::{Entry, Millis, Seq, Spend, Usage, Waiting};
-use smithers_report::{shell, text, tools};
+use smithers_report::live::{self, Scene};
+use smithers_report::shell;
 
 use super::input_line::InputLine;
 
-/// How many of a step's last lines are kept, how wide, and for how many failed steps.
+/// How many of a step's last lines are kept, and for how many failed steps.
 const TAIL_LINES: usize = 10;
-const TAIL_CHARS: usize = 300;
 const TAILS: usize = 100;
 
 pub struct RunView {
@@ -59,7 +59,7 @@ pub struct OpenWait {
 impl RunView {
     pub fn new(database: Option<PathBuf>) -> Self {
         Self {
-            database: database.map(|path| std::path::absolute(&path).unwrap_or(path)),
+            database,
             began: Instant::now(),
             execution: String::new(),
             steps: BTreeMap::new(),
@@ -164,6 +164,28 @@ impl RunView {
         self.began.elapsed().as_millis() as Millis
     }
 
+    /// What the live view shows now.
+    pub fn scene(&self) -> Scene<'_> {
+        let steps = self.steps.values().map(|step| live::Step {
+            path: &step.path,
+            elapsed: step.began.elapsed().as_millis() as Millis,
+            usage: step.usage,
+            activity: &step.activity,
+        });
+        let waits =
+            self.waits.values().map(|wait| live::Wait { path: &wait.path, waiting: &wait.waiting });
+        Scene {
+            now: now(),
+            elapsed: self.elapsed(),
+            spend: self.spend(),
+            done: self.done,
+            failed: self.failed,
+            steps: steps.collect(),
+            waits: waits.collect(),
+            loops: &self.loops,
+        }
+    }
+
     /// What has been spent, including what the running attempts have reported.
     pub fn spend(&self) -> Spend {
         let mut spend = self.spent;
@@ -178,26 +200,13 @@ impl RunView {
 
 impl OpenStep {
     fn note(&mut self, entry: &Entry) {
-        match entry {
-            Entry::ToolCall { name, input, .. } => {
-                self.activity = format!("{name} {}", clipped(tools::subject(input)));
-            }
-            Entry::ToolResult { .. } => self.activity.clear(),
-            Entry::Text { text } | Entry::Output { text } => {
-                let lines = text.lines().rev().filter(|line| !line.trim().is_empty());
-                let lines: Vec<_> = lines.take(TAIL_LINES).map(clipped).collect();
-                self.tail.extend(lines.into_iter().rev());
-                self.tail.drain(..self.tail.len().saturating_sub(TAIL_LINES));
-                if let Some(last) = self.tail.back() {
-                    self.activity.clone_from(last);
-                }
-            }
-            Entry::Notice { text } => self.activity = clipped(text),
-            _ => {}
+        if let Some(activity) = live::activity(entry) {
+            self.activity = activity;
+        }
+        if let Entry::Text { text } | Entry::Output { text } = entry {
+            let lines: Vec<_> = live::last_lines(text).take(TAIL_LINES).collect();
+            self.tail.extend(lines.into_iter().rev());
+            self.tail.drain(..self.tail.len().saturating_sub(TAIL_LINES));
         }
     }
-}
-
-fn clipped(text: &str) -> String {
-    text::safe(&text.chars().take(TAIL_CHARS).collect::<String>()).into_owned()
 }

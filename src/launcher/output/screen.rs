@@ -6,27 +6,22 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustix::termios::{tcgetpgrp, tcgetwinsize};
+use smithers_report::live::{self, Overlay};
 use smithers_report::style::Painter;
 
-use super::frame;
 use super::run_view::RunView;
-
-const ERASE_BELOW: &str = "\x1b[J";
-const NO_WRAP: &str = "\x1b[?7l";
-const WRAP: &str = "\x1b[?7h";
 
 pub struct Screen {
     view: Arc<Mutex<RunView>>,
     painter: Painter,
-    /// The rows that are showing. The cursor is at the end of the last.
-    drawn: Vec<String>,
+    overlay: Overlay,
     /// The author has printed part of a line, which the view must not erase.
     is_mid_line: bool,
 }
 
 impl Screen {
     pub fn new(view: Arc<Mutex<RunView>>, painter: Painter) -> Self {
-        Self { view, painter, drawn: Vec::new(), is_mid_line: false }
+        Self { view, painter, overlay: Overlay::default(), is_mid_line: false }
     }
 
     /// What to write to `terminal` so that it shows `text`, and then the view as it is now.
@@ -36,31 +31,28 @@ impl Screen {
         }
         if !is_foreground(terminal) {
             // The rows above the cursor are the shell's by now.
-            self.drawn.clear();
+            self.overlay.forget();
             return text.to_vec();
         }
         let size = tcgetwinsize(terminal).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
         let (columns, rows) = size.map_or((80, 24), |size| (size.ws_col, size.ws_row));
-        let frame = if self.is_mid_line {
-            Vec::new()
-        } else {
-            frame::draw(&self.view.lock(), columns.into(), rows.into(), self.painter)
-        };
-        if text.is_empty() && frame == self.drawn {
+        let frame =
+            if self.is_mid_line { Vec::new() } else { self.frame(columns.into(), rows.into()) };
+        self.overlay.update(text, frame)
+    }
+
+    /// The live view, and below it the answer that is being typed. The last row is the cursor's.
+    fn frame(&self, columns: usize, rows: usize) -> Vec<String> {
+        let view = self.view.lock();
+        if view.is_closed || view.execution.is_empty() {
             return Vec::new();
         }
-        let erase = match self.drawn.len() {
-            0 => String::new(),
-            1 => format!("\r{ERASE_BELOW}"),
-            rows => format!("\r\x1b[{}A{ERASE_BELOW}", rows - 1),
-        };
-        let draw = if frame.is_empty() {
-            String::new()
-        } else {
-            format!("{NO_WRAP}{}{WRAP}", frame.join("\n"))
-        };
-        self.drawn = frame;
-        [erase.as_bytes(), text, draw.as_bytes()].concat()
+        let mut frame = live::draw(&view.scene(), columns, rows, self.painter);
+        match &view.prompt {
+            Some(prompt) => frame.extend(prompt.rows(columns)),
+            None => frame.push(String::new()),
+        }
+        frame
     }
 }
 

@@ -19,7 +19,7 @@ use super::screen::Screen;
 #[derive(Default)]
 pub struct Streams {
     /// The real stdout and stderr.
-    originals: Option<(File, File)>,
+    originals: Mutex<Option<(File, File)>>,
     relays: Vec<Relay>,
     json: Mutex<Option<File>>,
 }
@@ -39,7 +39,7 @@ impl Streams {
     fn redirect(&mut self, json: bool, screen: Option<Screen>) -> io::Result<()> {
         let out = copy(io::stdout())?;
         let err = copy(io::stderr())?;
-        self.originals = Some((copy(&out)?, copy(&err)?));
+        *self.originals.get_mut() = Some((copy(&out)?, copy(&err)?));
         let identity = |file: &File| file.metadata().map(|about| (about.dev(), about.ino()));
         // One relay for both keeps their lines in order.
         let is_shared = screen.is_some() || identity(&out)? == identity(&err)?;
@@ -62,13 +62,30 @@ impl Streams {
         dropped: fn(usize) -> String,
         screen: Option<Screen>,
     ) -> io::Result<File> {
-        let kind = file.metadata()?.file_type();
-        if !(kind.is_fifo() || kind.is_socket() || file.is_terminal()) {
+        if !(is_pipe(&file)? || file.is_terminal()) {
             return Ok(file);
         }
         let (relay, writer) = Relay::start(file, dropped, screen)?;
         self.relays.push(relay);
         Ok(writer)
+    }
+
+    /// Sends all later output to `log`, in a process whose output has had no reader.
+    pub fn redirect_to(&self, log: File) -> io::Result<()> {
+        dup2_stdout(&log)?;
+        dup2_stderr(&log)?;
+        if let Some(json) = &mut *self.json.lock() {
+            *json = copy(&log)?;
+        }
+        *self.originals.lock() = Some((copy(&log)?, log));
+        Ok(())
+    }
+
+    /// The real stderr, unless it has a reader who would wait for whoever holds it open.
+    pub fn lasting_log(&self) -> Option<File> {
+        let originals = self.originals.lock();
+        let (_, err) = originals.as_ref()?;
+        if is_pipe(err).ok()? { None } else { copy(err).ok() }
     }
 
     /// Writes `line`, under `--json`.
@@ -88,7 +105,7 @@ impl Streams {
     /// Gives the descriptors back, and waits while the readers keep reading.
     pub fn close(&self, timeout: Duration) {
         self.json.lock().take();
-        if let Some((out, err)) = &self.originals {
+        if let Some((out, err)) = &*self.originals.lock() {
             _ = dup2_stdout(out);
             _ = dup2_stderr(err);
         }
@@ -96,6 +113,11 @@ impl Streams {
             relay.drain(timeout);
         }
     }
+}
+
+fn is_pipe(file: &File) -> io::Result<bool> {
+    let kind = file.metadata()?.file_type();
+    Ok(kind.is_fifo() || kind.is_socket())
 }
 
 pub fn copy(descriptor: impl AsFd) -> io::Result<File> {

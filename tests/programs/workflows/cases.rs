@@ -103,11 +103,23 @@ fn cases(
                 </Phase>
             }
             "plan" => <Plan />,
+            "sleep" => <Sleep duration={Duration::from_secs(7200)} />,
+            "withhold" => {
+                <Withhold />
+                <Approval>"Go on?"</Approval>
+                <Command run="sh middle.sh" />
+            }
             _ => {
                 <Fail reason="there is no such case" />
             }
         }
     }
+}
+
+#[component]
+fn Withhold() -> Workflow {
+    withhold_variable("ACME_API_KEY");
+    workflow! { println!("withheld"); }
 }
 
 /// Does each line of the file `plan` that no execution has done.

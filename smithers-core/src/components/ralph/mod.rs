@@ -307,6 +307,7 @@ impl Loop<'_> {
             return (result, record.worked());
         }
         let number = self.last.number;
+        self.last.limit = self.limit();
         let label = Label::new(LabelKind::Iteration(number.into())).to_string();
         let mut init = NodeInit::new(NodeKind::Iteration, label, record);
         init.iteration = Some(number);

@@ -1,14 +1,14 @@
-//! The live view: the tree of open work, the totals, and the answer that is being typed.
+//! The rows of the live view: the tree of open work, and the totals.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use smithers_db::Millis;
-use smithers_db::engine::{LabelKind, StepPath, now};
-use smithers_report::labels::one_line;
-use smithers_report::style::{ALERT, BOLD, BUSY, DIM, Painter, Style};
-use smithers_report::{figures, labels, text};
+use smithers_db::engine::{LabelKind, StepPath};
 
-use super::run_view::{OpenStep, OpenWait, RunView};
+use super::{Scene, Step, Wait};
+use crate::labels::one_line;
+use crate::style::{ALERT, BOLD, BUSY, DIM, Painter, Style};
+use crate::{figures, labels, text};
 
 const TREE_ROWS: usize = 16;
 /// The rows beside the tree: a gap, what was left out, two of totals, two of a prompt, and one of
@@ -17,20 +17,17 @@ const OTHER_ROWS: usize = 7;
 /// From this width there is room for each step's spend beside what it is doing.
 const WIDE: usize = 100;
 
-/// The rows to draw, none wider than `columns`. The last is the cursor's.
-pub fn draw(view: &RunView, columns: usize, rows: usize, painter: Painter) -> Vec<String> {
-    if view.is_closed || view.execution.is_empty() {
-        return Vec::new();
-    }
+/// The rows to draw, none wider than `columns`. Two more fit below them in a terminal of `rows`.
+pub fn draw(view: &Scene, columns: usize, rows: usize, painter: Painter) -> Vec<String> {
     let height = rows.saturating_sub(OTHER_ROWS).min(TREE_ROWS);
-    let waiting: HashSet<_> = view.waits.values().map(|wait| &*wait.path).collect();
-    let running = || view.steps.values().filter(|step| !waiting.contains(&*step.path));
+    let waiting: HashSet<_> = view.waits.iter().map(|wait| wait.path).collect();
+    let running = || view.steps.iter().filter(|step| !waiting.contains(step.path));
     let waits = view.waits.len();
     let steps = running().count();
 
     // Questions come first, then enough other waits to show a reason, then steps, oldest first.
     let (questions, pauses): (Vec<_>, Vec<_>) =
-        view.waits.values().partition(|wait| wait.waiting.question.is_some());
+        view.waits.iter().partition(|wait| wait.waiting.question.is_some());
     let (questions, more_questions) = questions.split_at(questions.len().min(height / 2));
     let (pauses, more_pauses) = pauses.split_at(pauses.len().min(2));
     let leaf = |wait| Leaf::waiting(wait, view);
@@ -57,17 +54,13 @@ pub fn draw(view: &RunView, columns: usize, rows: usize, painter: Painter) -> Ve
     }
     let totals = totals(view, steps, waits, columns);
     frame.extend(totals.iter().map(|row| painter.paint(BOLD, text::cut(row, columns))));
-    match &view.prompt {
-        Some(prompt) => frame.extend(prompt.rows(columns)),
-        None => frame.push(String::new()),
-    }
     frame
 }
 
 /// One row, or two in a narrow terminal.
-fn totals(view: &RunView, running: usize, waiting: usize, columns: usize) -> Vec<String> {
-    let mut parts = vec![seconds(view.elapsed())];
-    let spend = view.spend();
+fn totals(view: &Scene, running: usize, waiting: usize, columns: usize) -> Vec<String> {
+    let mut parts = vec![seconds(view.elapsed)];
+    let spend = view.spend;
     if spend.calls > 0 {
         let cost = figures::cost(&spend);
         parts.push(if spend.unpriced_calls == spend.calls { format!("cost {cost}") } else { cost });
@@ -111,8 +104,8 @@ struct Level<'b> {
 }
 
 impl<'b> Leaf<'b> {
-    fn running(step: &'b OpenStep, view: &RunView, shows_spend: bool) -> Self {
-        let mut status = vec![seconds(step.began.elapsed().as_millis() as Millis)];
+    fn running(step: &Step<'b>, view: &Scene, shows_spend: bool) -> Self {
+        let mut status = vec![seconds(step.elapsed)];
         let usage = step.usage.filter(|_| shows_spend || step.activity.is_empty());
         if let Some(usage) = usage {
             status.push(match usage.cost_usd {
@@ -121,28 +114,28 @@ impl<'b> Leaf<'b> {
             });
         }
         if !step.activity.is_empty() {
-            status.push(step.activity.clone());
+            status.push(step.activity.to_owned());
         }
-        let levels = levels(&step.path, view);
+        let levels = levels(step.path, view.loops);
         Self { levels, mark: (BUSY, '●'), status: status.join(" · ") }
     }
 
-    fn waiting(wait: &'b OpenWait, view: &RunView) -> Self {
+    fn waiting(wait: &Wait<'b>, view: &Scene) -> Self {
         let mark = if wait.waiting.question.is_some() { '?' } else { '○' };
-        let levels = levels(&wait.path, view);
-        let status = labels::waiting(&wait.waiting, now());
+        let levels = levels(wait.path, view.loops);
+        let status = labels::waiting(wait.waiting, view.now);
         Self { levels, mark: (ALERT, mark), status }
     }
 }
 
 /// The levels of `path`, without its regions and with each iteration joined to its loop.
-fn levels<'b>(path: &'b str, view: &RunView) -> Vec<Level<'b>> {
+fn levels<'b>(path: &'b str, loops: &BTreeMap<String, (u32, u32)>) -> Vec<Level<'b>> {
     let mut levels: Vec<Level> = Vec::new();
     for segment in StepPath::new(path).segments() {
         let label = segment.label();
         if let LabelKind::Iteration(_) = label.kind
             && let Some(above) = levels.last_mut()
-            && let Some((iteration, limit)) = view.loops.get(above.path)
+            && let Some((iteration, limit)) = loops.get(above.path)
         {
             above.text += &format!(" {iteration}/{limit}");
             continue;
@@ -234,7 +227,7 @@ fn fitted(levels: &[Level], columns: usize) -> String {
 
 #[test]
 fn a_narrow_heading_keeps_the_key() {
-    let levels = levels("Orchestration/Parallel/for/[docs]/Worktree/Deliver", &RunView::new(None));
+    let levels = levels("Orchestration/Parallel/for/[docs]/Worktree/Deliver", &BTreeMap::new());
     assert_eq!(fitted(&levels, 30), "[docs] › Worktree › Deliver");
     assert_eq!(fitted(&levels, 20), "[docs] › Deliver");
 }
