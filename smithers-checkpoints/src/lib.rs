@@ -21,6 +21,7 @@
 //! This crate is for the other crates of Smithers, and is free to change.
 
 mod checkpoint;
+mod copied;
 mod diff;
 mod directories;
 mod entries;
@@ -46,6 +47,7 @@ mod user_repository;
 mod work_tree;
 
 pub use self::checkpoint::{Checkpoint, LeftOut, Reason};
+pub use self::copied::leave_out;
 pub use self::diff::{ChangeKind, Difference, Entry, Lines};
 pub use self::directories::DirectoryChange;
 pub use self::history::{Change, OutsideCode, Outsiders};

@@ -68,7 +68,7 @@ pub mod engine {
         Attached, Batch, CAUGHT_FAILURES, Ending, Journal, Live, NodeEnd, NodeKind, NodeRow, TOP,
         TaskRow, TranscriptRow,
     };
-    pub use crate::locate::git_dir_of;
+    pub use crate::locate::{git_common_dir, git_dir_of};
     pub use crate::lock::{branch_record, detached_log, lock_within};
     pub use crate::relocation::Relocation;
     pub use crate::state::remembered::{Memory, MemoryScope, RememberedKey, RememberedValue};

@@ -50,7 +50,8 @@ pub(crate) fn project_of(dir: &Path) -> PathBuf {
 }
 
 /// The git folder that all worktrees share, which `git rev-parse --git-common-dir` prints.
-fn git_common_dir(dir: &Path) -> Option<PathBuf> {
+#[doc(hidden)]
+pub fn git_common_dir(dir: &Path) -> Option<PathBuf> {
     let git = git_dir_of(dir)?;
     let common = fs::read_to_string(git.join("commondir")).unwrap_or_default();
     git.join(common.trim_end()).canonicalize().ok()

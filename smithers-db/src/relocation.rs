@@ -48,9 +48,11 @@ impl Relocation {
         if alongside != dir && alongside.exists() {
             return alongside;
         }
-        if !self.is_copy {
-            return dir.to_owned();
-        }
+        if self.is_copy { self.beside(dir) } else { dir.to_owned() }
+    }
+
+    /// A place of the project's own, beside a worktree that is another's.
+    pub fn beside(&self, dir: &Path) -> PathBuf {
         let mut beside = dir.as_os_str().to_owned();
         beside.push(format!("-{:08x}", stable_hash(&self.to.to_string_lossy()) >> 32));
         beside.into()

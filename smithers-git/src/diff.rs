@@ -12,6 +12,7 @@ use crate::draft::merge_heads;
 use crate::limits::{MAX_DIFF_BYTES, MAX_FILES_LEFT_OUT_OF_A_DIFF};
 use crate::protect::require_checkpoint;
 use crate::repository::{Repository, path_arg};
+use crate::staging::Listing;
 use crate::timeline::Timeline;
 use crate::worktree::EnclosingWorktree;
 
@@ -64,7 +65,10 @@ async fn of_worktree(worktree: &EnclosingWorktree) -> Result<String> {
         base = repo.run_optional(&args).await?.unwrap_or(base);
     }
     let (git, folder) = repo.with_scratch_index()?;
-    let files = Repository::snapshot(&git).await?;
+    let mut files = Repository::snapshot(&git).await?;
+    if !worktree.managed.copied()?.is_empty() {
+        files = Listing::read(&repo).await?.write_tree(&git).await?;
+    }
     let patch = folder.path().join("patch");
     let output = format!("--output={}", path_arg(&patch)?);
     git.run(&["diff-tree", "-r", "--patch", &output, &base, &files]).await?;

@@ -9,6 +9,7 @@ use smithers_checkpoints::{Change, Checkpoint};
 use smithers_core::engine::Fact;
 use smithers_db::Seq;
 
+use crate::managed::ManagedWorktree;
 use crate::operation::Operation;
 use crate::transfer::apply::ApplyStage;
 use crate::worktree::Base;
@@ -21,6 +22,11 @@ pub const WORKTREE_OWNER: Fact<String> = Fact::new("git owner");
 /// What the repository at `dir` had checked out when a worktree first needed a base.
 pub fn default_base(dir: &Path) -> Fact<Base> {
     Fact::named(format!("git base in {}", dir.display()))
+}
+
+/// Whether a `<Worktree>` that has ended left work on its branch, which a later one goes on from.
+pub fn work_on(managed: &ManagedWorktree) -> Fact<bool> {
+    Fact::named(format!("work on {} in {}", managed.branch, managed.parent.common_dir.display()))
 }
 
 /// The files of the run's directory when the execution began, if that is in a repository.

@@ -10,8 +10,18 @@ use crate::repository::Repository;
 impl Repository {
     /// The path of a file of Smithers that all work trees share.
     pub fn shared_file(&self, name: &str) -> PathBuf {
-        self.common_dir.join("smithers/git").join(name)
+        shared_folder(&self.common_dir).join(name)
     }
+}
+
+pub(crate) fn shared_folder(common_dir: &Path) -> PathBuf {
+    common_dir.join("smithers/git")
+}
+
+/// The folder that the `.git` file of a worktree names. It need not exist.
+pub(crate) fn linked_git_dir(worktree: &Path) -> Option<PathBuf> {
+    let link = fs::read_to_string(worktree.join(".git")).ok()?;
+    Some(worktree.join(link.strip_prefix("gitdir: ")?.trim_end()))
 }
 
 /// A short, safe file name: the words of `label`, then a hash of `identity`.

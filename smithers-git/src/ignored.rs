@@ -108,7 +108,11 @@ fn beside(repo: &Repository, ending: &str) -> PathBuf {
 }
 
 fn hiding_place(repo: &Repository) -> PathBuf {
-    beside(repo, ".hidden")
+    hiding_place_of(&repo.dir)
+}
+
+pub(crate) fn hiding_place_of(worktree: &Path) -> PathBuf {
+    worktree.with_added_extension("hidden")
 }
 
 /// Moves away every file and folder that is not in the index, but for those that were `provided`,

@@ -35,6 +35,7 @@ mod repository;
 mod rollback;
 mod snapshot;
 mod staging;
+mod submodules;
 mod timeline;
 #[doc(hidden)]
 pub mod transfer;
@@ -51,7 +52,7 @@ pub use self::commit::Commit;
 pub use self::diff::Diff;
 pub use self::merge::Merge;
 use self::repository::Repository;
-pub use self::worktree::Worktree;
+pub use self::worktree::{Patterns, Worktree};
 #[doc(hidden)]
 pub use self::{
     changes::{NoCheckpoints, change_files, changes_of, files_hook, start_hook},

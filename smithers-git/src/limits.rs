@@ -27,6 +27,8 @@ pub const CHECK_TAIL_LINES: usize = 200;
 pub const MAX_IGNORED_FILES_NAMED: usize = 50;
 /// The size of the largest file that is searched for conflict markers before it lands.
 pub const MAX_BYTES_SEARCHED_FOR_MARKERS: u64 = 32 * MIB as u64;
+/// How many of the last lines of a `setup`'s output go into its failure's message.
+pub const SETUP_TAIL_LINES: usize = 20;
 /// How many files the changes in a step's result name.
 pub const MAX_LISTED_CHANGES: usize = 10_000;
 /// How much of a patch `<Diff />` gives.

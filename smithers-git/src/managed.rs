@@ -2,203 +2,234 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
 use smithers_process::Env;
 
-use crate::files::{file_name, remove_folder};
-use crate::json_file::JsonFile;
+use crate::command::Git;
+use crate::files::{file_name, linked_git_dir, remove_folder};
 use crate::lock::HeldLock;
 use crate::repository::{Branch, Repository, path_arg};
+use crate::worktree::{LeftBranch, Record, RecordFile, follow_repository, staging_path};
 use crate::writer::{PendingChange, Writer};
 
 /// The worktree that Smithers keeps for one branch. It is locked for as long as this value lives.
 pub(crate) struct ManagedWorktree {
     /// The work tree from which it was entered.
     pub parent: Repository,
+    /// The user's checkout, which is `parent` unless that is another `<Worktree>`.
+    pub main: Repository,
     pub branch: Branch,
     pub path: PathBuf,
-    name: String,
-    record: JsonFile<OwnerRecord>,
+    record: RecordFile,
     _lock: HeldLock,
 }
 
-/// Says that Smithers made a branch and its worktree, and so may reuse or remove them.
-#[derive(Default, Serialize, Deserialize)]
-struct OwnerRecord {
-    path: PathBuf,
-    /// The execution that works in it. There is none while it is being made or removed.
-    owner: Option<String>,
-    /// The commit at which the branch holds no work: its start, or what it last landed.
-    #[serde(rename = "settled")]
-    landed: String,
-    #[serde(default)]
-    provided: BTreeSet<String>,
-    #[serde(default)]
-    copied: BTreeSet<String>,
+/// A branch's newest commit, and the work tree that has it checked out, if any does.
+pub(crate) struct BranchState {
+    pub tip: String,
+    pub checkout: Option<PathBuf>,
 }
 
 impl ManagedWorktree {
-    pub async fn take(parent: Repository, branch: Branch) -> Result<Self> {
-        let name = file_name(branch.name(), branch.name());
-        let lock = HeldLock::try_take(&parent.shared_file(&format!("worktree-{name}.lock")))?;
-        let _lock = lock.with_context(|| {
+    pub async fn take(parent: Repository, main: Repository, branch: Branch) -> Result<Self> {
+        let record = RecordFile::new(&parent.common_dir, file_name(branch.name(), branch.name()));
+        let _lock = record.try_lock()?.with_context(|| {
             format!("another `<Worktree>` is working on `{branch}`; give each its own branch")
         })?;
-        let record =
-            JsonFile::<OwnerRecord>::new(parent.shared_file(&format!("worktree-{name}.json")));
-        let path = match record.read()? {
+        follow_repository(&parent.common_dir, &record).await?;
+        let path = match record.file.read()? {
             Some(record) => record.path,
-            None => folder_for(&parent).await?.join(&name),
+            None => folder_for(&parent).await?.join(&record.name),
         };
-        Ok(Self { parent, branch, path, name, record, _lock })
+        Ok(Self { parent, main, branch, path, record, _lock })
+    }
+
+    pub fn record(&self) -> Result<Option<Record>> {
+        self.record.file.read()
+    }
+
+    pub fn require_record(&self) -> Result<Record> {
+        self.record()?.with_context(|| format!("the worktree of `{}` is gone", self.branch))
+    }
+
+    pub fn save(&self, record: &Record) -> Result<()> {
+        self.record.file.write(record)
+    }
+
+    /// Leaves the branch and the folder, whatever is left of them, to the user.
+    pub fn disown(&self) -> Result<()> {
+        self.record.file.remove()
     }
 
     /// The execution that owns the worktree, if the worktree exists and was fully made.
     pub fn owner(&self) -> Result<Option<String>> {
-        match self.record.read()? {
-            Some(record) if self.exists() => Ok(record.owner),
+        match self.record()? {
+            Some(record) if self.path.join(".git").exists() => Ok(record.owner),
             _ => Ok(None),
         }
     }
 
-    fn exists(&self) -> bool {
-        self.path.join(".git").exists()
+    pub fn set_owner(&self, owner: &str) -> Result<()> {
+        self.save(&Record { owner: Some(owner.into()), left: None, ..self.require_record()? })
     }
 
     pub async fn repo(&self) -> Result<Repository> {
-        self.parent.at(self.path.clone()).await
+        let common_dir = self.parent.common_dir.clone();
+        let git_dir = linked_git_dir(&self.path).and_then(|dir| dir.canonicalize().ok());
+        let git_dir = git_dir.filter(|dir| dir.starts_with(&common_dir)).with_context(|| {
+            format!(
+                "`{}` is no longer a worktree of this repository; put its `.git` file back, as \
+                 `git worktree repair` does, then resume",
+                self.path.display()
+            )
+        })?;
+        let git = Git { dir: self.path.clone(), ..self.parent.git.clone() };
+        Ok(Repository { git, git_dir, common_dir })
     }
 
-    /// Makes the branch at `start` and its worktree, replacing any earlier one that holds no work.
-    pub async fn create(&self, owner: &str, start: &str) -> Result<()> {
-        self.create_unowned(start).await?;
-        self.set_owner(owner)
-    }
-
-    /// The same, but it counts as half made until it is given an owner.
-    pub async fn create_unowned(&self, start: &str) -> Result<()> {
-        let Self { branch, path, .. } = self;
-        if let Some(earlier) = self.owner()?
-            && self.holds_work(None).await?
-        {
-            bail!(
-                "`{branch}` holds work of execution {earlier} that has not landed, in `{}`; \
-                 resume that execution, choose another branch, or discard the work with \
-                 `git worktree remove --force` and `git branch -D`",
-                path.display()
-            );
-        }
-        self.remove().await?;
+    /// Makes the branch at `start`, and its worktree. That is half made until it has an owner.
+    pub async fn create(&mut self, start: &str) -> Result<()> {
         let writer = Writer::acquire(&self.parent).await?;
-        if writer.tip(branch).await?.is_some() {
+        if writer.tip(&self.branch).await?.is_some() {
             bail!(
-                "the branch `{branch}` already exists; choose another, or rename or delete that one"
+                "the branch `{}` already exists; choose another, or rename or delete that one",
+                self.branch
             );
         }
-        if path.exists() {
-            bail!("`{}` is in the way of a worktree; move or remove it", path.display());
-        }
-        let record = OwnerRecord { path: path.clone(), landed: start.into(), ..Default::default() };
-        self.record.write(&record)?;
-        let add = [
-            "worktree",
-            "add",
-            "--quiet",
-            "--no-track",
-            "-b",
-            branch.name(),
-            path_arg(path)?,
-            start,
-        ];
-        writer.run_change(PendingChange::to_branch(&writer, branch), writer.run(&add)).await?;
-        Ok(())
+        self.begin(Record { landed: start.into(), ..Record::default() })?;
+        self.add(&writer, &["--no-track", "-b", self.branch.name()], start).await
     }
 
-    pub fn set_owner(&self, owner: &str) -> Result<()> {
-        let record = self.record.read()?.context("the record of the worktree is gone")?;
-        self.record.write(&OwnerRecord { owner: Some(owner.into()), ..record })
+    /// The same for a branch that has outlived its worktree, whose work began at `landed`.
+    pub async fn reopen(&mut self, landed: String) -> Result<()> {
+        let writer = Writer::acquire(&self.parent).await?;
+        self.begin(Record { landed, left: self.require_record()?.left, ..Record::default() })?;
+        self.add(&writer, &[], self.branch.name()).await
+    }
+
+    /// Chooses a folder that is free, and records it. A worktree that was set aside keeps its own.
+    fn begin(&mut self, record: Record) -> Result<()> {
+        let common_dir = &self.parent.common_dir;
+        let is_taken = |path: &Path| {
+            let admin_dir = common_dir.join("worktrees").join(path.file_name().unwrap_or_default());
+            path.symlink_metadata().is_ok() || admin_dir.exists()
+        };
+        let mut number = 1;
+        while is_taken(&self.path) {
+            number += 1;
+            self.path.set_file_name(format!("{}-{number}", self.record.name));
+        }
+        self.save(&Record {
+            path: self.path.clone(),
+            repository: Some(common_dir.clone()),
+            ..record
+        })
+    }
+
+    async fn add(&self, writer: &Writer, options: &[&str], commit: &str) -> Result<()> {
+        let args =
+            [&["worktree", "add", "--quiet"], options, &[path_arg(&self.path)?, commit]].concat();
+        writer
+            .run_change(PendingChange::to_branch(writer, &self.branch), writer.run(&args))
+            .await?;
+        Ok(())
     }
 
     /// The commit that the branch began at, or that it last landed.
     pub fn landed(&self) -> Result<String> {
-        let missing = || format!("the worktree of `{}` is gone", self.branch);
-        Ok(self.record.read()?.with_context(missing)?.landed)
+        Ok(self.require_record()?.landed)
     }
 
     /// The ignored files and folders that it had once it was ready. A folder ends in `/`.
-    #[allow(dead_code)]
     pub fn provided(&self) -> Result<BTreeSet<String>> {
-        Ok(self.record.read()?.unwrap_or_default().provided)
+        Ok(self.record()?.unwrap_or_default().provided)
     }
 
-    /// Those of them that were copied from the main checkout.
-    #[allow(dead_code)]
+    /// The files, and the whole build folders, that were copied from the main checkout.
     pub fn copied(&self) -> Result<BTreeSet<String>> {
-        Ok(self.record.read()?.unwrap_or_default().copied)
+        Ok(self.record()?.unwrap_or_default().copied)
     }
 
     /// Records that the branch's work up to `commit` has landed.
     pub fn mark_landed(&self, commit: &str) -> Result<()> {
-        let Some(record) = self.record.read()? else { return Ok(()) };
-        self.record.write(&OwnerRecord { landed: commit.into(), ..record })
+        let Some(record) = self.record()? else { return Ok(()) };
+        self.save(&Record { landed: commit.into(), ..record })
     }
 
-    /// Whether removing it would lose anything, other than files that git ignores.
-    pub async fn holds_work(&self, target: Option<&Branch>) -> Result<bool> {
-        let repo = self.repo().await?;
-        if repo.branch().await?.as_ref() != Some(&self.branch)
-            || !repo.uncommitted().await?.is_empty()
-            // A submodule's commits may exist nowhere else.
-            || repo.git_dir.join("modules").exists()
-        {
+    /// Whether the branch, which is at `tip`, has nothing that `target` or its own start lacks.
+    pub async fn has_landed(&self, tip: &str, target: Option<&Branch>) -> Result<bool> {
+        if self.landed()? == tip {
             return Ok(true);
         }
-        let head = repo.head().await?;
-        if self.record.read()?.is_some_and(|record| record.landed == head) {
-            return Ok(false);
-        }
-        if let Some(target) = target
-            && let Some(tip) = repo.tip(target).await?
-            && repo.contains(&tip, &head).await?
+        if let Some(target) = target.filter(|target| **target != self.branch)
+            && let Some(target_tip) = self.parent.tip(target).await?
+            && self.parent.contains(&target_tip, tip).await?
         {
-            self.mark_landed(&head)?;
-            return Ok(false);
+            self.mark_landed(tip)?;
+            return Ok(true);
         }
-        Ok(true)
+        Ok(false)
+    }
+
+    /// `None` if the branch does not exist.
+    pub async fn branch_state(&self) -> Result<Option<BranchState>> {
+        let reference = self.branch.reference();
+        let format = "--format=%(refname) %(objectname) %(worktreepath)";
+        // The pattern also matches the branches below the name.
+        let listed = self.parent.run(&["for-each-ref", format, &reference]).await?;
+        let own = listed.strip_prefix(&format!("{reference} ")).and_then(|it| it.split_once(' '));
+        Ok(own.map(|(tip, checkout)| BranchState {
+            tip: tip.into(),
+            checkout: (!checkout.is_empty()).then(|| checkout.into()),
+        }))
     }
 
     /// Removes the worktree, or what is left of it, and the branch unless that has work on it.
-    pub async fn remove(&self) -> Result<()> {
-        let Some(record) = self.record.read()? else { return Ok(()) };
-        if record.owner.is_some() && !self.exists() && self.path.exists() {
-            // It has lost its `.git`, so nothing says that its files hold no work.
-            return self.record.remove();
+    /// It says whether the branch stays.
+    pub async fn remove(&self) -> Result<bool> {
+        let Some(mut record) = self.record()? else { return Ok(false) };
+        if let Some(by) = record.owner.take() {
+            record.left = Some(LeftBranch { by, tip: None });
+            self.save(&record)?;
         }
-        let record = OwnerRecord { owner: None, ..record };
-        self.record.write(&record)?;
-        remove_folder(self.path.clone()).await?;
+        // A copy of the repository may have made a worktree of its own there since.
+        let git_dir = linked_git_dir(&self.path).and_then(|dir| dir.canonicalize().ok());
+        if git_dir.is_none_or(|dir| dir.starts_with(&self.parent.common_dir)) {
+            remove_folder(self.path.clone()).await?;
+        }
+        remove_folder(staging_path(&self.path)).await?;
         let writer = Writer::acquire(&self.parent).await?;
         // Git's entry for it is removed by hand: `git worktree remove` refuses a worktree that is
         // half made, and `git worktree prune` would remove the user's stale ones too.
-        let admin_dir = writer.common_dir.join("worktrees").join(&self.name);
+        let admin_dir = record.admin_dir(&writer.common_dir);
         let link = fs::read_to_string(admin_dir.join("gitdir")).unwrap_or_default();
         if !admin_dir.join(link.trim_end()).is_file() {
             remove_folder(admin_dir).await?;
         }
-        let reference = self.branch.reference();
-        // This is the bare commit id only if the branch is checked out nowhere.
-        let state = ["for-each-ref", "--format=%(objectname)%(worktreepath)", &reference];
-        if writer.run(&state).await? == record.landed {
-            let mut change = PendingChange::to_branch(&writer, &self.branch);
-            change.locks.push(writer.common_dir.join("packed-refs.lock"));
-            writer
-                .run_change(change, writer.run(&["update-ref", "-d", &reference, &record.landed]))
-                .await?;
+
+        match (self.branch_state().await?, &mut record.left) {
+            (Some(BranchState { tip, checkout: None }), _) if tip == record.landed => {
+                self.delete_branch(&writer, &tip).await?;
+            }
+            (Some(state), Some(left)) => {
+                left.tip.get_or_insert(state.tip);
+                self.save(&record)?;
+                return Ok(true);
+            }
+            _ => {}
         }
-        self.record.remove()
+        self.disown()?;
+        Ok(false)
+    }
+
+    /// Deletes the branch, unless it has moved from `tip`.
+    pub async fn delete_branch(&self, writer: &Writer, tip: &str) -> Result<()> {
+        let mut change = PendingChange::to_branch(writer, &self.branch);
+        change.locks.push(writer.common_dir.join("packed-refs.lock"));
+        let args = ["update-ref", "-d", &self.branch.reference(), tip];
+        writer.run_change(change, writer.run(&args)).await.map(drop)
     }
 }
 

@@ -7,31 +7,57 @@ use smithers_db::Db;
 use crate::managed::ManagedWorktree;
 use crate::repository::{Branch, Repository};
 
-/// Says whether the execution was forked with files for this worktree, which then has them.
-pub(crate) async fn remake(
-    db: &Db,
-    managed: &ManagedWorktree,
-    owner: &str,
-    target: Option<&Branch>,
-) -> Result<bool> {
-    let Some(Remake { exact, rebased }) = Remake::of(db, &managed.path).await? else {
-        return Ok(false);
-    };
-    let store = db.path().map(Store::existing).transpose()?.flatten();
-    let store = store.context("the checkpoints of the worktree's files are gone")?;
-    let wanted = match rebased {
-        Some(rebased) if still_stands(&managed.parent, &rebased, target).await? => rebased,
-        _ => exact,
-    };
-    let head = wanted.head.as_deref().context("the worktree had no commit checked out")?;
+/// The files that the execution was forked with for one worktree.
+pub(crate) struct Remaking {
+    store: Store,
+    wanted: Checkpoint,
+    head: String,
+}
 
-    // It has no owner until it has its files, so after a kill it is made anew.
-    managed.create_unowned(head).await?;
-    let files = store.work_tree(&managed.path).await?;
-    let checked_out = store.diff(&wanted, &files.checkpoint().await?).await?;
-    files.plan_take_back(&[checked_out]).await?.apply().await?;
-    managed.set_owner(owner)?;
-    Ok(true)
+impl Remaking {
+    /// `None` if there are none.
+    pub async fn plan(
+        db: &Db,
+        managed: &ManagedWorktree,
+        target: Option<&Branch>,
+    ) -> Result<Option<Self>> {
+        let Some(Remake { exact, rebased }) = Remake::of(db, &managed.path).await? else {
+            return Ok(None);
+        };
+        let store = db.path().map(Store::existing).transpose()?.flatten();
+        let store = store.context("the checkpoints of the worktree's files are gone")?;
+        let wanted = match rebased {
+            Some(rebased) if still_stands(&managed.parent, &rebased, target).await? => rebased,
+            _ => exact,
+        };
+        let head = wanted.head.clone().context("the worktree had no commit checked out")?;
+        Ok(Some(Self { store, wanted, head }))
+    }
+
+    /// The commit to make the worktree at.
+    pub fn head(&self) -> &str {
+        &self.head
+    }
+
+    /// Gives a worktree that was just made the files. It must have no owner until then, so that
+    /// after a kill it is made anew.
+    pub async fn put_files_back(
+        self,
+        managed: &ManagedWorktree,
+        target: Option<&Branch>,
+    ) -> Result<()> {
+        let files = self.store.work_tree(&managed.path).await?;
+        let checked_out = self.store.diff(&self.wanted, &files.checkpoint().await?).await?;
+        files.plan_take_back(&[checked_out]).await?.apply().await?;
+        // The commits that steps had made by then are work that has yet to land.
+        if let Some(target) = target
+            && let Some(tip) = managed.parent.tip(target).await?
+            && let Some(start) = managed.parent.fork_point(&self.head, &tip).await?
+        {
+            managed.mark_landed(&start)?;
+        }
+        Ok(())
+    }
 }
 
 /// Whether the target has the commit that the worktree landed, and has put none of its files back.

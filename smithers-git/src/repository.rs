@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -21,6 +21,11 @@ pub(crate) struct Branch(String);
 impl Branch {
     pub fn name(&self) -> &str {
         &self.0
+    }
+
+    /// `suffix` must be letters, digits and hyphens, so that git accepts the name too.
+    pub fn with_suffix(&self, suffix: &str) -> Self {
+        Self(format!("{self}{suffix}"))
     }
 
     /// Its full name, which no tag can shadow.
@@ -89,7 +94,16 @@ impl Repository {
 
     /// Another work tree of the repository.
     pub async fn at(&self, dir: PathBuf) -> Result<Self> {
-        Self::open(Git { dir, ..self.git.clone() }).await
+        let other = Self::open(Git { dir, ..self.git.clone() }).await?;
+        // A copy of a repository still lists the original's worktrees as its own.
+        ensure!(
+            other.common_dir == self.common_dir,
+            "git lists `{}` as a work tree of this repository, but it belongs to another, as after a \
+             copy; remove its entry from `{}`, then resume",
+            other.dir.display(),
+            self.common_dir.join("worktrees").display()
+        );
+        Ok(other)
     }
 
     /// The commit that `revision` names.
@@ -137,6 +151,11 @@ impl Repository {
     /// The same, for a commit that is known to exist.
     pub async fn is_ancestor(&self, commit: &str, tip: &str) -> Result<bool> {
         Ok(self.run_optional(&["merge-base", "--is-ancestor", commit, tip]).await?.is_some())
+    }
+
+    /// The newest commit that both have, if there is one.
+    pub async fn fork_point(&self, one: &str, other: &str) -> Result<Option<String>> {
+        self.run_optional(&["merge-base", one, other]).await
     }
 
     /// The id of a commit's tree.

@@ -19,6 +19,7 @@ use crate::json_file::JsonFile;
 use crate::limits::{GIT_LOCK_WAIT, GIT_REMNANT_WINDOW};
 use crate::lock::lock;
 use crate::repository::{Branch, Repository};
+use crate::worktree::relocate_change;
 
 /// A reftable repository has this one lock for all shared references, and one for each work tree's.
 const REFTABLE_LOCK: &str = "reftable/tables.list.lock";
@@ -82,7 +83,8 @@ impl Writer {
         repo.git.supervision.lock = Some(Arc::new(lock(&repo.shared_file("writer.lock")).await?));
         repo.git.supervision.end_leftovers().await?;
         let writer = Self { pending: JsonFile::new(repo.shared_file("change.json")), repo };
-        if let Some(change) = writer.pending.read()? {
+        if let Some(mut change) = writer.pending.read()? {
+            relocate_change(&mut change, &writer.common_dir);
             let began = writer.pending.path.metadata()?.modified()?;
             let is_remnant = |lock: &Path| {
                 let age = modified(lock).and_then(|time| time.duration_since(began).ok());

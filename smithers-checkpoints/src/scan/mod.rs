@@ -20,6 +20,7 @@ use self::forced::ForcedFiles;
 use self::listing::Cache;
 use self::select::{Selection, select};
 use crate::checkpoint::{Checkpoint, LeftOut, Reason};
+use crate::copied::remove_copied;
 use crate::git::{Git, items, path_of};
 use crate::permissions::PrivatePaths;
 use crate::store::{Store, write_if_different};
@@ -127,8 +128,10 @@ impl Scanner {
     async fn try_scan(&mut self, store: &Store) -> Result<Checkpoint> {
         self.refresh_forced_files(store).await?;
         let cache = self.cache.take();
-        let ((mut cache, listing), head) = tokio::try_join!(self.list(store, cache), self.head())?;
+        let ((mut cache, mut listing), head) =
+            tokio::try_join!(self.list(store, cache), self.head())?;
 
+        remove_copied(&self.root, &mut listing.new);
         let own_files = store.own_files();
         let mut modes = listing.modes;
         let choose = move |cache: &mut Cache, root: &Path| {

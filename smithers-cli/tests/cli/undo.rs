@@ -324,3 +324,17 @@ async fn going_back_to_any_step_gives_exactly_its_bytes_and_spares_all_that_is_t
         assert_eq!(outside(), untouched, "seed {seed}");
     }
 }
+
+#[tokio::test]
+async fn undo_in_a_copy_of_the_repository_leaves_the_original_and_its_worktree_alone() {
+    let project = Project::new("echo a >a");
+    let flow = workflow! {
+        <Command run="echo 1 >>a" />
+        <Worktree branch="w"><Command run="echo 2 >>a" /></Worktree>
+    };
+    assert_eq!(project.run(flow).await, "completed");
+    project.db().await.close().await.unwrap();
+    project.sh("cp -a ../project ../copy");
+    project.smithers(0, "undo --yes --db ../copy/.git/smithers/smithers.db");
+    assert_eq!(project.sh("cat ../copy/a a ../worktrees/*/*/a | xargs"), "a a 1 a 2");
+}

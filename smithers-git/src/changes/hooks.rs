@@ -10,6 +10,7 @@ use smithers_core::{Failure, Halt, use_context};
 use smithers_db::engine::git_dir_of;
 
 use super::{NoCheckpoints, Tracker, change_files, note_files, resume};
+use crate::worktree::relocate_own;
 use crate::{facts, rollback};
 
 /// What makes `<Try rollback>` work, and shows `stall_after` what a `<Task>` wrote. A runner
@@ -69,6 +70,7 @@ pub fn start_hook() -> StartHook {
 }
 
 async fn checkpoint_start(step: &Step) -> Result<(), Halt> {
+    relocate_own(step).await?;
     let dir = use_dir();
     if !NeedsStartFiles::in_this_program()
         || step.recall_shared(facts::FIRST_CHECKPOINT)?.is_some()

@@ -19,7 +19,7 @@ pub use self::hooks::{files_hook, start_hook};
 pub use self::result::{ChangeKind, Changes, FileChange, changes_of};
 use self::sharing::Presence;
 pub use self::tracker::NoCheckpoints;
-pub(crate) use self::tracker::Tracker;
+pub(crate) use self::tracker::{Tracker, notice_once};
 use crate::limits::SHARING_INTERVAL;
 use crate::{facts, operation};
 

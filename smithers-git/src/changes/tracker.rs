@@ -147,7 +147,7 @@ pub(super) fn notice_failure(step: &Step, error: &anyhow::Error) {
 #[derive(Default)]
 struct GivenNotices(Mutex<HashSet<String>>);
 
-pub(super) fn notice_once(step: &Step, text: String) {
+pub(crate) fn notice_once(step: &Step, text: String) {
     if step.run_local::<GivenNotices>().0.lock().insert(text.clone()) {
         step.lasting_notice(text);
     }

@@ -29,6 +29,7 @@ use crate::file_diff::FileDiff;
 use crate::hooks::Hooks;
 use crate::ignored;
 use crate::repository::{Branch, Repository};
+use crate::submodules::{self, Moves};
 use crate::worktree::{EnclosingWorktree, break_stale_locks};
 
 /// The message of the commits that hold what was uncommitted, on the worktree's own branch.
@@ -103,6 +104,8 @@ impl<'a> Landing<'a> {
     /// It gives the newest commit to land, which is the target's tip if there is nothing.
     pub async fn prepare(&self, target: &Target) -> Result<String, Halt> {
         self.recover().await?;
+        // A submodule that a merge or a reset has left behind would look like a change.
+        submodules::check_out(&self.worktree.managed, Moves::Untouched).await?;
         let work = self.commit_work().await?;
 
         let provided = self.provided()?;
@@ -123,7 +126,10 @@ impl<'a> Landing<'a> {
 
     async fn check_work(&self, work: Snapshot, target: &Target) -> Result<String, Halt> {
         let tip = &target.tip;
-        let (combined, own_commits) = self.catch_up(work, target).await?;
+        let caught_up = self.catch_up(work, target).await;
+        let moves = if caught_up.is_ok() { Moves::All } else { Moves::Untouched };
+        submodules::check_out(&self.worktree.managed, moves).await?;
+        let (combined, own_commits) = caught_up?;
         let change = FileDiff::between(self.repo, tip, &combined.tree).await?;
         self.show_sparse_files(&change).await?;
         rules::enforce(self.repo, &change).await?;

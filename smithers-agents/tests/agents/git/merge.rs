@@ -37,7 +37,13 @@ async fn committed_and_uncommitted_work_lands_as_one_commit_beside_the_users_cha
         "MM b.txt\n?? notes\nstaged\nmine\n1.txt\nb.txt\nnotes"
     );
     project.sh("git tag -d main; git reset -q --hard; rm notes");
-    assert_eq!(std::mem::take(&mut *project.summary.lock()), ["`w` had nothing to land"]);
+    assert_eq!(
+        std::mem::take(&mut *project.summary.lock()),
+        [
+            r#"the worktree lacks your uncommitted changes to "b.txt", "notes""#,
+            "`w` had nothing to land"
+        ]
+    );
     project.assert_tidy();
 }
 

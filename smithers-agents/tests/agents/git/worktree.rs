@@ -23,17 +23,14 @@ async fn work_that_has_not_landed_is_kept_named_and_taken_up_again() {
     assert_eq!(project.sh("git clean -ffdxq; cat later.txt"), "1\n2");
     assert_eq!(project.sh("git branch --format='%(refname:short)'"), "committed\nloose\nmain");
     assert!(project.worktree("loose").join("new.txt").exists());
-    let kept = ["committed", "loose"].map(|branch| {
+    let kept = [
         format!(
-            "kept `{branch}` in `{}`: its work has not landed",
-            project.worktree(branch).display()
-        )
-    });
+            "kept `loose` in `{}`: its work has not landed",
+            project.worktree("loose").display()
+        ),
+        "kept the branch `committed`, whose commits have not landed".to_owned(),
+    ];
     assert_eq!(*project.summary.lock(), kept);
-
-    let flow = workflow! { <Worktree branch="loose"><Merge /></Worktree> };
-    let outcome = project.run_as("second", flow).await.to_string();
-    assert!(outcome.contains("holds work of execution first"), "{outcome}");
 }
 
 #[tokio::test]
