@@ -15,6 +15,7 @@ mod notifying;
 mod output;
 mod processes;
 mod program;
+mod real_projects;
 mod relocation;
 mod remembering;
 mod resuming;

@@ -13,12 +13,12 @@ const CHECK: &str = r#"! grep -rq '^<<<<<<<' --exclude-dir=.git . &&
     test -z "$(cat *.port 2>/dev/null | sort | uniq -d)" &&
     for needed in $(cat ./*.needs 2>/dev/null); do test -e "./$needed.needs" || exit 1; done"#;
 
-fn plan(tickets: &[(&str, &[&str])]) -> Value {
+pub fn plan(tickets: &[(&str, &[&str])]) -> Value {
     let ticket = |(id, needs): &(&str, &[&str])| json!({"id": id, "title": format!("Do {id}"), "description": "", "needs": needs});
     json!({"step": "plan", "data": {"tickets": tickets.iter().map(ticket).collect::<Vec<_>>()}})
 }
 
-fn implement(id: &str, file: &str, text: &str) -> Value {
+pub fn implement(id: &str, file: &str, text: &str) -> Value {
     let prompt = format!("Implement ticket {id}:");
     json!({"prompt_contains": prompt, "reply": "Done.", "write": {file: text}, "delay_ms": 20})
 }
@@ -29,13 +29,17 @@ fn reject(id: &str, times: u32) -> Value {
     json!({"step": "review", "prompt_contains": prompt, "data": data, "times": times})
 }
 
-fn tickets(sandbox: &Sandbox, mut script: Vec<Value>) -> Command {
+fn tickets(sandbox: &Sandbox, script: Vec<Value>) -> Command {
+    tickets_with(sandbox, script, &["--check", CHECK])
+}
+
+pub fn tickets_with(sandbox: &Sandbox, mut script: Vec<Value>, flags: &[&str]) -> Command {
     script.push(
         json!({"step": "review", "data": {"approved": true, "feedback": ""}, "repeat": true}),
     );
     let script = sandbox.write("script.json", &json!(script).to_string());
-    let mut command = program(sandbox, "tickets", &["--goal", "Build it", "--check", CHECK]);
-    command.arg("--agent-script").arg(script);
+    let mut command = program(sandbox, "tickets", &["--goal", "Build it"]);
+    command.args(flags).arg("--agent-script").arg(script);
     command
 }
 
@@ -82,12 +86,10 @@ fn the_right_commits_land_once_each_however_often_it_is_killed() {
     assert!(kills > 0);
     let ran = run(&mut command)
         .expect(3)
-        .says(
-            r#""hopeless" did not land; it last came back because "the reviewer wrote: No tests.""#,
-        )
-        .says(r#""blocked" did not land; it waits on {"hopeless"}"#)
+        .says(r#""hopeless" did not land, because the reviewer wrote: No tests."#)
+        .says("blocked by `hopeless`: `blocked`")
         .says("kept `ticket/hopeless` in");
-    assert_eq!(ran.stderr.matches("did not land").count(), 2, "{}", ran.stderr);
+    assert_eq!(ran.stderr.matches("did not land").count(), 1, "{}", ran.stderr);
 
     assert_eq!(
         repo.sh("git log --format=%s | sed 's/Do //' | sort | paste -sd' '"),
@@ -110,21 +112,52 @@ fn the_right_commits_land_once_each_however_often_it_is_killed() {
 }
 
 #[test]
-fn a_cycle_of_dependencies_fails() {
+fn a_cycle_of_dependencies_fails_before_any_ticket_is_paid_for() {
     let sandbox = Sandbox::new();
     let repo = Repository::new(&sandbox, "touch notes");
     let script = vec![
         plan(&[("hen", &["egg"]), ("egg", &["hen"]), ("free", &[])]),
         implement("free", "free", ""),
     ];
+    let ran = run(&mut tickets(&sandbox, script)).expect(1).says("`hen` needs `egg` needs `hen`");
+    assert!(!ran.stderr.contains("implement"), "{}", ran.stderr);
+    assert_eq!(repo.sh("git log --format=%s; git status --porcelain"), "Start");
+}
+
+#[test]
+fn a_second_night_pays_only_for_the_new_ticket() {
+    let sandbox = Sandbox::new();
+    let repo = Repository::new(&sandbox, "touch notes");
+    let all: [(&str, &[&str]); 4] = [("a", &[]), ("b", &["a"]), ("c", &["b"]), ("d", &["c"])];
+    let mut script = vec![plan(&all[..3])];
+    script.extend(["a", "b", "c"].map(|id| implement(id, id, "")));
     let mut command = tickets(&sandbox, script);
     // The variables that a hook passes on must not redirect git.
     command.env("GIT_DIR", sandbox.path("tmp")).env("GIT_INDEX_FILE", sandbox.path("tmp/index"));
-    run(&mut command).expect(1).says(r#""hen" did not land; it waits on {"egg"}"#);
-    assert_eq!(repo.sh("git log --format=%s; git status --porcelain"), "Do free\nStart");
-    let events = run(command.arg("--json")).expect(1).stdout;
-    let outcome = events.lines().last().unwrap();
-    assert!(outcome.contains(r#"\"egg\" did not land"#), "{outcome}");
+    run(&mut command).expect(0);
+
+    // A call for any other ticket would find no turn.
+    let mut second_plan = plan(&all);
+    second_plan["prompt_contains"] = "This has landed already: Do c".into();
+    run(&mut tickets(&sandbox, vec![second_plan, implement("d", "d", "")])).expect(0);
+    assert_eq!(repo.sh("git log --format=%s | xargs"), "Do d Do c Do b Do a Start");
+}
+
+#[test]
+fn a_ticket_that_changes_nothing_does_not_count_as_landed() {
+    let sandbox = Sandbox::new();
+    let repo = Repository::new(&sandbox, "touch notes");
+    let tickets_of_plan = plan(&[("idle", &[]), ("next", &["idle"])]);
+    let idles = json!({"step": "implement", "reply": "Done.", "times": 2});
+    run(&mut tickets(&sandbox, vec![tickets_of_plan.clone(), idles]))
+        .expect(3)
+        .says(r#""idle" did not land, because it changes nothing"#)
+        .says("blocked by `idle`: `next`");
+
+    let script =
+        vec![tickets_of_plan, implement("idle", "idle", ""), implement("next", "next", "")];
+    run(tickets(&sandbox, script).arg("--fresh")).expect(0);
+    assert_eq!(repo.sh("git log --format=%s | xargs"), "Do next Do idle Start");
 }
 
 #[tokio::test]
