@@ -32,6 +32,9 @@ const FILES_FOR_A_PACK: usize = 200;
 /// Git compares each file of a pack with all before it, so a pack takes no more than this.
 const MAX_FILES_IN_A_PACK: usize = 10_000;
 
+/// Up to this many paths, syncing each object costs less than the folders that git makes for a batch.
+const PATHS_SYNCED_SINGLY: usize = 3;
+
 /// How often a file that changes while it is read is tried, before it is left out.
 const READS_OF_A_FILE: u32 = 3;
 
@@ -107,6 +110,15 @@ impl Scanner {
             .config("core.ignoreCase", self.ignores_case.to_string()))
     }
 
+    /// Git for storing the objects of this many changed paths.
+    fn storing_git(&self, store: &Store, paths: usize) -> Result<Git> {
+        // On macOS one full sync takes longer than any batch.
+        if paths <= PATHS_SYNCED_SINGLY && cfg!(target_os = "linux") {
+            return Ok(self.git(store)?.config("core.fsyncMethod", "fsync"));
+        }
+        self.git(store)
+    }
+
     pub async fn scan(&mut self, store: &Store) -> Result<Checkpoint> {
         // A scan that was dropped half-way has had its git killed.
         _ = fs::remove_file(self.index().with_extension("lock"));
@@ -143,8 +155,7 @@ impl Scanner {
         modes.extend(added_modes);
         self.private_paths.add(modes)?;
         self.update_index(store, &mut selection).await?;
-        let is_small = selection.added.len() + selection.removed.len() < FILES_FOR_A_PACK;
-        let tree = self.write_tree(store, is_small).await?;
+        let tree = self.write_tree(store, selection.added.len() + selection.removed.len()).await?;
 
         for path in &selection.removed {
             cache.indexed.remove(path);
@@ -227,7 +238,7 @@ impl Scanner {
     async fn add(&mut self, store: &Store, selection: &Selection) -> Result<()> {
         for files in selection.added.chunks(MAX_FILES_IN_A_PACK) {
             self.tree = None;
-            let mut git = self.git(store)?;
+            let mut git = self.storing_git(store, files.len())?;
             if files.len() >= FILES_FOR_A_PACK {
                 git = git.config("core.bigFileThreshold", "1").config("pack.compression", "1");
             }
@@ -237,15 +248,15 @@ impl Scanner {
         Ok(())
     }
 
-    /// A step asks next what it changed, so with `compares` that is worked out at the same time.
-    async fn write_tree(&mut self, store: &Store, compares: bool) -> Result<String> {
+    /// A step asks next what it changed, so for a few `paths` that is worked out at the same time.
+    async fn write_tree(&mut self, store: &Store, paths: usize) -> Result<String> {
         if let Some(tree) = &self.tree {
             return Ok(tree.clone());
         }
-        let old = self.newest.as_ref().filter(|_| compares);
+        let old = self.newest.as_ref().filter(|_| paths < FILES_FOR_A_PACK);
+        let write = self.storing_git(store, paths)?.args(["write-tree"]).line();
         let compare = async { store.diff_index(old?, &self.index()).await.ok() };
-        let (tree, differences) =
-            tokio::join!(self.git(store)?.args(["write-tree"]).line(), compare);
+        let (tree, differences) = tokio::join!(write, compare);
         let tree = tree?;
         if let (Some(old), Some(differences)) = (old, differences) {
             store.remember_diff(old, &tree, differences);
