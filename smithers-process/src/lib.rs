@@ -60,6 +60,6 @@ pub use self::supervision::Supervision;
 pub use self::{
     capture::Capture,
     command::{internal_script, private_git},
-    confinement::{AgentCli, ConfinementRequest},
+    confinement::{AGENT_SETTINGS, AgentCli, ConfinementRequest},
     lines::Splitter,
 };

@@ -20,6 +20,8 @@ pub const SANDBOX_PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The longest line that an agent may print.
 pub const MAX_LINE_BYTES: usize = 64 * MIB;
+/// How many lines may wait for a process to read them.
+pub const MAX_UNREAD_LINES: usize = 1024;
 /// How much of a command's output is kept: half from its start and half from its end.
 pub const MAX_OUTPUT_BYTES: usize = MIB;
 /// How much of an agent's standard error is kept for error messages.

@@ -59,6 +59,24 @@ impl Lines {
         None
     }
 
+    /// Queues a line for the standard input of a process that [keeps](Process::keeps_stdin) it.
+    /// The line is lost if [`MAX_UNREAD_LINES`](crate::limits::MAX_UNREAD_LINES) are waiting.
+    pub fn send(&mut self, line: String) {
+        if let Some(input) = &self.running.input {
+            let _ = input.try_send(line + "\n");
+        }
+    }
+
+    /// Closes standard input, once what was sent has been written.
+    pub fn close_input(&mut self) {
+        self.running.input = None;
+    }
+
+    /// Whether the process is being ended, as for a stop or a timeout, or has been.
+    pub fn is_cut_short(&self) -> bool {
+        self.running.cut_short.is_requested()
+    }
+
     /// Begins to end the process gracefully. What it prints meanwhile can still be read.
     pub fn end(&mut self) {
         self.running.terminate(Ending::Terminated);

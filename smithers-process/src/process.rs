@@ -26,6 +26,9 @@ pub struct Process {
     pub credentials: Vec<String>,
     /// Written to standard input, which is then closed.
     pub stdin: String,
+    /// Whether standard input stays open after `stdin`, which must not be empty, for
+    /// [`Lines::send`](crate::Lines::send).
+    pub keeps_stdin: bool,
     /// How long it may run.
     pub timeout: Option<Duration>,
     /// How long it may print nothing. Standard error counts only where it is merged with standard

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::capture::Excerpt;
 use crate::command::Location;
+use crate::limits::MAX_UNREAD_LINES;
 use crate::pipe::Pipe;
 use crate::supervisor::{Output, Supervisor, sleep_or_pend};
 use crate::{Ending, Process, ProcessError, Stop, Supervision};
@@ -16,6 +17,8 @@ pub(crate) struct Running {
     program: String,
     /// Gives the output once the process has started, and closes if it never does.
     starting: Option<oneshot::Receiver<Output>>,
+    /// Takes more text for standard input, which closes when this is dropped.
+    pub input: Option<mpsc::Sender<String>>,
     stdout: Option<Pipe>,
     stderr: Option<JoinHandle<Excerpt>>,
     idle_timeout: Option<Duration>,
@@ -25,6 +28,8 @@ pub(crate) struct Running {
     terminate: Option<oneshot::Sender<Ending>>,
     /// Tells the supervisor that all output has been read.
     output_closed: Stop,
+    /// Requested just before a process that is still running gets its first signal.
+    pub cut_short: Stop,
     supervisor: JoinHandle<Result<Ending, ProcessError>>,
 }
 
@@ -39,24 +44,31 @@ impl Running {
         let (terminate, terminate_requested) = oneshot::channel();
         let (started, starting) = oneshot::channel();
         let output_closed = Stop::default();
+        let cut_short = Stop::default();
         let program = process.program.clone();
         let idle_timeout = process.idle_timeout;
+        let (input, more_input) = mpsc::channel(MAX_UNREAD_LINES);
+        let input = process.keeps_stdin.then_some(input);
         let supervisor = Supervisor {
             process,
             supervision: supervision.clone(),
             stderr_limit,
+            more_input,
             terminate_requested,
             output_closed: output_closed.clone(),
+            cut_short: cut_short.clone(),
         };
         Ok(Self {
             program,
             starting: Some(starting),
+            input,
             stdout: None,
             stderr: None,
             idle_timeout,
             waiting_since: None,
             terminate: Some(terminate),
             output_closed,
+            cut_short,
             // A task of its own, so that a stop or a timeout acts even while the reader is busy.
             supervisor: tokio::spawn(supervisor.run(location, started)),
         })
@@ -109,6 +121,7 @@ impl Running {
 
     /// Discards the remaining output, and gives the ending and what was kept of standard error.
     pub async fn finish(mut self) -> Result<(Ending, Excerpt), ProcessError> {
+        self.input = None;
         while self.read().await.is_some() {}
         let failed = |error: tokio::task::JoinError| ProcessError::io(&self.program)(error.into());
         let ending = self.supervisor.await.map_err(failed)??;

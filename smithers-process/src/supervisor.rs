@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, ChildStdin, Command};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
@@ -28,8 +28,10 @@ pub(crate) struct Supervisor {
     pub supervision: Supervision,
     /// How much of standard error to keep apart. With `None` it is merged into standard output.
     pub stderr_limit: Option<usize>,
+    pub more_input: mpsc::Receiver<String>,
     pub terminate_requested: oneshot::Receiver<Ending>,
     pub output_closed: Stop,
+    pub cut_short: Stop,
 }
 
 /// What a started process prints.
@@ -115,7 +117,7 @@ impl Supervisor {
             self.process;
         let failed = ProcessError::io(&program);
         let is_confined = self.supervision.confinement.is_some();
-        let writing_stdin = write_stdin(child.stdin.take(), stdin);
+        let writing_stdin = write_stdin(child.stdin.take(), stdin, self.more_input);
         let ending = tokio::select! {
             biased;
             status = child.wait() => ending_of(status.map_err(&failed)?),
@@ -125,6 +127,9 @@ impl Supervisor {
             ending = writing_stdin => ending,
         };
         let is_running = !matches!(ending, Ending::Exited(_) | Ending::Signalled(_));
+        if is_running {
+            self.cut_short.request();
+        }
         if is_running && interrupt_first {
             group.interrupt();
             if is_confined {
@@ -154,12 +159,19 @@ impl Supervisor {
 }
 
 /// Writes standard input and closes it. It never returns, so that it can run in a `select!`.
-async fn write_stdin(pipe: Option<ChildStdin>, text: String) -> Ending {
+async fn write_stdin(
+    pipe: Option<ChildStdin>,
+    first: String,
+    mut more: mpsc::Receiver<String>,
+) -> Ending {
     if let Some(mut pipe) = pipe {
         // A process is free not to read its input.
-        let _ = pipe.write_all(text.as_bytes()).await;
+        let _ = pipe.write_all(first.as_bytes()).await;
+        drop(first);
+        while let Some(text) = more.recv().await {
+            let _ = pipe.write_all(text.as_bytes()).await;
+        }
     }
-    drop(text);
     pending().await
 }
 

@@ -26,6 +26,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::layout::{Layout, TEMP_DIR};
 use self::repository::Repository;
+pub use self::scan::AGENT_SETTINGS;
 use crate::{Env, ProcessError};
 
 /// What a confined process may reach, besides its directory and a temporary one.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::resolve;
 
 /// Where agents keep a project's hooks and servers. `.smithers` says which program a resume runs.
-pub(super) const AGENT_SETTINGS: &[&str] = &[
+pub const AGENT_SETTINGS: &[&str] = &[
     ".claude",
     ".codex",
     ".gemini",
