@@ -12,6 +12,9 @@ struct Agents;
 #[doc = include_str!("../docs/setup.md")]
 struct Setup;
 
+#[doc = include_str!("../docs/acp.md")]
+struct Acp;
+
 #[doc = include_str!("../docs/testing.md")]
 struct Testing;
 

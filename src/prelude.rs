@@ -9,8 +9,8 @@ pub use smithers_agents::git::{
 pub use smithers_agents::{
     AgentFailure, AgentFailureKind, AgentResult, Agents, Ask, Claude, Codex, Command,
     CommandFailure, CommandResult, ConfiguredAgent, Env, NamedConversation, Price, Sandbox,
-    ScriptedAgent, ToolCall, Turn, claude, codex, create_conversation, mark_secret,
-    mark_secret_variable, provide_dir, use_dir, withhold_variable,
+    ScriptedAgent, ToolCall, Turn, acp, claude, codex, copilot, create_conversation, gemini,
+    mark_secret, mark_secret_variable, opencode, provide_dir, use_dir, withhold_variable,
 };
 pub use smithers_core::{
     Action, Approval, Callback, Children, Condition, Decision, Failure, FailureKind, Human, Memo,

@@ -19,6 +19,24 @@ pub(crate) fn escaped(text: &str) -> String {
     quoted[1..quoted.len() - 1].to_owned()
 }
 
+/// `value` as TOML on one line.
+pub(crate) fn to_toml(value: &Value) -> String {
+    match value {
+        Value::Object(table) => {
+            let mut entries = Vec::new();
+            for (key, value) in table {
+                entries.push(format!("{}={}", to_toml(&key.as_str().into()), to_toml(value)));
+            }
+            format!("{{{}}}", entries.join(","))
+        }
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(to_toml).collect::<Vec<_>>().join(","))
+        }
+        // These are spelt as in JSON, except that DEL must be escaped.
+        scalar => scalar.to_string().replace('\u{7f}', "\\u007f"),
+    }
+}
+
 /// The string in `value`, or nothing.
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`Command`], [`Ask`], [`Claude`], [`Codex`] | The steps, which go by the run's [`Agents`] |
 //! | [`Sandbox`] | Confines them |
+//! | [`gemini`], [`opencode`], [`copilot`], [`acp()`] | More agents for [`Ask`] |
 //! | [`ScriptedAgent`] | An agent for tests and dry runs |
 //! | [`agent`] | The [`Agent`] trait, and all else that a new vendor needs |
 //! | [`process`] | Runs one child process and makes sure that it ends |
@@ -14,6 +15,7 @@
 // The macros name the crate as users know it.
 extern crate smithers_core as smithers;
 
+mod acp;
 pub mod agent;
 mod ask;
 mod claude;
@@ -39,6 +41,7 @@ pub use smithers_context::{
 #[doc(inline)]
 pub use {smithers_git as git, smithers_process as process};
 
+pub use self::acp::{AcpAgent, acp, copilot, gemini, opencode};
 pub use self::agent::{Agent, Failure as AgentFailure, FailureKind as AgentFailureKind, Price};
 pub use self::ask::{
     AgentResult, Answer, Arguments, Ask, Claude, Codex, ConfiguredAgent, NamedConversation,

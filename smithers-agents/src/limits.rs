@@ -60,6 +60,17 @@ pub(crate) const USAGE_POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// refreshing.
 pub(crate) const LOGIN_ATTEMPTS: u64 = 2;
 
+/// The longest message of an agent that speaks the Agent Client Protocol.
+pub(crate) const ACP_MAX_MESSAGE_BYTES: usize = 64 * MIB;
+/// How many tool calls such an agent may have open, and how many of its denials an attempt lists.
+pub(crate) const ACP_MAX_TOOL_CALLS: usize = 1000;
+/// How often in one attempt it is told to carry on after a denial has ended its turn.
+pub(crate) const ACP_PROMPTS_AFTER_DENIALS: u32 = 10;
+/// How often OpenCode may retry a model call by itself.
+pub(crate) const OPENCODE_RETRIES: u64 = 2;
+/// How long it may wait to do so.
+pub(crate) const OPENCODE_MAX_RETRY_WAIT: Duration = Duration::from_secs(60);
+
 /// The longest prompt for Claude Code.
 pub(crate) const CLAUDE_MAX_PROMPT_BYTES: usize = 10_000_000;
 /// The longest answer schema for Claude Code, which takes it as one argument.

@@ -1,4 +1,4 @@
-//! Support for testing with the real Claude Code and Codex CLIs, with no account and no network.
+//! Support for testing with the real agent CLIs, with no account and no network.
 //!
 //! ```no_run
 //! use serde_json::json;
@@ -11,12 +11,14 @@
 //!
 //! Mark such a test `#[ignore = "needs the real CLIs: run .ci/install-clis"]`. Everything here panics on failure.
 
+mod cli;
 mod mock;
 mod repository;
 mod response;
 mod sandbox;
 mod wire;
 
+pub use self::cli::Cli;
 pub use self::mock::MockApi;
 pub use self::repository::Repository;
 pub use self::response::Response;

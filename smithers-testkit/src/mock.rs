@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::Response;
 use crate::wire::{self, Api};
 
-/// Serves both Anthropic's Messages API and OpenAI's Responses API until it is dropped, and records the calls.
+/// Serves Anthropic's Messages API, OpenAI's Responses API and the Gemini API until it is dropped, and records the calls.
 pub struct MockApi {
     address: SocketAddr,
     model: Option<Arc<Mutex<Model>>>,
@@ -90,12 +90,21 @@ fn serve(mut stream: TcpStream, model: &Weak<Mutex<Model>>) -> io::Result<()> {
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
 
-    let api = match head.first().and_then(|line| line.split([' ', '?']).nth(1)) {
-        Some("/v1/messages") => Api::Messages,
-        Some("/v1/responses") => Api::Responses,
+    let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default();
+    let gemini_model = path
+        .strip_prefix("/v1beta/models/")
+        .and_then(|it| it.strip_suffix(":streamGenerateContent"));
+    let api = match path {
+        "/v1/messages" => Api::Messages,
+        "/v1/responses" => Api::Responses,
+        _ if gemini_model.is_some() => Api::Gemini,
         _ => return stream.write_all(wire::http(404, "", "").as_bytes()),
     };
-    let request: Value = serde_json::from_slice(&body)?;
+    let mut request: Value = serde_json::from_slice(&body)?;
+    if let Some(model) = gemini_model {
+        // Tests find it where the other APIs have it.
+        request["model"] = model.into();
+    }
     let (response, number) = {
         let model = model.upgrade().ok_or(io::ErrorKind::NotConnected)?;
         let mut model = model.lock();

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::MockApi;
+use crate::{Cli, MockApi};
 
 /// The dummy credential that the CLIs are given.
 pub const API_KEY: &str = "test-key-0123456789";
@@ -19,7 +19,7 @@ pub type Variables = BTreeMap<String, String>;
 
 /// A temporary folder with `home`, `tmp`, `bin` and `project` in it.
 ///
-/// Its `PATH` begins with `bin`, where a `claude` and a `codex` that only fail hide any that the machine has.
+/// Its `PATH` begins with `bin`, where scripts that only fail hide any agent CLI that the machine has.
 pub struct Sandbox {
     root: PathBuf,
     _folder: TempDir,
@@ -33,8 +33,9 @@ impl Sandbox {
         for name in ["home", "tmp", "bin", "project"] {
             fs::create_dir(sandbox.path(name)).unwrap();
         }
-        for cli in ["claude", "codex"] {
-            sandbox.fake(cli, "echo 'this test has not set up that CLI' >&2; exit 127");
+        sandbox.fake("missing-cli", "echo 'this test has not set up that CLI' >&2; exit 127");
+        for cli in Cli::ALL {
+            sandbox.link(cli.name(), &sandbox.path("bin/missing-cli"));
         }
         sandbox
     }
@@ -86,7 +87,7 @@ impl Sandbox {
 
     /// Puts the real Claude Code on `PATH`, and gives the environment in which it talks only to `api`.
     pub fn claude_env(&self, api: &MockApi) -> Variables {
-        self.link("claude", &installed("claude"));
+        self.link("claude", &Cli::Claude.installed());
         let switches = [
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
             "DISABLE_TELEMETRY",
@@ -113,12 +114,8 @@ impl Sandbox {
     /// Puts the real Codex on `PATH`, and gives the environment in which it talks only to `api`, with one retry.
     /// To use both CLIs, extend one's environment with the other's.
     pub fn codex_env(&self, api: &MockApi) -> Variables {
-        self.link("codex", &installed("codex"));
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let node = std::env::split_paths(&path)
-            .map(|folder| folder.join("node"))
-            .find(|node| node.is_file());
-        self.link("node", &node.expect("Codex needs `node` on PATH"));
+        self.link("codex", &Cli::Codex.installed());
+        self.link_node();
         let config = format!(
             r#"model_provider = "mock"
 check_for_update_on_startup = false
@@ -142,7 +139,15 @@ stream_max_retries = 1
         env
     }
 
-    fn link(&self, name: &str, target: &Path) {
+    pub(crate) fn link_node(&self) {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let node = std::env::split_paths(&path)
+            .map(|folder| folder.join("node"))
+            .find(|node| node.is_file());
+        self.link("node", &node.expect("this CLI needs `node` on PATH"));
+    }
+
+    pub(crate) fn link(&self, name: &str, target: &Path) {
         let link = self.path("bin").join(name);
         let _ = fs::remove_file(&link);
         symlink(target, link).unwrap();
@@ -153,14 +158,6 @@ impl Default for Sandbox {
     fn default() -> Self {
         Self::new()
     }
-}
-
-fn installed(cli: &str) -> PathBuf {
-    let path =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/clis/node_modules/.bin").join(cli);
-    path.canonicalize().unwrap_or_else(|_| {
-        panic!("this test needs the real `{cli}` under target/clis; run `.ci/install-clis`")
-    })
 }
 
 /// Whether the process with this id exists and is not a zombie.

@@ -1,4 +1,4 @@
-//! Responses as the Messages API and the Responses API send them.
+//! Responses as the Messages API, the Responses API and the Gemini API send them.
 
 use std::time::UNIX_EPOCH;
 
@@ -10,6 +10,7 @@ use crate::response::Body;
 pub(crate) enum Api {
     Messages,
     Responses,
+    Gemini,
 }
 
 /// The whole HTTP response to the model call with this number.
@@ -65,7 +66,11 @@ pub(crate) fn encode(api: Api, body: &Body, number: usize, request: &Value) -> S
                 request,
             );
         }
-        (Body::Data(value), Api::Responses) => {
+        (Body::Text { text, .. }, Api::Gemini) => return candidate(json!({"text": text})),
+        (Body::Tool { name, input }, Api::Gemini) => {
+            return candidate(json!({"functionCall": {"name": name, "args": input}}));
+        }
+        (Body::Data(value), Api::Responses | Api::Gemini) => {
             return encode(
                 api,
                 &Body::Text { text: value.to_string(), stop_reason: "end_turn" },
@@ -113,6 +118,17 @@ fn response(number: usize, item: Value) -> Vec<Value> {
         json!({"type": "response.output_item.done", "item": item}),
         json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
     ]
+}
+
+fn candidate(part: Value) -> String {
+    let event = json!({
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {
+            "promptTokenCount": 400, "cachedContentTokenCount": 300,
+            "candidatesTokenCount": 50, "totalTokenCount": 450,
+        },
+    });
+    http(200, "content-type: text/event-stream\r\n", &format!("data: {event}\n\n"))
 }
 
 fn usage_limit(api: Api, resets_at: u64) -> String {

@@ -57,6 +57,12 @@ pub trait Agent: Send + Sync + 'static {
     /// budget.
     fn reports_cost(&self) -> bool;
 
+    /// Whether it reports usage during an attempt. If not, nothing could stop it at a budget of
+    /// cost or tokens, so it is refused under one.
+    fn reports_usage_as_it_works(&self) -> bool {
+        true
+    }
+
     /// The variables that hold its credentials. They are redacted, and kept from other processes.
     /// Name them with [`credentials!`].
     fn credential_variables(&self) -> Credentials {

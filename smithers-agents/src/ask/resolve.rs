@@ -52,8 +52,7 @@ pub(super) fn resolve_agents(
     for mut alternative in agent.0 {
         alternative.settings.dir = Some(step_dir(alternative.settings.dir.as_ref()));
         let request = Request { settings: alternative.settings.clone(), ..request.clone() };
-        let has_cost_budget = step.remaining_cost().is_some();
-        check(&alternative, &request, has_cost_budget).map_err(|failure| failure.to_halt())?;
+        check(step, &alternative, &request).map_err(|failure| failure.to_halt())?;
 
         let agent = ResolvedAgent::new(step, alternative, script, executor);
         if let Some(notice) = &agent.account.notice
@@ -66,15 +65,19 @@ pub(super) fn resolve_agents(
     Ok(resolved)
 }
 
-fn check(
-    alternative: &Alternative,
-    request: &Request,
-    has_cost_budget: bool,
-) -> Result<(), Failure> {
+fn check(step: &Step, alternative: &Alternative, request: &Request) -> Result<(), Failure> {
     let vendor = &alternative.vendor;
     let price = alternative.step_settings.price;
     if price.is_some_and(|price| !price.is_valid()) {
         return Err(Failure::settings("`price` has a rate that is not an amount; give 0 or more"));
+    }
+    let has_cost_budget = step.remaining_cost().is_some();
+    if (has_cost_budget || step.has_token_budget()) && !vendor.reports_usage_as_it_works() {
+        return Err(Failure::settings(format!(
+            "{} does not report what it uses as it works, so it cannot run under a budget of cost \
+             or tokens; limit its calls or its time",
+            vendor.name()
+        )));
     }
     if has_cost_budget && !vendor.reports_cost() && price.is_none() {
         return Err(Failure::settings(format!(

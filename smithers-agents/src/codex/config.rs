@@ -158,21 +158,3 @@ pub(super) fn merge(base: &mut Value, later: &Value) {
         (base, later) => *base = later.clone(),
     }
 }
-
-/// `value` as TOML on one line.
-pub(super) fn to_toml(value: &Value) -> String {
-    match value {
-        Value::Object(table) => {
-            let mut entries = Vec::new();
-            for (key, value) in table {
-                entries.push(format!("{}={}", to_toml(&key.as_str().into()), to_toml(value)));
-            }
-            format!("{{{}}}", entries.join(","))
-        }
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(to_toml).collect::<Vec<_>>().join(","))
-        }
-        // These are spelt as in JSON, except that DEL must be escaped.
-        scalar => scalar.to_string().replace('\u{7f}', "\\u007f"),
-    }
-}

@@ -4,12 +4,13 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-use super::config::{Config, PROFILE_SUFFIX, Source, profile_in, to_toml};
+use super::config::{Config, PROFILE_SUFFIX, Source, profile_in};
 use super::permissions::Permissions;
 use super::rollout::Rollout;
 use super::setup::Setup;
 use super::{CREDENTIALS, NAME, home, probes, sandbox};
 use crate::agent::{Failure, Request, Settings, check_nesting};
+use crate::json::to_toml;
 use crate::process::{Process, Supervision};
 use crate::schema;
 use crate::scratch::Scratch;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::NAME;
-use super::config::{Config, merge, to_toml};
+use super::config::{Config, merge};
 use crate::agent::{Failure, Settings, record_paths};
-use crate::json::{items, text};
+use crate::json::{items, text, to_toml};
 
 const PROFILE: &str = "smithers-step";
 const READ_ONLY: &str = ":read-only";

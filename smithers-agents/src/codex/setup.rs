@@ -3,10 +3,10 @@
 
 use serde_json::Value;
 
-use super::config::{Config, Source, to_toml};
+use super::config::{Config, Source};
 use super::{NAME, home};
 use crate::agent::{Failure, Settings, read_text};
-use crate::json::text;
+use crate::json::{text, to_toml};
 use crate::process::Env;
 
 /// The first of these that a folder has is its instructions.

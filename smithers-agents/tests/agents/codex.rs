@@ -9,7 +9,7 @@ use smithers_agents::schema::AnswerSchema;
 use smithers_testkit::{MockApi, Response, Sandbox};
 
 use crate::schema::{Review, review};
-use crate::{assert_fails, request_in, run, run_until_tokens};
+use crate::{assert_fails, request_in, run};
 
 fn start(sandbox: &Sandbox, script: impl IntoIterator<Item = Response>) -> (MockApi, Request) {
     let api = MockApi::start(script);
@@ -100,28 +100,6 @@ async fn a_typed_answer_is_repaired_in_its_conversation_and_counted_once() {
         request.conversation = Conversation::Continue { id: id.into(), tally: Tally::default() };
         assert_fails(&run(&CodexCli, &request).await.0, FailureKind::ConversationNotFound, id);
     }
-}
-
-#[tokio::test]
-#[ignore = "needs the real CLIs: run .ci/install-clis"]
-async fn running_usage_can_stop_it() {
-    let sandbox = Sandbox::new();
-    let stall = Response::text("Late.").after(Duration::from_secs(100));
-    let (_api, mut request) = start(&sandbox, [shell("true"), shell("true"), stall]);
-    let stopped = run_until_tokens(&CodexCli, &request, 100).await;
-    assert_fails(&stopped, FailureKind::Stopped, "stopped");
-
-    let (api, _) = start(&sandbox, [Response::text("Done.")]);
-    request.conversation = stopped.continuation().unwrap();
-    let (continued, _) = run(&CodexCli, &request).await;
-    assert_eq!(
-        (
-            stopped.spend.usage.output_tokens,
-            continued.spend.usage.output_tokens,
-            api.requests().len()
-        ),
-        (100, 50, 1)
-    );
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 // The macros name the crate as users know it.
 extern crate smithers_core as smithers;
 
+mod acp;
 mod claude;
 mod codex;
 mod fake_cli;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Parser;
 use smithers_agents::process::{Stop, Supervision};
-use smithers_agents::{Agent, ClaudeCode, CodexCli, Env, ScriptedAgent, Secrets};
+use smithers_agents::{AcpAgent, Agent, ClaudeCode, CodexCli, Env, ScriptedAgent, Secrets};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, mpsc};
 
@@ -67,7 +67,12 @@ pub struct Worker {
 
 impl Default for Worker {
     fn default() -> Self {
-        Self { agents: Vec::new() }.agent(ClaudeCode).agent(CodexCli)
+        Self { agents: Vec::new() }
+            .agent(ClaudeCode)
+            .agent(CodexCli)
+            .agent(AcpAgent::gemini())
+            .agent(AcpAgent::opencode())
+            .agent(AcpAgent::copilot())
     }
 }
 
@@ -83,7 +88,7 @@ struct WorkerState {
 }
 
 impl Worker {
-    /// One that has Claude Code and Codex.
+    /// One that has Claude Code, Codex, Gemini CLI, OpenCode and Copilot CLI.
     pub fn new() -> Self {
         Self::default()
     }

@@ -54,6 +54,10 @@ pub struct Progress {
     conversation_id: Option<String>,
     events: Vec<Event>,
     abandoned: Option<Failure>,
+    unsent_lines: Vec<String>,
+    is_input_closed: bool,
+    /// Whether the latest line was read after the CLI and its tools had been told to end.
+    pub(crate) is_cut_short: bool,
 }
 
 impl Progress {
@@ -83,6 +87,16 @@ impl Progress {
     /// Ends the attempt now, with this failure whatever follows.
     pub fn abandon(&mut self, failure: Failure) {
         self.abandoned.get_or_insert(failure);
+    }
+
+    /// Writes a line to a CLI that [keeps](Process::keeps_stdin) its standard input open.
+    pub fn send_line(&mut self, line: String) {
+        self.unsent_lines.push(line);
+    }
+
+    /// Closes that input, which tells the CLI to exit. A reply then stands however it does so.
+    pub fn close_input(&mut self) {
+        self.is_input_closed = true;
     }
 
     async fn flush(&mut self, sent: &mut Meter, events: &mut dyn EventSink) {
@@ -158,7 +172,10 @@ async fn follow(
             line = lines.next() => match line {
                 // What a CLI says about being terminated must not replace the result that it gave.
                 Some(_) if is_terminated => {}
-                Some(line) => protocol.line(&line, progress),
+                Some(line) => {
+                    progress.is_cut_short = lines.is_cut_short();
+                    protocol.line(&line, progress);
+                }
                 None => break,
             },
         }
@@ -167,6 +184,13 @@ async fn follow(
         }
         let flush_began = Instant::now();
         progress.flush(&mut sent, events).await;
+        // The events come first: the conversation's id is known before its prompt is paid for.
+        for line in progress.unsent_lines.drain(..) {
+            lines.send(line);
+        }
+        if progress.is_input_closed {
+            lines.close_input();
+        }
         exit_by = if progress.result.is_some() && !is_terminated {
             // Time spent waiting for the sink is not taken from the grace.
             Some(exit_by.unwrap_or(flush_began + RESULT_GRACE) + flush_began.elapsed())
@@ -211,6 +235,7 @@ fn conclude(
         ) => {
             return Ok(reply);
         }
+        (Some(Ok(reply)), _) if progress.is_input_closed => return Ok(reply),
         (_, Ending::Stopped) => FailureKind::Stopped,
         (_, Ending::TimedOut(_)) => FailureKind::Timeout,
         // A CLI that is interrupted says only that its turn was aborted.

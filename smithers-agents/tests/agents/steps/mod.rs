@@ -2,6 +2,7 @@
 
 mod answers;
 mod command;
+mod conformance;
 mod cost_cap;
 mod estimates;
 mod executor;

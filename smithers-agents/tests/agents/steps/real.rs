@@ -23,31 +23,6 @@ fn either(trial: &Trial, is_claude: bool, api: &MockApi) -> ConfiguredAgent {
 
 #[tokio::test]
 #[ignore = "needs the real CLIs: run .ci/install-clis"]
-async fn a_typed_answer_is_repaired_in_its_conversation() {
-    for is_claude in [true, false] {
-        let trial = Trial::new().await;
-        let api = MockApi::start(
-            [json!({"value": [2, 1]}), json!({"value": [1, 2]})].map(Response::data),
-        );
-        let agent = either(&trial, is_claude, &api);
-        let workflow = workflow! {
-            let sorted = <Ask<Vec<u8>>
-                agent={agent}
-                validate={|list| { anyhow::ensure!(list.is_sorted(), "it is not sorted"); Ok(()) }}
-            >"Sort them."</Ask>;
-            assert_eq!((&sorted.data, sorted.usage.output_tokens), (&vec![1, 2], 100));
-        };
-        let spend = trial.runner().run(workflow).await.unwrap().spend;
-        assert!(api.was_sent(1, "Sort them.") && api.was_sent(1, "it is not sorted"));
-        assert_eq!(
-            (spend.output_tokens, spend.unpriced_calls),
-            (100, if is_claude { 0 } else { 2 })
-        );
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs the real CLIs: run .ci/install-clis"]
 async fn a_usage_limit_is_waited_out() {
     // Codex gives its reset time to the minute, so its wait takes up to one.
     let wait_out = async |is_claude| {
@@ -68,35 +43,23 @@ async fn a_usage_limit_is_waited_out() {
 
 #[tokio::test]
 #[ignore = "needs the real CLIs: run .ci/install-clis"]
-async fn a_budget_stops_a_running_agent_and_the_rerun_continues_it() {
-    let tokens = || StopCondition::TotalTokens(100);
-    for (is_claude, budget) in
-        [(true, tokens()), (false, tokens()), (true, StopCondition::Cost(0.000_001))]
-    {
-        let trial = Trial::new().await;
-        let call = match is_claude {
-            true => Response::tool("Glob", json!({"pattern": "*"})),
-            false => Response::tool("exec_command", json!({"cmd": "true"})),
-        };
-        let api = MockApi::start([call, Response::text("Late.").after(Duration::from_secs(100))]);
-        let workflow = |agent: ConfiguredAgent| workflow! { <Ask agent={agent}>"Work."</Ask> };
-        let stopped = trial
-            .runner()
-            .limit(budget)
-            .run(workflow(either(&trial, is_claude, &api)))
-            .await
-            .unwrap_err();
-        assert_eq!(
-            (stopped.status(), stopped.spend.output_tokens),
-            (Status::Exhausted, 50),
-            "{stopped}"
-        );
+async fn a_cost_budget_stops_claude_and_the_rerun_continues_it() {
+    let trial = Trial::new().await;
+    let call = Response::tool("Glob", json!({"pattern": "*"}));
+    let api = MockApi::start([call, Response::text("Late.").after(Duration::from_secs(100))]);
+    let workflow = |agent: ConfiguredAgent| workflow! { <Ask agent={agent}>"Work."</Ask> };
+    let runner = trial.runner().limit(StopCondition::Cost(0.000_001));
+    let stopped = runner.run(workflow(either(&trial, true, &api))).await.unwrap_err();
+    assert_eq!(
+        (stopped.status(), stopped.spend.output_tokens),
+        (Status::Exhausted, 50),
+        "{stopped}"
+    );
 
-        let api = MockApi::start([Response::text("Done.")]);
-        let outcome = trial.runner().run(workflow(either(&trial, is_claude, &api))).await.unwrap();
-        assert!(api.was_sent(0, "cut short") && trial.notices("starts a new one") == 0);
-        assert_eq!(outcome.spend.output_tokens, 100);
-    }
+    let api = MockApi::start([Response::text("Done.")]);
+    let outcome = trial.runner().run(workflow(either(&trial, true, &api))).await.unwrap();
+    assert!(api.was_sent(0, "cut short") && trial.notices("starts a new one") == 0);
+    assert_eq!(outcome.spend.output_tokens, 100);
 }
 
 #[tokio::test]
@@ -117,25 +80,6 @@ async fn claude_falls_back_to_codex_and_is_not_asked_again_while_limited() {
         (anthropic.requests().len(), openai.requests().len(), trial.waits()),
         (1, 2, vec![])
     );
-}
-
-#[tokio::test]
-#[ignore = "needs the real CLIs: run .ci/install-clis"]
-async fn killed_in_the_middle_of_a_tool_it_continues_its_conversation() {
-    let mut trial = Trial::new().await;
-    trial.db = smithers_db::Db::open(trial.sandbox.path("smithers.db")).await.unwrap();
-    let hang = Response::tool("Bash", json!({"command": "touch started; tail -f /dev/null"}));
-    let api = MockApi::start([hang, Response::text("Done.")]);
-    let agent = either(&trial, true, &api).allowed_tools(["Bash"]);
-    let workflow = |agent: ConfiguredAgent| workflow! { <Ask agent={agent}>"Work."</Ask> };
-    tokio::select! {
-        () = crate::eventually("the tool starts", ||
-            trial.sandbox.read("project/started").is_some()) => {}
-        ended = trial.runner().run(workflow(agent.clone())) => panic!("{ended:?}"),
-    }
-    let outcome = trial.runner().run(workflow(agent)).await.unwrap();
-    assert!(api.was_sent(1, "touch started") && api.was_sent(1, "cut short"));
-    assert_eq!(outcome.spend.output_tokens, 100);
 }
 
 #[tokio::test]

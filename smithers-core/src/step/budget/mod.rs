@@ -252,6 +252,13 @@ impl Step {
         around(&self.node).iter().filter_map(|budget| budget.cost_left()).reduce(f64::min)
     }
 
+    /// Whether some budget around it limits tokens.
+    pub fn has_token_budget(&self) -> bool {
+        let budgets = around(&self.node);
+        let mut conditions = budgets.iter().flat_map(|budget| budget.conditions.iter());
+        conditions.any(|condition| matches!(condition, StopCondition::TotalTokens(_)))
+    }
+
     /// Ends the execution as `exhausted`, for a limit that the step found out about itself.
     pub fn exhaust(&self, reason: impl Into<String>) -> Halt {
         self.node.interrupter().raise(Interruption::Budget(reason.into()))
