@@ -208,9 +208,7 @@ impl Confinement {
 
     /// Where the watches of running processes are recorded.
     fn watch_folder(&self) -> Option<PathBuf> {
-        let mut name = self.database.clone()?.into_os_string();
-        name.push("-sandbox");
-        Some(name.into())
+        Some(self.database.as_ref()?.with_added_extension("locks").join("sandbox"))
     }
 
     async fn finish_abandoned_watches(&self) -> Result<(), ProcessError> {

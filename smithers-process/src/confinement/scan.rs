@@ -83,13 +83,13 @@ impl Scan {
             // Packages are often published with their authors' settings, and no agent starts there.
             let is_package = folder.iter().any(|name| name == "node_modules");
             for (path, kind) in entries(&folder) {
-                if path.ends_with(".git") {
+                if is_named(&path, ".git") {
                     self.scan_repository(&path, found);
-                } else if !is_package && AGENT_SETTINGS.iter().any(|name| path.ends_with(name)) {
+                } else if !is_package && AGENT_SETTINGS.iter().any(|name| is_named(&path, name)) {
                     found.insert(path);
                 } else if kind.is_dir() && !self.is_skipped(&path) {
                     folders.push(path);
-                } else if path.ends_with("HEAD") && is_git_folder(&folder) {
+                } else if is_named(&path, "HEAD") && is_git_folder(&folder) {
                     self.scan_git_folder(&folder, found);
                 }
             }
@@ -151,6 +151,12 @@ impl Scan {
             }
         }
     }
+}
+
+/// This is asked of every file, and comparing bytes is much quicker than `Path::ends_with`.
+fn is_named(path: &Path, name: &str) -> bool {
+    let above = path.as_os_str().as_encoded_bytes().strip_suffix(name.as_bytes());
+    above.is_some_and(|above| above.ends_with(b"/"))
 }
 
 fn exists(path: &Path) -> bool {

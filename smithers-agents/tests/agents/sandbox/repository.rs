@@ -52,6 +52,29 @@ async fn a_merge_check_is_confined() {
 
 #[tokio::test]
 #[ignore = "needs bubblewrap: run .ci/install-sandbox"]
+async fn set_up_and_commit_hooks_are_confined_and_a_hook_sees_what_is_staged() {
+    let project = Project::new().await;
+    let hook = "#!/bin/sh\necho \"hook:$(bash probe.sh):$(git diff --cached --name-only)\" >>$1\n";
+    project.folders.write("project/.git/hooks/commit-msg", hook);
+    project.repo.sh("chmod +x .git/hooks/commit-msg");
+    let hidden = ["private", "home/.ssh"].map(|name| project.folders.path(name));
+    let workflow = workflow! {
+        <Sandbox hide={hidden}>
+            <Command run="echo b >b.txt" />
+            <Commit message="In place" />
+            <Worktree branch="work" setup="out=$(bash probe.sh); echo $out; test -z \"$out\"">
+                <Command run="echo c >c.txt" />
+                <Merge message="Land" />
+            </Worktree>
+        </Sandbox>
+        {()}
+    };
+    project.run(workflow).await;
+    assert_eq!(project.repo.sh("git log -2 --format=%B | grep hook:"), "hook::c.txt\nhook::b.txt");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap: run .ci/install-sandbox"]
 async fn no_file_that_tells_git_what_to_run_can_be_changed() {
     let project = Project::new().await;
     project.repo.sh(

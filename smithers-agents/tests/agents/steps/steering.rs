@@ -229,13 +229,19 @@ async fn a_note_for_a_step_that_has_just_ended_is_refused_and_reported() {
 #[tokio::test]
 async fn a_note_that_a_resume_finds_no_agent_for_is_reported() {
     let (trial, worker) = (Trial::new().await, Worker::new(&[Act::Reply]));
-    let workflow = |worker: Worker, millis| {
-        workflow! { {worker.work()} <Sleep duration={Duration::from_millis(millis)} /> }
+    let workflow = |worker: Worker, hangs: bool| {
+        workflow! {
+            {worker.work()}
+            <Task run={async || if hangs { std::future::pending().await } else { Ok(()) }} />
+        }
     };
-    assert!(crash(trial.runner(), workflow(worker.clone(), 1), super::is_wait).await);
+    let has_started = |event: &Event| matches!(event, Event::StepStarted { .. });
+    assert!(
+        crash(trial.runner(), workflow(worker.clone(), true), commit_after(2, has_started)).await
+    );
     let note = Message::Note { step: Some(0), text: NOTE.into(), keep: false };
     trial.db.inbox().send(note).await.unwrap();
-    trial.runner().run(workflow(worker.clone(), 1)).await.unwrap();
+    trial.runner().run(workflow(worker.clone(), false)).await.unwrap();
     assert_eq!(trial.notices("came too late"), 1);
 }
 
