@@ -104,6 +104,24 @@ async fn a_break_in_a_component_that_finished_before_a_crash_is_still_the_goal()
 }
 
 #[tokio::test]
+async fn a_break_that_only_an_iteration_before_the_crashed_one_mounted_is_still_the_goal() {
+    let execution = Execution::new().await;
+    let workflow = || {
+        let fuse = execution.fuse.clone();
+        workflow! {
+            <Ralph max_iterations=4>
+                let iteration = use_ralph().iteration();
+                if iteration == 1 { <BreakIfReady /> }
+                if iteration == 2 { <Crash fuse={fuse} /> }
+            </Ralph>
+        }
+    };
+    execution.crash(workflow()).await;
+    let ended = execution.run(workflow()).await;
+    assert_eq!((ended.status(), ended.iterations), (Status::Exhausted, 4));
+}
+
+#[tokio::test]
 async fn the_outcome_says_why_each_outermost_loop_ended() {
     let count = create_signal(0);
     let ended = outcome(workflow! {

@@ -83,6 +83,9 @@ pub(crate) struct IterationRecord {
     pub extra: u32,
     /// The last iteration that was allowed as this one began, for `smithers watch`.
     pub limit: u32,
+    /// Whether an earlier iteration mounted a `<Break>` that the loop's own body does not show.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_break: bool,
 }
 
 fn is_zero(number: &u32) -> bool {

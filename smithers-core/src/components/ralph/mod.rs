@@ -212,7 +212,11 @@ impl Loop<'_> {
     /// Whether the body is plain and has a `<Break>`, which makes that its goal.
     fn waits_for_break(&self) -> bool {
         let BodyTraits { is_state_machine, has_break } = self.body.traits;
-        !is_state_machine && (has_break || self.step.node.has_fact(facts::HAS_BREAK))
+        !is_state_machine && (has_break || self.has_mounted_break())
+    }
+
+    fn has_mounted_break(&self) -> bool {
+        self.last.has_break || self.step.node.has_fact(facts::HAS_BREAK)
     }
 
     fn limit(&self) -> u32 {
@@ -308,6 +312,7 @@ impl Loop<'_> {
         }
         let number = self.last.number;
         self.last.limit = self.limit();
+        self.last.has_break = self.has_mounted_break();
         let label = Label::new(LabelKind::Iteration(number.into())).to_string();
         let mut init = NodeInit::new(NodeKind::Iteration, label, record);
         init.iteration = Some(number);
