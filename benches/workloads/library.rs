@@ -46,6 +46,8 @@ async fn agent(table: &Table, db: Db) {
     for (case, has_checkpoints) in [("without checkpoints", false), ("with checkpoints", true)] {
         let runner =
             Agents::new().checkpoints(has_checkpoints).runner().db(db.with_execution(case));
+        let env = env.clone();
+        let dir = dir.clone();
         let started = Instant::now();
         let run = runner.run(workflow! {
             for _call in 0..CALLS {
