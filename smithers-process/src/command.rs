@@ -2,7 +2,7 @@
 //!
 //! Every agent, command, check and call of git goes through [`for_process`], so whatever must wrap
 //! all of them belongs there. The only other children are Smithers' own [`internal_script`]s,
-//! and the [`private_git`] that reads files into its store of checkpoints.
+//! the [`private_git`] that reads files into its store of checkpoints, and [`this_program`].
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -74,6 +74,12 @@ pub fn internal_script(name: &str, script: &'static str) -> Command {
     let mut command = Command::new(SHELL);
     command.args(["-c", script, name]).env_clear().stderr(Stdio::null()).process_group(0);
     command
+}
+
+/// The command that starts the program at `path` again, to take this process's place. It has the
+/// whole environment, and nothing ends it when this process does.
+pub fn this_program(path: &Path) -> std::process::Command {
+    std::process::Command::new(path)
 }
 
 /// The command for a git that works on Smithers' own store, and only reads the user's files.

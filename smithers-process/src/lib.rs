@@ -8,7 +8,7 @@
 //! A process waits to start while others use the file descriptors that it needs. Its timeouts count
 //! from its start.
 //!
-//! Agent CLIs run their tools in other sessions. On Linux those are found by a variable that they
+//! Agent CLIs run their tools in other sessions. Those are found by a variable that they
 //! inherit, and ended with the group. A daemon that a process leaves behind *when it exits by
 //! itself* is spared, unless [`Process::end_daemons`] is set.
 //!
@@ -59,7 +59,7 @@ pub use self::supervision::Supervision;
 #[doc(hidden)]
 pub use self::{
     capture::Capture,
-    command::{internal_script, private_git},
+    command::{internal_script, private_git, this_program},
     confinement::{AGENT_SETTINGS, AgentCli, ConfinementRequest},
     lines::Splitter,
 };

@@ -7,13 +7,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use smithers_agents::process::this_program;
 use smithers_core::{Event, Outcome};
 use smithers_db::Db;
 use smithers_db::engine::detached_log;
@@ -42,7 +43,7 @@ pub struct Detached {
 pub fn start(invocation: &Invocation) -> Result<Detached> {
     let failed = "cannot start the background process";
     let (reader, writer) = io::pipe().context(failed)?;
-    let mut process = Command::new(&invocation.launch.exe)
+    let mut process = this_program(&invocation.launch.exe)
         .arg0(&invocation.program)
         .arg(BACKGROUND)
         .args(std::env::args_os().skip(1))

@@ -1,9 +1,10 @@
 //! The signals that stop a run.
 
 use std::io;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use rustix::process::Signal as Number;
+use smithers_agents::process::internal_script;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub struct Signals {
@@ -61,9 +62,8 @@ fn should_handle_hangups() -> bool {
 
 /// An ignored signal stays so in a child. This works everywhere, but delays the start by a process.
 fn a_child_ignores_hangups() -> bool {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", "kill -HUP $$"]).env_clear().stdin(Stdio::null());
-    shell.status().is_ok_and(|status| status.success())
+    let mut shell = internal_script("smithers-nohup", "kill -HUP $$").into_std();
+    shell.stdin(Stdio::null()).status().is_ok_and(|status| status.success())
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_child_tells_whether_hangups_are_ignored() {
     if std::env::var_os(UNDER_NOHUP).is_some() {
         return assert!(a_child_ignores_hangups());
     }
-    let mut nohup = Command::new("nohup");
+    let mut nohup = internal_script("test", r#"exec nohup "$@""#).into_std();
     nohup.arg(std::env::current_exe().unwrap()).arg("a_child_tells_whether_hangups_are_ignored");
     let output = nohup.env(UNDER_NOHUP, "1").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");

@@ -7,13 +7,14 @@ mod delivery;
 mod message;
 mod waits;
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
+use smithers_agents::process::internal_script;
 use smithers_core::engine::RunSecrets;
 use smithers_core::{Event, Outcome};
 use smithers_db::engine::now;
@@ -39,7 +40,8 @@ pub fn parse(line: &str) -> Result<String, String> {
     if line.trim().is_empty() {
         return Err(format!("give a command for `sh`, or `{LIFTED}`"));
     }
-    let checked = Command::new("/bin/sh").args(["-nc", "--", line]).stdin(Stdio::null()).output();
+    let mut shell = internal_script("smithers-notifier", r#"exec /bin/sh -nc -- "$1""#).into_std();
+    let checked = shell.arg(line).stdin(Stdio::null()).stderr(Stdio::piped()).output();
     match checked {
         Ok(checked) if !checked.status.success() => {
             Err(String::from_utf8_lossy(&checked.stderr).trim().to_owned())
