@@ -1,9 +1,31 @@
 //! The body of a `#[component]` or `#[smithers::main]` function.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::quote;
 use syn::visit::Visit;
-use syn::{Block, Pat, PatIdent, Stmt};
+use syn::{Block, Expr, Item, Pat, PatIdent, Result, Stmt};
+
+/// Parses the item that an attribute is on.
+///
+/// A function's body that does not parse is passed on as it is. The compiler has reported that
+/// already, and the signature is all that the function's uses and an editor need.
+pub fn parse_item(tokens: TokenStream) -> Result<Item> {
+    let error = match syn::parse2(tokens.clone()) {
+        Ok(item) => return Ok(item),
+        Err(error) => error,
+    };
+    let mut head: Vec<_> = tokens.into_iter().collect();
+    let Some(TokenTree::Group(body)) = head.pop() else { return Err(error) };
+    let mut empty = Group::new(Delimiter::Brace, TokenStream::new());
+    empty.set_span(body.span());
+    match syn::parse2(quote!(#(#head)* #empty)) {
+        Ok(Item::Fn(mut function)) if body.delimiter() == Delimiter::Brace => {
+            function.block.stmts.push(Stmt::Expr(Expr::Verbatim(body.stream()), None));
+            Ok(Item::Fn(function))
+        }
+        _ => Err(error),
+    }
+}
 
 /// The variables that `pattern` binds, with spaces between them.
 pub fn variables(pattern: &Pat) -> String {

@@ -1,15 +1,18 @@
 //! `#[smithers::main]`.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Error, FnArg, ItemFn, Pat, Result, parse_quote};
+use syn::{Error, FnArg, Item, ItemFn, Pat, Result, parse_quote};
 
 pub fn expand(arguments: TokenStream, function: TokenStream) -> Result<TokenStream> {
     if !arguments.is_empty() {
         return Err(Error::new_spanned(arguments, "`#[smithers::main]` takes no arguments"));
     }
-    let mut function: ItemFn = syn::parse2(function)?;
+    let Item::Fn(mut function) = crate::body::parse_item(function)? else {
+        let message = "`#[smithers::main]` goes on a function that returns `Workflow`";
+        return Err(Error::new(Span::call_site(), message));
+    };
     let name = function.sig.ident.to_string();
     if name == "main" {
         function.sig.ident = format_ident!("main_workflow", span = function.sig.ident.span());

@@ -1,5 +1,6 @@
 //! The specification, as tests: each states one rule, and asserts the log of what ran.
 
+mod borrowing;
 mod compile_errors;
 mod effects;
 mod graph_model;

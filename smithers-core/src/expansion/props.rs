@@ -1,5 +1,6 @@
 //! Passing props, and what `#[component]` and `#[derive(Store)]` need.
 
+use std::borrow::Borrow;
 use std::marker::PhantomData;
 
 use serde::Serialize;
@@ -7,7 +8,7 @@ use smithers_db::json;
 
 use crate::failure::Halt;
 use crate::reactive::{Encode, field_encoder};
-use crate::schedule::{Action, Callback, CallbackFuture, Flow, NodeFuture};
+use crate::schedule::{Action, Callback, CallbackFuture, CallbackOutput, Flow, NodeFuture};
 
 /// A builder's state for a required prop.
 pub struct Missing;
@@ -92,12 +93,64 @@ pub trait CloneProp<T> {
         T: Cloned;
 }
 
-impl<T> CloneProp<T> for Prop<'_, T> {
+impl<T> CloneProp<T> for &Prop<'_, T> {
     fn value(self) -> T
     where
         T: Cloned,
     {
         self.0.clone()
+    }
+}
+
+/// A function that takes a `&B`, whatever it returns.
+pub trait TakesReference<'x, B: ?Sized> {}
+
+impl<'x, B: ?Sized + 'x, R, F: Fn(&'x B) -> R> TakesReference<'x, B> for F {}
+
+/// Such a function, plain or `async`, that returns what a callback may.
+#[diagnostic::on_unimplemented(
+    message = "this function must return `()` or `anyhow::Result<_>`",
+    label = "it returns something else"
+)]
+pub trait BorrowingCallback<'x, B: ?Sized, T, Marker> {
+    fn call_with(&self, argument: &'x B) -> CallbackFuture<'x, T>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<'x, B: ?Sized + 'x, T, Marker, R, F> BorrowingCallback<'x, B, T, Marker> for F
+where
+    F: Fn(&'x B) -> R,
+    R: CallbackOutput<'x, T, Marker>,
+{
+    fn call_with(&self, argument: &'x B) -> CallbackFuture<'x, T> {
+        self(argument).into_future()
+    }
+}
+
+type BoxedCallback<'a, A, T> = Box<dyn Fn(A) -> CallbackFuture<'a, T> + Send + Sync + 'a>;
+
+/// Makes a callback of a function that only borrows its argument.
+pub trait BorrowingProp<F, B: ?Sized> {
+    fn value<'a, A, T, Marker>(self) -> BoxedCallback<'a, A, T>
+    where
+        F: for<'x> BorrowingCallback<'x, B, T, Marker> + Cloned + Send + Sync + 'a,
+        A: Borrow<B> + Send + 'a;
+}
+
+impl<F: for<'x> TakesReference<'x, B>, B: ?Sized> BorrowingProp<F, B> for Prop<'_, F> {
+    fn value<'a, A, T, Marker>(self) -> BoxedCallback<'a, A, T>
+    where
+        F: for<'x> BorrowingCallback<'x, B, T, Marker> + Cloned + Send + Sync + 'a,
+        A: Borrow<B> + Send + 'a,
+    {
+        let function = self.0.clone();
+        Box::new(move |argument| {
+            let function = function.clone();
+            Box::pin(async move {
+                let called = function.call_with(argument.borrow());
+                called.await
+            })
+        })
     }
 }
 

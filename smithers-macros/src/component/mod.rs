@@ -27,7 +27,7 @@ struct Component {
 }
 
 pub fn expand(arguments: TokenStream, function: TokenStream) -> Result<TokenStream> {
-    let function = match syn::parse2(function)? {
+    let function = match crate::body::parse_item(function)? {
         syn::Item::Fn(function) => function,
         _ => {
             let message = "`#[component]` goes on a function that returns `Workflow`";

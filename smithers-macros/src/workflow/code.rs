@@ -5,7 +5,10 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit::Visit;
 use syn::visit_mut::VisitMut;
-use syn::{Expr, ExprClosure, ExprLet, Ident, Pat, PatIdent, ReturnType, parse_quote_spanned};
+use syn::{
+    Block, Expr, ExprBlock, ExprClosure, ExprLet, Ident, Pat, PatIdent, ReturnType, Type,
+    parse_quote, parse_quote_spanned,
+};
 
 /// Code that does not parse is passed on as it is, for the compiler to report and an editor to
 /// complete.
@@ -51,6 +54,67 @@ fn is_place(expr: &Expr) -> bool {
         Expr::Field(_) | Expr::Index(_) => true,
         Expr::Group(group) => is_place(&group.expr),
         _ => false,
+    }
+}
+
+/// A path such as `Plan::check` or `checks::plan`, which names a function.
+fn is_function_path(expr: &Expr) -> bool {
+    let Expr::Path(path) = expr else { return false };
+    path.path.segments.last().is_some_and(|last| !is_capitalised(&last.ident))
+}
+
+/// The methods that read an `Option` or a `Result` by consuming it, and that few other types have.
+const CONSUMING_METHODS: [&str; 12] = [
+    "expect",
+    "is_err_and",
+    "is_none_or",
+    "is_ok_and",
+    "is_some_and",
+    "map_or",
+    "map_or_else",
+    "unwrap",
+    "unwrap_err",
+    "unwrap_or",
+    "unwrap_or_default",
+    "unwrap_or_else",
+];
+
+/// Clones each variable that one of the [`CONSUMING_METHODS`] is called on.
+#[derive(Default)]
+struct CloneReceivers {
+    /// After a `let`, a variable may be the expression's own, which need not be `Clone`.
+    has_bound: bool,
+}
+
+impl VisitMut for CloneReceivers {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        match expr {
+            _ if self.has_bound => {}
+            Expr::Closure(_) | Expr::Block(_) | Expr::Async(_) | Expr::If(_) | Expr::Match(_) => {}
+            Expr::Let(binding) => {
+                self.visit_expr_mut(&mut binding.expr);
+                self.has_bound = Bindings::of(&binding.pat).any;
+            }
+            Expr::MethodCall(call)
+                if CONSUMING_METHODS.iter().any(|name| call.method == name)
+                    && is_in_variable(&call.receiver) =>
+            {
+                call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+                let receiver = &call.receiver;
+                *call.receiver =
+                    parse_quote_spanned!(generated(receiver.span())=> #receiver.clone());
+            }
+            _ => syn::visit_mut::visit_expr_mut(self, expr),
+        }
+    }
+}
+
+/// Whether it is a variable or a part of one, rather than of a value that was just made.
+fn is_in_variable(expr: &Expr) -> bool {
+    match expr {
+        Expr::Field(field) => is_in_variable(&field.base),
+        Expr::Index(index) => is_in_variable(&index.expr),
+        _ => is_place(expr),
     }
 }
 
@@ -123,6 +187,17 @@ impl Code {
         }
     }
 
+    /// [`unmoved`](Self::unmoved) at the head of a region, where no variable can be consumed.
+    pub fn region_head(&self) -> TokenStream {
+        match self.expr.clone() {
+            Some(mut expr) if !is_place(&expr) => {
+                CloneReceivers::default().visit_expr_mut(&mut expr);
+                expr.into_token_stream()
+            }
+            _ => self.unmoved(),
+        }
+    }
+
     /// As a condition, with the scrutinees of its `let`s unmoved.
     pub fn condition(&self) -> TokenStream {
         struct Unmove;
@@ -138,6 +213,7 @@ impl Code {
             }
         }
         let Some(mut expr) = self.expr.clone() else { return self.tokens.clone() };
+        CloneReceivers::default().visit_expr_mut(&mut expr);
         Unmove.visit_expr_mut(&mut expr);
         expr.into_token_stream()
     }
@@ -156,11 +232,17 @@ impl Code {
     }
 
     /// `kind` is the prop's field, which knows how to pass a variable on.
-    pub fn prop_value(&self, kind: &TokenStream) -> TokenStream {
+    pub fn prop_value(&self, name: &Ident, kind: &TokenStream) -> TokenStream {
         match self.expr.as_deref() {
+            Some(Expr::Closure(closure)) if is_named_like_a_callback(name) => {
+                borrowing(lending_its_argument(closure.clone()))
+            }
             Some(Expr::Closure(closure)) => borrowing(closure.clone()),
-            Some(expr) if is_place(expr) => {
-                quote_spanned!(generated(expr.span())=> #kind.pass(&#expr).value())
+            Some(expr) if is_place(expr) || is_function_path(expr) => {
+                // The call must begin and end with the user's span. The compiler would put a fix,
+                // such as `.clone()`, after the whole macro if it took the call for generated.
+                let methods = quote_spanned!(generated(expr.span())=> .pass(&#expr).value);
+                quote_spanned!(expr.span()=> (#kind) #methods ())
             }
             _ => self.tokens.clone(),
         }
@@ -171,6 +253,39 @@ impl ToTokens for Code {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         self.tokens.to_tokens(tokens);
     }
+}
+
+/// The macro cannot see a prop's type, so it goes by the names that the built-in callbacks have.
+fn is_named_like_a_callback(name: &Ident) -> bool {
+    name == "validate" || name.to_string().starts_with("on_")
+}
+
+/// Turns `|plan: &Plan| …` into a closure that is given the value, and borrows it for its body.
+fn lending_its_argument(mut closure: ExprClosure) -> ExprClosure {
+    let (1, Some(Pat::Type(parameter))) = (closure.inputs.len(), closure.inputs.first()) else {
+        return closure;
+    };
+    if !matches!(&*parameter.ty, Type::Reference(to) if to.mutability.is_none()) {
+        return closure;
+    }
+    let given = local("given");
+    let lend = parse_quote_spanned!(generated(parameter.span())=> let #parameter = &#given;);
+    let lent = |body: &Expr| -> Block {
+        match body {
+            Expr::Block(body) if body.label.is_none() => body.block.clone(),
+            _ => parse_quote_spanned!(body.span()=> { #body }),
+        }
+    };
+    match &mut *closure.body {
+        Expr::Async(body) if closure.asyncness.is_none() => body.block.stmts.insert(0, lend),
+        body => {
+            let mut block = lent(body);
+            block.stmts.insert(0, lend);
+            *body = Expr::Block(ExprBlock { attrs: Vec::new(), label: None, block });
+        }
+    }
+    closure.inputs[0] = parse_quote!(#given);
+    closure
 }
 
 /// Makes a closure borrow its captures from the workflow, and its future own only its arguments.

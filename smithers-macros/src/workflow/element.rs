@@ -57,7 +57,7 @@ impl Element {
                 field(name, value.span())
             };
             let setter = local_at(name, name.span());
-            let value = value.prop_value(&kind);
+            let value = value.prop_value(name, &kind);
             calls.extend(quote_spanned!(generated(name.span())=> .#setter(#value)));
         }
         calls
@@ -134,7 +134,9 @@ impl Expander<'_> {
         } else {
             flow = quote!({ #setup ::core::result::Result::Ok(#flow) });
         }
-        let props = quote!(::std::boxed::Box::new(|| #flow));
+        // An error about a variable that the props consume then points at the tag.
+        let props = quote_spanned!(tag.span()=> || { #flow });
+        let props = quote!(::std::boxed::Box::new(#props));
         match keyword {
             Some(Keyword::Transparent) => self.transparent(position, &props),
             _ => quote!(::smithers::__private::Child::element(#position, #props)),

@@ -53,7 +53,7 @@ pub fn workflow(nodes: &[Node], errors: &mut Vec<Error>) -> TokenStream {
         ::smithers::__private::workflow(::core::marker::PhantomData, move |#[allow(unused_mut)] mut #expected| {
             #[allow(unused_imports)]
             use ::smithers::__private::{
-                CloneProp as _, SingleChildIgnored as _, SingleChildValue as _, ExpectsNothing as _,
+                BorrowingProp as _, CloneProp as _, SingleChildIgnored as _, SingleChildValue as _, ExpectsNothing as _,
                 ExpectsUnrecordable as _, ExpectsValue as _,
             };
             let #target = #expected.slot();
@@ -289,7 +289,8 @@ impl Expander<'_> {
         if code.awaits() {
             quote!(::smithers::__private::Child::async_statement(#position, ::std::boxed::Box::pin(async { #body })))
         } else {
-            quote!(::smithers::__private::Child::statement(#position, ::std::boxed::Box::new(|| #body)))
+            let body = quote_spanned!(node.span=> || { #body });
+            quote!(::smithers::__private::Child::statement(#position, ::std::boxed::Box::new(#body)))
         }
     }
 }

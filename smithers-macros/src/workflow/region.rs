@@ -1,7 +1,7 @@
 //! Expanding `if`, `match` and `for`. Their conditions and patterns stay ordinary Rust, inside a
 //! future that the scheduler polls as far as the chosen arm.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Ident;
 use syn::spanned::Spanned;
@@ -51,7 +51,7 @@ impl Choice {
         });
         match &self.scrutinee {
             Some(scrutinee) => {
-                let scrutinee = scrutinee.unmoved();
+                let scrutinee = scrutinee.region_head();
                 quote!(match #scrutinee { #(#arms)* })
             }
             None if self.is_optional() => quote!(#(#arms)* { #otherwise }),
@@ -190,17 +190,18 @@ impl Expander<'_> {
             scrutinee: #scrutinee,
             arms: &[#(::smithers::__private::ArmShape { head: #heads, body: #bodies }),*],
         });
-        quote! {
-            ::smithers::__private::Child::choice(#position, #shape, #optional, ::std::boxed::Box::new(|#probe| {
-                let #probe = ::smithers::__private::ForceMove(#probe);
-                ::std::boxed::Box::pin(async {
-                    #[allow(unused_variables)]
-                    let #probe = #probe.take();
-                    #(#setup)*
-                    #body
-                })
-            }))
-        }
+        let read = reader(
+            node.span,
+            &probe,
+            quote!(let #probe = ::smithers::__private::ForceMove(#probe);),
+            quote! {
+                #[allow(unused_variables)]
+                let #probe = #probe.take();
+                #(#setup)*
+                #body
+            },
+        );
+        quote!(::smithers::__private::Child::choice(#position, #shape, #optional, #read))
     }
 
     pub fn each(&mut self, node: &Node, each: &Each, target: &ValueTarget) -> TokenStream {
@@ -214,26 +215,37 @@ impl Expander<'_> {
 
         let Identity { serve, arguments, counts_as_use } = each.identity(&item);
         let source = hash(iterable.to_token_stream());
-        let iterable = iterable.unmoved();
+        let iterable = iterable.region_head();
         let start = match &each.after {
             Some(_) => quote!(AfterNeeds),
             None if only_regions(body) => quote!(WithWork),
             None => quote!(InOrder),
         };
-        quote! {
-            ::smithers::__private::Child::each(#position, #source, ::smithers::__private::ItemStart::#start, ::std::boxed::Box::new(|#server| {
-                ::std::boxed::Box::pin(async {
-                    #(#setup)*
-                    #server.#serve(#iterable, #arguments, |#item, #list| {
-                        ::std::boxed::Box::pin(async {
-                            let #pattern = #item.take();
-                            let #list = #list;
-                            #counts_as_use
-                            #run.await
-                        })
-                    })?.await
-                })
-            }))
-        }
+        let read = reader(
+            node.span,
+            &server,
+            quote!(),
+            quote! {
+                #(#setup)*
+                #server.#serve(#iterable, #arguments, |#item, #list| {
+                    ::std::boxed::Box::pin(async {
+                        let #pattern = #item.take();
+                        let #list = #list;
+                        #counts_as_use
+                        #run.await
+                    })
+                })?.await
+            },
+        );
+        quote!(::smithers::__private::Child::each(#position, #source, ::smithers::__private::ItemStart::#start, #read))
     }
+}
+
+/// The closure that gives the future of a region's `body`. It has the region's own span, as an error
+/// about a variable that it consumes would otherwise point at the whole macro.
+fn reader(span: Span, parameter: &Ident, setup: TokenStream, body: TokenStream) -> TokenStream {
+    let future = quote_spanned!(span=> async { #body });
+    let future = quote!(::std::boxed::Box::pin(#future));
+    let closure = quote_spanned!(span=> |#parameter| { #setup #future });
+    quote!(::std::boxed::Box::new(#closure))
 }
