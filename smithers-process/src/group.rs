@@ -18,6 +18,8 @@ use crate::leftovers::ListEntry;
 use crate::limits::{KILL_WAIT, TERM_GRACE};
 use crate::slots::Slot;
 
+const SCRIPT: &str = include_str!("watchdog.sh");
+
 /// A running child, with all of its descendants.
 pub(crate) struct ProcessGroup {
     id: Pid,
@@ -114,9 +116,17 @@ pub(crate) struct Watchdog {
 impl Watchdog {
     /// Starts the shell, which holds a duplicate of `lock` until the processes are gone.
     pub fn spawn(marker: &Marker, lock: Option<&File>) -> io::Result<Self> {
+        Self::spawn_script(SCRIPT, marker, lock)
+    }
+
+    fn spawn_script(
+        script: &'static str,
+        marker: &Marker,
+        lock: Option<&File>,
+    ) -> io::Result<Self> {
         let (reader, stdin) = io::pipe()?;
         let path = format!("{SYSTEM_PATH}:{}", std::env::var("PATH").unwrap_or_default());
-        let mut shell = internal_script("smithers-watchdog", include_str!("watchdog.sh"));
+        let mut shell = internal_script("smithers-watchdog", script);
         shell.arg(marker.variable());
         shell.args([TERM_GRACE, KILL_WAIT].map(|wait| wait.as_secs_f32().to_string()));
         shell.env("PATH", path).current_dir("/").stdin(reader).stdout(Stdio::null());
@@ -136,6 +146,8 @@ impl Watchdog {
         if spare_daemons {
             self.send("spare-daemons\n");
         }
+        // On macOS, a process that was started just as the pipe was made may hold it open.
+        self.send("end\n");
         drop(self.stdin);
         let status = self.shell.wait().await?;
         if status.code().is_none()
@@ -151,5 +163,38 @@ impl Watchdog {
     fn send(&mut self, line: &str) {
         // A dead watchdog shows in its status at the end.
         let _ = self.stdin.write_all(line.as_bytes());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    fn in_another_group(marker: &Marker) -> Child {
+        let mut sleep = internal_script("stray", "exec sleep 600");
+        sleep.env(marker.variable(), "1").kill_on_drop(true).spawn().unwrap()
+    }
+
+    #[tokio::test]
+    async fn without_proc_a_process_that_left_its_group_is_found_and_no_other() {
+        let marker = Marker::new();
+        let mut stray = in_another_group(&marker);
+        let mut other = in_another_group(&Marker::new());
+        let script = SCRIPT.replace("/proc/", "/no-proc/").leak();
+        let watchdog = Watchdog::spawn_script(script, &marker, None).unwrap();
+        assert!(watchdog.end(false).await.unwrap());
+
+        let status = tokio::time::timeout(KILL_WAIT, stray.wait()).await.unwrap().unwrap();
+        assert_eq!(status.signal(), Some(Signal::TERM.as_raw()));
+        assert!(other.try_wait().unwrap().is_none());
+    }
+
+    #[tokio::test]
+    async fn a_watchdog_ends_though_another_process_holds_its_pipe() {
+        let watchdog = Watchdog::spawn(&Marker::new(), None).unwrap();
+        let _inherited = watchdog.stdin.try_clone().unwrap();
+        assert!(tokio::time::timeout(KILL_WAIT, watchdog.end(false)).await.unwrap().unwrap());
     }
 }

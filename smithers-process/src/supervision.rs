@@ -17,8 +17,8 @@ pub struct Supervision {
     /// the lock after a crash knows that nothing is still running. Release it by dropping:
     /// [`File::unlock`] would unlock every duplicate.
     ///
-    /// The running processes are listed in it, so open it to read and write, and not to append. On
-    /// Linux, any that an earlier program listed there and left running are ended before a new one
+    /// The running processes are listed in it, so open it to read and write, and not to append.
+    /// Any that an earlier program listed there and left running are ended before a new one
     /// starts.
     pub lock: Option<Arc<File>>,
     /// What to redact and to withhold. The default is [`Secrets::from_env`].

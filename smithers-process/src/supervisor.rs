@@ -152,7 +152,7 @@ impl Supervisor {
         if !all_gone.map_err(&failed)? {
             return Err(ProcessError::Survived(program.clone()));
         }
-        // The child may have left its group, and without `/proc` the watchdog cannot find it.
+        // The child may have left its group, and cleared the variable by which the watchdog finds it.
         let _ = child.kill().await;
         Ok(ending)
     }

@@ -1,4 +1,4 @@
-# Smithers watchdog: ends a process group when its standard input closes.
+# Smithers watchdog: ends a process group when it is told to, or its standard input closes.
 trap '' HUP INT TERM
 mark=$1 term_grace=$2 kill_wait=$3 group=
 
@@ -9,6 +9,7 @@ while read -r order argument; do
     case $order in
     group) group=$argument ;;
     spare-daemons) mark= ;;
+    end) break ;;
     esac
 done
 
@@ -22,6 +23,12 @@ group_lives() {
 find_strays() {
     strays=
     [ "$mark" ] || return
+    if [ ! -e /proc/self/environ ]; then
+        # The brackets keep the search from finding its own command line.
+        strays=$(ps axeww -o pid= -o pgid= -o command= |
+            awk -v group="$group" "/ ${mark}[=]1/ && \$2 != group { print \$1 }")
+        return
+    fi
     for file in $(grep -lsF "$mark" /proc/[0-9]*/environ); do
         folder=${file%/*}
         read -r stat <"$folder/stat" || continue

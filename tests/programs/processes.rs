@@ -1,5 +1,8 @@
 //! Many child processes, and ones that a kill left behind.
 
+// Most of these tests read `/proc`.
+#![cfg_attr(not(target_os = "linux"), allow(unused))]
+
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
