@@ -8,7 +8,7 @@ use smithers_context::use_dir;
 use smithers_core::engine::{Step, StepOptions, step};
 use smithers_core::{Callback, Failure, Halt, Workflow, component, use_context};
 
-use crate::draft::merge_heads;
+use crate::landing::real_base;
 use crate::limits::{MAX_DIFF_BYTES, MAX_FILES_LEFT_OUT_OF_A_DIFF};
 use crate::protect::require_checkpoint;
 use crate::repository::{Repository, path_arg};
@@ -54,21 +54,12 @@ async fn describe(step: &Step) -> Result<String, Halt> {
 /// The base is a commit, so it is the user's git that compares the files with it.
 async fn of_worktree(worktree: &EnclosingWorktree) -> Result<String> {
     let repo = worktree.managed.repo().await?;
-    let mut base = worktree.managed.landed()?;
-    if let Some(target) = &worktree.target
-        && let Some(tip) = repo.tip(target).await?
-    {
-        // What a `<Merge>` has brought in from the target is not the worktree's change.
-        let merging = merge_heads(&repo);
-        let mut args = vec!["merge-base", &tip, "HEAD"];
-        args.extend(merging.lines());
-        base = repo.run_optional(&args).await?.unwrap_or(base);
-    }
     let (git, folder) = repo.with_scratch_index()?;
     let mut files = Repository::snapshot(&git).await?;
     if !worktree.managed.copied()?.is_empty() {
         files = Listing::read(&repo).await?.write_tree(&git).await?;
     }
+    let base = real_base(worktree, &repo, &files).await?;
     let patch = folder.path().join("patch");
     let output = format!("--output={}", path_arg(&patch)?);
     git.run(&["diff-tree", "-r", "--patch", &output, &base, &files]).await?;

@@ -9,11 +9,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::history::History;
-use crate::commit::listing::files_of;
+use super::history::{History, Target};
+use crate::commit::listing::{files_of, stage};
 use crate::commit::versions::{LINK, SUBMODULE, combine};
+use crate::draft::merge_heads;
 use crate::file_diff::{FileDiff, Version};
 use crate::repository::Repository;
+use crate::worktree::EnclosingWorktree;
 
 /// A change of others' that a file may have.
 struct Suspect {
@@ -59,6 +61,44 @@ pub(super) async fn corrections(
         }
     }
     Ok(corrections)
+}
+
+/// The files of `anchor` with these corrections, as a tree.
+pub(super) async fn corrected(
+    repo: &Repository,
+    anchor: &str,
+    corrections: &[(PathBuf, Version)],
+) -> Result<String> {
+    let (scratch, _folder) = repo.with_scratch_index()?;
+    scratch.run(&["read-tree", anchor]).await?;
+    stage(&scratch, corrections).await?;
+    scratch.run(&["write-tree"]).await
+}
+
+/// The commit or tree from which a worktree's own change leads to the tree `files`.
+pub(crate) async fn real_base(
+    worktree: &EnclosingWorktree,
+    repo: &Repository,
+    files: &str,
+) -> Result<String> {
+    let landed = worktree.managed.landed()?;
+    let Some(branch) = &worktree.target else { return Ok(landed) };
+    let Some(tip) = repo.tip(branch).await? else { return Ok(landed) };
+    let merging = merge_heads(repo);
+    if !merging.is_empty() {
+        // The files already have what is being merged in.
+        let args: Vec<_> =
+            ["merge-base", &tip, "HEAD"].into_iter().chain(merging.lines()).collect();
+        return Ok(repo.run_optional(&args).await?.unwrap_or(landed));
+    }
+    let Some(head) = repo.resolve("HEAD").await? else { return Ok(landed) };
+    let target = Target { tip, branches: vec![branch.clone()] };
+    let history = History::read(repo, &worktree.managed.branch, &head, landed, &target).await?;
+    let corrections = corrections(repo, &history, files, &target.tip).await?;
+    if corrections.is_empty() {
+        return Ok(history.anchor);
+    }
+    corrected(repo, &history.anchor, &corrections).await
 }
 
 /// For each file, the changes to try, in order.

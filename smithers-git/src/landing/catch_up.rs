@@ -10,7 +10,6 @@ use super::commits::joined_message;
 use super::history::{History, OwnCommit, Target};
 use super::restore::set_aside;
 use super::{Landing, Snapshot, UNCOMMITTED, base};
-use crate::commit::listing::stage;
 use crate::conflicts::Conflicts;
 use crate::draft::create_commit;
 use crate::file_diff::Version;
@@ -96,10 +95,7 @@ impl Landing<'_> {
         set_aside(&writer, &work.commit).await?;
         let mut base = history.anchor.clone();
         if !corrections.is_empty() {
-            let (scratch, _folder) = writer.with_scratch_index()?;
-            scratch.run(&["read-tree", &base]).await?;
-            stage(&scratch, corrections).await?;
-            let files = scratch.run(&["write-tree"]).await?;
+            let files = base::corrected(&writer, &base, corrections).await?;
             base = create_commit(&writer, &files, &[base], "The base").await?;
         }
         // Picking this commit merges the target's files with the worktree's, from that base.
@@ -135,6 +131,8 @@ impl Landing<'_> {
         if !corrections.is_empty() {
             let names = list_some(corrections, |(path, _)| quote_path(self.step, path));
             text += &format!(". Others' changes to {names} are not taken for its own");
+            // In case one was meant, the summary names the copy.
+            self.step.standing_notice(&format!("set aside {}", work.commit), Some(text.clone()));
         }
         self.step.notice(text);
     }

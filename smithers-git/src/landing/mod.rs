@@ -20,6 +20,7 @@ use smithers_core::engine::Step;
 use smithers_core::{Failure, Halt, use_context};
 use smithers_process::{Ending, Process};
 
+pub(crate) use self::base::real_base;
 pub(crate) use self::history::{Target, landing_message};
 pub(crate) use self::work::return_to_branch;
 use crate::causes::CheckFailed;

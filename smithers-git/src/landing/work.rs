@@ -81,10 +81,12 @@ pub(crate) async fn return_to_branch(step: &Step, writer: &Writer, branch: &Bran
         && !writer.contains(head, tip).await?
     {
         set_aside(writer, tip).await?;
-        step.notice(format!(
+        let text = format!(
             "the work went on elsewhere, so `{branch}` follows it; its earlier commits are set \
              aside as {tip}"
-        ));
+        );
+        step.notice(&text);
+        step.standing_notice(&format!("set aside {tip}"), Some(text));
     }
     let work = async {
         if let Some(head) = &head {

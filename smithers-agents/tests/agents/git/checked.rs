@@ -1,7 +1,9 @@
 //! A check sees only what will land, and what would be broken in a clone does not land.
 
 use smithers::{Failure, Try, create_signal, workflow};
-use smithers_agents::git::{CannotLand, CheckFailed, Conflict, Merge, Worktree, needs_repair};
+use smithers_agents::git::{
+    CannotLand, CheckFailed, Commit, Conflict, Diff, Merge, Worktree, needs_repair,
+};
 
 use super::merge::meanwhile;
 use super::{Project, Sh};
@@ -216,5 +218,31 @@ async fn a_link_that_points_out_of_the_repository_fails_by_name() {
         let failure = repaired(&project, &work, "true", "rm node_modules").await;
         assert_eq!(failure.cause::<CannotLand>().unwrap().files, ["node_modules"], "{destination}");
         project.sh("test -L here -a -d node_modules -a ! -L node_modules");
+    }
+}
+
+#[tokio::test]
+async fn a_copied_file_is_in_the_checks_view_and_in_no_commit_or_diff() {
+    for work in [
+        "git add -f my.env; git commit -qm Forced; touch new; git add .; git commit -qm New",
+        "rm .gitignore",
+    ] {
+        let project = Project::new().await;
+        project.sh("echo hush >my.env");
+        project
+            .completes(workflow! {
+                <Worktree branch="w" copy={["my.env"]}>
+                    <Sh run={work} />
+                    let diff = <Diff />;
+                    assert!(!diff.contains("hush"), "{diff}");
+                    <Commit message="Work" />
+                    <Merge keep_commits check="grep hush my.env && touch junk" />
+                    <Sh run="grep hush my.env" />
+                </Worktree>
+            })
+            .await;
+        let commits = "git log --format=%s main refs/smithers/set-aside -- my.env";
+        assert_eq!(project.sh(&format!("{commits}; cat my.env")), "hush", "{work}");
+        assert_ne!(project.log(), "Start");
     }
 }

@@ -1,7 +1,7 @@
 //! What lands is the worktree's own change, whatever was done to its history or the target's.
 
 use smithers::{Try, create_signal, workflow};
-use smithers_agents::git::{Commit, Conflict, Merge, Worktree};
+use smithers_agents::git::{Commit, Conflict, Diff, Merge, Worktree};
 
 use super::merge::meanwhile;
 use super::{Project, Sh};
@@ -170,7 +170,8 @@ async fn commits_that_the_agent_walked_away_from_are_set_aside() {
     land(&project, &format!("touch first; {COMMIT}; git switch -qc second main; touch second"))
         .await;
     assert_eq!(project.sh("git ls-files first second"), "second");
-    project.sh("git cat-file -e refs/smithers/set-aside:first");
+    let summary = project.summary.lock().concat();
+    project.sh(&format!("git cat-file -e {}:first", summary.rsplit(' ').next().unwrap()));
 }
 
 #[tokio::test]
@@ -232,4 +233,18 @@ async fn a_merge_with_nothing_to_land_says_so_in_the_summary_until_one_lands() {
         })
         .await;
     assert_eq!(*project.summary.lock(), ["`idle` had nothing to land"]);
+}
+
+#[tokio::test]
+async fn a_diff_shows_the_same_change_that_would_land() {
+    let project = project().await;
+    let agent = format!("{OWN}; {}; git reset -q --soft main; {COMMIT}", meanwhile(OTHERS));
+    let flow = workflow! {
+        <Worktree branch="w">
+            <Sh run={agent} />
+            let diff = <Diff />;
+            assert!(diff.contains("+own") && !diff.contains("others") && !diff.contains("b.txt"), "{diff}");
+        </Worktree>
+    };
+    project.completes(flow).await;
 }
