@@ -4,7 +4,8 @@ pub use std::time::Duration;
 
 pub use anyhow;
 pub use smithers_agents::git::{
-    CannotLand, CheckFailed, Commit, Conflict, Diff, HookFailed, Merge, Worktree, needs_repair,
+    CannotLand, CheckFailed, Commit, Conflict, Diff, HookFailed, Merge, PullRequest,
+    PullRequestResult, Worktree, needs_repair,
 };
 pub use smithers_agents::{
     AgentFailure, AgentFailureKind, AgentResult, Agents, Ask, Claude, Codex, Command,

@@ -1,4 +1,4 @@
-//! Worktrees, commits and the merge queue. They need git 2.34 or later.
+//! Worktrees, commits, the merge queue and pull requests. They need git 2.34 or later.
 //!
 //! Only the commits that the user is to keep go through the repository's hooks and signing. Git runs
 //! without prompts, and is never stopped half-way on purpose. What a kill leaves behind is cleared up
@@ -30,6 +30,7 @@ mod merge;
 mod notice;
 mod operation;
 mod protect;
+mod pull_request;
 mod remake;
 mod repository;
 mod rollback;
@@ -51,6 +52,7 @@ pub use self::changes::{ChangeKind, Changes, FileChange};
 pub use self::commit::Commit;
 pub use self::diff::Diff;
 pub use self::merge::Merge;
+pub use self::pull_request::{PullRequest, PullRequestResult};
 use self::repository::Repository;
 pub use self::worktree::{Patterns, Worktree};
 #[doc(hidden)]
@@ -58,6 +60,7 @@ pub use self::{
     changes::{NoCheckpoints, change_files, changes_of, files_hook, start_hook},
     command::Git,
     protect::{Protection, close_changes},
+    pull_request::access as __access,
 };
 
 /// The work tree that holds a step's directory.

@@ -23,6 +23,12 @@ pub const GIT_REMNANT_WINDOW: Duration = Duration::from_secs(60);
 pub const MERGE_ROUNDS: u32 = 5;
 /// How many of the last lines of a check's or a hook's output go into its failure's message.
 pub const CHECK_TAIL_LINES: usize = 200;
+/// How long one call of GitHub's API may take.
+pub const GITHUB_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+/// The longest title of a pull request that GitHub takes. A longer one is cut short.
+pub const MAX_TITLE_CHARS: usize = 256;
+/// The same for its body.
+pub const MAX_BODY_CHARS: usize = 65_536;
 /// How many of the ignored files that a failed check ran without are named.
 pub const MAX_IGNORED_FILES_NAMED: usize = 50;
 /// The size of the largest file that is searched for conflict markers before it lands.

@@ -26,7 +26,7 @@ fn tag_of(path: &str) -> Option<&str> {
 }
 
 pub(super) fn is_merge(change: &Change) -> bool {
-    tag_of(&change.path) == Some("Merge")
+    matches!(tag_of(&change.path), Some("Merge" | "PullRequest"))
 }
 
 pub(super) fn is_rollback(change: &Change) -> bool {

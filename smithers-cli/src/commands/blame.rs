@@ -123,7 +123,8 @@ async fn written_elsewhere<'r>(
             // A merge brings the target's lines into a worktree, and is the author of none.
             let inspection = db.executions().inspect(run.clone()).await?;
             let attempts = attempts_until(&inspection, &origin.changes[0]).await?;
-            if attempts.iter().all(|attempt| attempt.task.component_type != "merge") {
+            let merges = ["merge", "pull request"];
+            if attempts.iter().all(|attempt| !merges.contains(&&*attempt.task.component_type)) {
                 return Ok(Some((run, origin)));
             }
         }

@@ -12,6 +12,7 @@ use syn::{Error, Ident};
 use super::ast::{Keyword, Kind, Let, Node};
 use super::code::{Code, generated, local, local_at};
 use super::loop_body::has_break;
+use super::pull_request;
 use super::shape::Shape;
 
 /// The most children whose values a `<Parallel>` can give.
@@ -49,6 +50,7 @@ pub fn workflow(nodes: &[Node], errors: &mut Vec<Error>) -> TokenStream {
         ListValue::LastOrNever,
     );
     let note_break = has_break(nodes).then(|| quote!(::smithers::__private::note_break();));
+    let prologue = pull_request::prologue(nodes);
     quote! {
         ::smithers::__private::workflow(::core::marker::PhantomData, move |#[allow(unused_mut)] mut #expected| {
             #[allow(unused_imports)]
@@ -60,6 +62,7 @@ pub fn workflow(nodes: &[Node], errors: &mut Vec<Error>) -> TokenStream {
             #[deny(unused_must_use)]
             let #tree = ::std::boxed::Box::pin(async move {
                 #note_break
+                #prologue
                 let #list = ::smithers::__private::List::ordinary();
                 #body.await
             });

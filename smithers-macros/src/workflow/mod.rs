@@ -8,6 +8,7 @@ mod list;
 mod loop_body;
 mod parse;
 mod prompt;
+mod pull_request;
 mod region;
 mod shape;
 mod tag;
