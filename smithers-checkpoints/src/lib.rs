@@ -25,6 +25,7 @@ mod copied;
 mod diff;
 mod directories;
 mod entries;
+mod full_disk;
 mod git;
 mod history;
 mod kill;

@@ -67,7 +67,8 @@ impl RunMarker {
                 _ = fs::remove_file(entry.path());
             } else {
                 has_others = true;
-                other.write_all(b".")?;
+                // On a full disk, a file can still be given a greater length.
+                other.write_all(b".").or_else(|_| other.set_len(other.metadata()?.len() + 1))?;
             }
         }
         Ok(has_others)

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use crate::diff::Entry;
+use crate::full_disk::is_disk_full;
 use crate::git::Git;
 use crate::store::{MISSING, Store};
 
@@ -61,6 +62,12 @@ impl<'s> ScratchIndex<'s> {
     pub async fn write_files(&self, folder: &Path) -> Result<()> {
         let written =
             self.git_with_work_tree(folder)?.args(["checkout-index", "--all"]).run().await;
-        written.map(drop).with_context(|| format!("the disk is full, or {MISSING}"))
+        match written {
+            Ok(_) => Ok(()),
+            Err(_) if is_disk_full(folder) => {
+                bail!("the disk is full; free some space and try again")
+            }
+            Err(error) => Err(error.context(format!("the files cannot be written, or {MISSING}"))),
+        }
     }
 }

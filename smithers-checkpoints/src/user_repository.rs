@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +13,9 @@ use crate::git::{Git, items, path_of};
 /// The variables by which git finds the user's settings.
 const SETTINGS_VARIABLES: &[&str] =
     &["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
+/// Git searches a longer list of packed references more quickly than it can be read here.
+const MAX_PACKED_REFS_BYTES: u64 = 256 * 1024;
 
 pub(crate) struct UserRepository {
     /// The top folder of its work tree.
@@ -106,7 +110,7 @@ impl UserRepository {
         Ok(Head { commit: lines.next(), branch: lines.next().filter(|name| name != "HEAD") })
     }
 
-    /// Spares a process in the usual case, where the branch has a file of its own.
+    /// Spares a process in the usual case, where the branches are kept in plain files.
     fn head_from_files(&self) -> Option<Head> {
         let read = |path: PathBuf| {
             let text = fs::read_to_string(&path).ok().filter(|_| !path.is_symlink())?;
@@ -115,11 +119,25 @@ impl UserRepository {
         let head = read(self.git_dir.join("HEAD"))?;
         let branch = head.strip_prefix("ref: ").filter(|name| name.starts_with("refs/heads/"));
         let commit = match branch {
-            Some(branch) => read(self.common_dir.join(branch))?,
+            Some(branch) => match self.common_dir.join(branch).symlink_metadata() {
+                Err(error) if error.kind() == ErrorKind::NotFound => self.packed_commit(branch)?,
+                _ => read(self.common_dir.join(branch))?,
+            },
             None => head.clone(),
         };
         let is_id = commit.len() >= 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
         is_id.then(|| Head { commit: Some(commit), branch: branch.map(str::to_owned) })
+    }
+
+    /// After `git gc`, a branch has no file of its own until its next commit.
+    fn packed_commit(&self, branch: &str) -> Option<String> {
+        let path = self.common_dir.join("packed-refs");
+        if path.metadata().ok()?.len() > MAX_PACKED_REFS_BYTES {
+            return None;
+        }
+        let text = fs::read_to_string(path).ok()?;
+        let mut references = text.lines().filter_map(|line| line.split_once(' '));
+        references.find(|(_, name)| *name == branch).map(|(commit, _)| commit.to_owned())
     }
 
     /// The files that it tracks although its rules ignore them.

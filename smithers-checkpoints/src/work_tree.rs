@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
 use tokio::sync::Mutex;
@@ -106,6 +106,11 @@ impl WorkTree {
         turn.scanned_at = Instant::now();
         turn.newest = Some((number, checkpoint.clone()));
         Ok(checkpoint)
+    }
+
+    /// If not, nothing that a checkpoint would hold has been written or removed since `time`.
+    pub async fn may_have_changed_since(&self, time: SystemTime) -> bool {
+        self.state.turn.lock().await.scanner.may_have_changed_since(time).await
     }
 
     /// The last checkpoint that this process took, however long ago.

@@ -10,6 +10,8 @@ pub const MAX_FILES_IN_A_NOTICE: usize = 10;
 pub const RESUME_CHANGES: u32 = 256;
 /// How often a step that is at work stores whether it shares its directory, for after a kill.
 pub const SHARING_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a statement or a callback is given to end, before a step looks whether it wrote files.
+pub const USER_CODE_WAIT: Duration = Duration::from_millis(20);
 /// How long one git command may take.
 pub const GIT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// The most that one git command may print.

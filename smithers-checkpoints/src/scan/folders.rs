@@ -117,6 +117,11 @@ impl Folders {
         }
     }
 
+    pub fn is_ignored(&self, child: &Child) -> bool {
+        let folder = child.path.parent().and_then(|parent| self.known.get(parent));
+        folder.is_some_and(|folder| folder.ignored.contains(child))
+    }
+
     /// Stops looking at a folder, and at those in it.
     pub fn forget(&mut self, folder: &Path) {
         self.known.retain(|path, _| !path.starts_with(folder));
@@ -128,7 +133,7 @@ fn is_absence(error: Errno) -> bool {
 }
 
 /// What git could store from a folder. It looks into nested repositories, but at no `.git`.
-fn list(root: &Path, folder: &Path) -> io::Result<(Stamp, Vec<Child>)> {
+pub(super) fn list(root: &Path, folder: &Path) -> io::Result<(Stamp, Vec<Child>)> {
     let path = root.join(folder);
     let stamp = Stamp::at(&path)?;
     if stamp.kind != FileType::Directory {

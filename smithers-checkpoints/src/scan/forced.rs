@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 use smithers_db::engine::{git_dir_of, stable_hash};
 
 use super::select::is_behind_link;
+use super::stamp::Stamp;
 use crate::git::Git;
 use crate::patterns::check_ignore;
 use crate::user_repository::{UserRepository, tracked_files};
@@ -22,16 +22,9 @@ pub(super) struct ForcedFiles {
 }
 
 struct Listed {
-    version: IndexVersion,
+    /// Of the repository's index.
+    stamp: Option<Stamp>,
     paths: BTreeSet<PathBuf>,
-}
-
-/// Changes whenever an index is written.
-type IndexVersion = Option<(u64, i64, i64)>;
-
-fn version_of(index: &Path) -> IndexVersion {
-    let file = index.metadata().ok()?;
-    Some((file.ino(), file.ctime(), file.ctime_nsec()))
 }
 
 impl ForcedFiles {
@@ -53,8 +46,8 @@ impl ForcedFiles {
         let mut git_dirs = submodules(root);
         git_dirs.push((PathBuf::new(), repository.git_dir.clone()));
         for (folder, git_dir) in git_dirs {
-            let version = version_of(&git_dir.join("index"));
-            if self.listed.get(&folder).and_then(|listed| listed.version) == version {
+            let stamp = rustix::fs::stat(git_dir.join("index")).ok().map(Stamp::of);
+            if self.listed.get(&folder).and_then(|listed| listed.stamp) == stamp {
                 continue;
             }
             let paths = if folder.as_os_str().is_empty() {
@@ -66,7 +59,7 @@ impl ForcedFiles {
                 tracked.retain(|path| !is_behind_link(root, path));
                 check_ignore(scanning_git()?, &tracked).await?.into_iter().collect()
             };
-            self.listed.insert(folder, Listed { version, paths });
+            self.listed.insert(folder, Listed { stamp, paths });
             let all: Vec<_> = self.paths().collect();
             self.hash = if all.is_empty() { 0 } else { stable_hash(&format!("{all:?}")) };
         }

@@ -58,6 +58,11 @@ impl IndexedFiles {
         self.folders.get(folder).is_some_and(|files| files.contains_key(name))
     }
 
+    /// Whether it has, or has had, a file at any depth in this folder.
+    pub fn contains_folder(&self, folder: &Path) -> bool {
+        self.folders.contains_key(folder)
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
         self.folders.iter().flat_map(|(folder, files)| files.keys().map(|name| folder.join(name)))
     }

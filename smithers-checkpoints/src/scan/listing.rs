@@ -9,6 +9,7 @@ use super::Scanner;
 use super::folders::{Contents, Folders};
 use super::indexed::IndexedFiles;
 use super::select::is_behind_link;
+use super::stamp::Stamp;
 use crate::diff::IGNORE_FILE;
 use crate::git::{items, path_of};
 use crate::limits::MAX_LISTING_BYTES;
@@ -85,7 +86,16 @@ impl Scanner {
         self.find_new(store, &mut cache, &mut listing).await?;
         if self.ignores_case && !listing.new.is_empty() {
             let fold = |path: &Path| path.as_os_str().to_ascii_lowercase();
-            let indexed: HashSet<_> = cache.indexed.paths().map(|path| fold(&path)).collect();
+            // The setting may have come from another machine. Here, the old spelling may be gone.
+            let is_gone = |path: &PathBuf| {
+                listing.known.contains(path) && Stamp::at(&self.root.join(path)).is_err()
+            };
+            let indexed: HashSet<_> = cache
+                .indexed
+                .paths()
+                .filter(|path| !is_gone(path))
+                .map(|path| fold(&path))
+                .collect();
             listing.new.retain(|path| !indexed.contains(&fold(path)));
         }
 

@@ -6,8 +6,10 @@ mod folders;
 mod forced;
 mod indexed;
 mod listing;
+mod recent;
 mod select;
 mod stamp;
+mod update;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,25 +20,14 @@ use tempfile::TempDir;
 
 use self::forced::ForcedFiles;
 use self::listing::Cache;
-use self::select::{Selection, select};
+use self::select::select;
+use self::stamp::Now;
 use crate::checkpoint::{Checkpoint, LeftOut, Reason};
 use crate::copied::remove_copied;
 use crate::git::{Git, items, path_of};
 use crate::permissions::PrivatePaths;
 use crate::store::{Store, write_if_different};
 use crate::user_repository::{Head, UserRepository};
-
-/// From this many files on, they go into one pack and not a file each.
-const FILES_FOR_A_PACK: usize = 200;
-
-/// Git compares each file of a pack with all before it, so a pack takes no more than this.
-const MAX_FILES_IN_A_PACK: usize = 10_000;
-
-/// Up to this many paths, syncing each object costs less than the folders that git makes for a batch.
-const PATHS_SYNCED_SINGLY: usize = 3;
-
-/// How often a file that changes while it is read is tried, before it is left out.
-const READS_OF_A_FILE: u32 = 3;
 
 pub(crate) struct Scanner {
     root: PathBuf,
@@ -54,6 +45,8 @@ pub(crate) struct Scanner {
     newest: Option<String>,
     /// A tree whose files the next scan must look at, although the index may have lost them.
     continued: Option<String>,
+    /// When the last scan ended.
+    scanned_at: Option<Now>,
     forced: ForcedFiles,
     /// These stay left out, so that they are not listed again at each scan.
     large_folders: Vec<PathBuf>,
@@ -93,6 +86,7 @@ impl Scanner {
             tree: None,
             newest: None,
             continued: None,
+            scanned_at: None,
             forced: ForcedFiles::default(),
             large_folders: Vec::new(),
         })
@@ -110,15 +104,6 @@ impl Scanner {
             .config("core.ignoreCase", self.ignores_case.to_string()))
     }
 
-    /// Git for storing the objects of this many changed paths.
-    fn storing_git(&self, store: &Store, paths: usize) -> Result<Git> {
-        // On macOS one full sync takes longer than any batch.
-        if paths <= PATHS_SYNCED_SINGLY && cfg!(target_os = "linux") {
-            return Ok(self.git(store)?.config("core.fsyncMethod", "fsync"));
-        }
-        self.git(store)
-    }
-
     pub async fn scan(&mut self, store: &Store) -> Result<Checkpoint> {
         // A scan that was dropped half-way has had its git killed.
         _ = fs::remove_file(self.index().with_extension("lock"));
@@ -126,10 +111,12 @@ impl Scanner {
         if let Ok(checkpoint) = &scanned {
             self.newest = Some(checkpoint.tree.clone());
             self.continued = None;
+            self.scanned_at = Some(Now::read());
         } else {
+            store.free_full_disk();
             // The index may be what is damaged, and starting without one costs only time.
             self.tree = None;
-            self.continued = self.continued.take().or_else(|| self.newest.clone());
+            self.continue_from_newest();
             for file in [self.index(), self.shared_index.clone()] {
                 _ = fs::remove_file(file);
             }
@@ -190,6 +177,13 @@ impl Scanner {
         self.continued = Some(checkpoint.tree.clone());
     }
 
+    /// Call it before the index loses files that are still there.
+    fn continue_from_newest(&mut self) {
+        if self.continued.is_none() {
+            self.continued = self.newest.clone();
+        }
+    }
+
     /// Frees the memory that makes the next scan quick.
     pub fn drop_cache(&mut self) {
         self.cache = None;
@@ -208,67 +202,6 @@ impl Scanner {
         forced.refresh(repository, || self.git(store)).await?;
         self.forced = forced;
         Ok(())
-    }
-
-    async fn update_index(&mut self, store: &Store, selection: &mut Selection) -> Result<()> {
-        let mut reads = 0;
-        loop {
-            self.remove(store, &selection.removed).await?;
-            let Err(error) = self.add(store, selection).await else { return Ok(()) };
-            reads += 1;
-            let leaves_out_changed = reads >= READS_OF_A_FILE;
-            if !selection.look_again(&self.root, leaves_out_changed) || reads >= 2 * READS_OF_A_FILE
-            {
-                return Err(error);
-            }
-            // A git that a shrinking file has crashed leaves this behind.
-            _ = fs::remove_file(self.index().with_extension("lock"));
-        }
-    }
-
-    async fn remove(&mut self, store: &Store, paths: &[PathBuf]) -> Result<()> {
-        if !paths.is_empty() {
-            self.tree = None;
-            let git = self.git(store)?.args(["update-index", "--force-remove", "-z", "--stdin"]);
-            git.input_paths(paths).run().await?;
-        }
-        Ok(())
-    }
-
-    async fn add(&mut self, store: &Store, selection: &Selection) -> Result<()> {
-        for files in selection.added.chunks(MAX_FILES_IN_A_PACK) {
-            self.tree = None;
-            let mut git = self.storing_git(store, files.len())?;
-            if files.len() >= FILES_FOR_A_PACK {
-                git = git.config("core.bigFileThreshold", "1").config("pack.compression", "1");
-            }
-            let git = git.args(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
-            git.input_paths(files.iter().map(|file| &file.path)).run().await?;
-        }
-        Ok(())
-    }
-
-    /// A step asks next what it changed, so for a few `paths` that is worked out at the same time.
-    async fn write_tree(&mut self, store: &Store, paths: usize) -> Result<String> {
-        if let Some(tree) = &self.tree {
-            return Ok(tree.clone());
-        }
-        let old = self.newest.as_ref().filter(|_| paths < FILES_FOR_A_PACK);
-        let write = self.storing_git(store, paths)?.args(["write-tree"]).line();
-        let compare = async { store.diff_index(old?, &self.index()).await.ok() };
-        let (tree, differences) = tokio::join!(write, compare);
-        let tree = tree?;
-        if let (Some(old), Some(differences)) = (old, differences) {
-            store.remember_diff(old, &tree, differences);
-        }
-
-        let link = self.scratch.path().join("link");
-        // Sharing the index only saves the next process time.
-        if fs::hard_link(self.index(), &link).is_ok() {
-            _ = fs::rename(&link, &self.shared_index);
-            _ = fs::remove_file(&link);
-        }
-        Ok(self.tree.insert(tree).clone())
     }
 
     pub async fn forget_ignored_files(&mut self, store: &Store) -> Result<()> {

@@ -28,6 +28,8 @@ pub(crate) struct Selection {
 
 pub(crate) struct AddedFile {
     pub path: PathBuf,
+    /// Whether the index has an earlier version.
+    is_known: bool,
     version: Version,
 }
 
@@ -69,7 +71,7 @@ pub(crate) fn select(
     for (path, is_known) in known.chain(new.into_iter().map(|path| (path, false))) {
         match judge(own_files, root, &path, is_known) {
             Verdict::Add(version) => {
-                selection.added.push(AddedFile { path, version });
+                selection.added.push(AddedFile { path, is_known, version });
                 continue;
             }
             Verdict::LeaveOut(reason) => {
@@ -174,6 +176,12 @@ fn heaviest_folder(weights: &HashMap<&OsStr, u64>) -> Option<PathBuf> {
 }
 
 impl Selection {
+    /// The added files that the index has, and that changed no later than in this second.
+    pub fn changed_again_by(&self, second: i64) -> impl Iterator<Item = PathBuf> {
+        let known = self.added.iter().filter(|file| file.is_known);
+        known.filter(move |file| file.version.changed_at.0 <= second).map(|file| file.path.clone())
+    }
+
     /// After git has failed to read the files, says whether any has changed since it was chosen.
     pub fn look_again(&mut self, root: &Path, leaves_out_changed: bool) -> bool {
         let mut has_changed = false;

@@ -29,7 +29,15 @@ pub(super) struct Now(i64);
 
 impl Now {
     pub fn read() -> Self {
-        Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64)
+        Self::at(SystemTime::now())
+    }
+
+    pub fn at(time: SystemTime) -> Self {
+        Self(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as i64)
+    }
+
+    pub fn second(self) -> i64 {
+        self.0 / SECOND
     }
 }
 

@@ -8,7 +8,6 @@ mod sharing;
 mod tracker;
 
 use std::path::Path;
-use std::pin::pin;
 
 use smithers_checkpoints::{Checkpoint, WorkTree};
 use smithers_core::engine::Step;
@@ -20,7 +19,6 @@ pub use self::result::{ChangeKind, Changes, FileChange, changes_of};
 use self::sharing::Presence;
 pub use self::tracker::NoCheckpoints;
 pub(crate) use self::tracker::{Tracker, notice_once};
-use crate::limits::SHARING_INTERVAL;
 use crate::{facts, operation};
 
 /// Does `work`, with which `step` may change the files in `dir`.
@@ -52,17 +50,14 @@ pub async fn change_files<T>(
     // Without this, a kill would leave no record of the files as the work found them.
     step.sync().await?;
 
-    let mut work = pin!(work);
-    let value = loop {
-        tokio::select! {
-            biased;
-            value = &mut work => break value?,
-            () = tokio::time::sleep(SHARING_INTERVAL) => presence.store_sharing()?,
-        }
+    let value = tokio::select! {
+        biased;
+        value = work => value?,
+        Err(halt) = presence.watch() => return Err(halt),
     };
     let after = directory.checkpoint(step).await;
     note_files(step, root, after.as_ref())?;
-    presence.close_change(after)?;
+    presence.close_change(after).await?;
     Ok(value)
 }
 

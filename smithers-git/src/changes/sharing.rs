@@ -2,19 +2,26 @@
 //!
 //! That may be another step, the workflow's own Rust, or a step of another run. Rust code counts
 //! as working in the `<Worktree>` around it, or else in every directory that is not a worktree.
+//! A change is labelled before such code begins, in case of a kill. Most of it writes no file, so the
+//! label is removed again if nothing in the directory has changed by the time that it has ended.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
 use smithers_checkpoints::{Change, Checkpoint, OutsideCode, Outsiders, RunMarker};
 use smithers_core::engine::Step;
 use smithers_core::{Halt, use_context};
 use smithers_db::Seq;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 use super::tracker::{Directory, notice_once};
 use crate::facts;
+use crate::limits::{SHARING_INTERVAL, USER_CODE_WAIT};
 use crate::worktree::EnclosingWorktree;
 
 /// The run's steps in one directory.
@@ -38,14 +45,26 @@ struct Work {
     /// The worktree that its directory is in.
     worktree: Option<PathBuf>,
     state: Mutex<WorkState>,
+    code_has_begun: Notify,
 }
 
 #[derive(Default)]
 struct WorkState {
     has_other_steps: bool,
     outsiders: Outsiders,
+    unchecked_code: Option<UncheckedCode>,
     /// `None` until the first checkpoint has been taken, and again after the second.
     change: Option<Change>,
+}
+
+/// The code among the outsiders that may yet turn out to have written nothing.
+struct UncheckedCode {
+    /// None of it wrote before this.
+    since: SystemTime,
+    /// How often such code has begun.
+    starts: u64,
+    /// What the outsiders hold without it.
+    other_code: Option<OutsideCode>,
 }
 
 /// Says, for as long as it lives, that a step is working in a directory.
@@ -91,6 +110,7 @@ impl<'d> Presence<'d> {
             lineage: step.lineage(),
             worktree: worktree_of(step).filter(|worktree| root.starts_with(worktree)),
             state: Mutex::new(state),
+            code_has_begun: Notify::new(),
         });
         let key = step.new_moment();
         step.run_local::<AllWork>().0.lock().insert(key, Arc::clone(&work));
@@ -120,13 +140,61 @@ impl<'d> Presence<'d> {
         state.save(step)
     }
 
-    /// Stores the change again if others have come since.
-    pub fn store_sharing(&self) -> Result<(), Halt> {
-        let mut state = self.work.state.lock();
-        if self.look_for_others(&mut state) { state.save(&self.work.step) } else { Ok(()) }
+    /// Keeps the stored change's label true while the work goes on.
+    pub async fn watch(&self) -> Result<Infallible, Halt> {
+        loop {
+            if timeout(SHARING_INTERVAL, self.work.code_has_begun.notified()).await.is_ok() {
+                sleep(USER_CODE_WAIT).await;
+            }
+            let began = Instant::now();
+            let has_cleared = self.clear_harmless_code().await;
+            {
+                let mut state = self.work.state.lock();
+                if self.look_for_others(&mut state) || has_cleared {
+                    state.save(&self.work.step)?;
+                }
+            }
+            // However often code runs, looking takes only a part of the time.
+            sleep((began.elapsed() * 4).min(SHARING_INTERVAL)).await;
+        }
     }
 
-    pub fn close_change(self, after: Option<Checkpoint>) -> Result<(), Halt> {
+    /// Drops from the outsiders the code that has ended with no file changed. Says whether it did.
+    async fn clear_harmless_code(&self) -> bool {
+        let work = &self.work;
+        let now = SystemTime::now();
+        let (since, starts) = {
+            let state = work.state.lock();
+            // Many steps in one directory would each walk it, and stay shared all the same.
+            let is_alone =
+                !state.has_other_steps && self.directory.occupancy.lock().entered == self.entered;
+            match &state.unchecked_code {
+                Some(code) if is_alone => (code.since, code.starts),
+                _ => return false,
+            }
+        };
+        if work.step.running_user_code().iter().any(|node| work.is_outsider(&Code::of(node))) {
+            return false;
+        }
+        let may_have_written = self.directory.files.may_have_changed_since(since).await;
+
+        let mut state = work.state.lock();
+        match state.unchecked_code.take() {
+            Some(code) if !may_have_written && code.starts == starts => {
+                state.outsiders.code = code.other_code;
+                return true;
+            }
+            // More has begun meanwhile.
+            Some(code) if !may_have_written => {
+                state.unchecked_code = Some(UncheckedCode { since: now, ..code });
+            }
+            _ => {}
+        }
+        false
+    }
+
+    pub async fn close_change(self, after: Option<Checkpoint>) -> Result<(), Halt> {
+        self.clear_harmless_code().await;
         let step = &self.work.step;
         let mut state = self.work.state.lock();
         if let Some(change) = &mut state.change {
@@ -185,25 +253,41 @@ fn on_user_code(node: &Step) {
 }
 
 impl Work {
-    fn meet(&self, code: &Code<'_>) {
-        let id = code.node.id();
+    fn is_outsider(&self, code: &Code<'_>) -> bool {
         // What a step's own callbacks write is its work.
-        if id == self.step.id() || code.worktree != self.worktree {
+        code.node.id() != self.step.id() && code.worktree == self.worktree
+    }
+
+    /// Notes code that is about to begin, or that runs as the work begins.
+    fn meet(&self, code: &Code<'_>) {
+        if !self.is_outsider(code) {
             return;
         }
+        let id = code.node.id();
         let shared_ancestor = self.lineage.iter().find(|above| code.lineage.contains(above));
         let within = shared_ancestor.copied().unwrap_or_default();
 
         let mut state = self.state.lock();
+        let other_code = state.outsiders.code.as_ref();
+        let is_news = other_code.is_none_or(|known| within < known.within || id < known.oldest);
+        if let Some(unchecked) = &mut state.unchecked_code {
+            unchecked.starts += 1;
+        } else if is_news {
+            let other_code = state.outsiders.code.clone();
+            state.unchecked_code =
+                Some(UncheckedCode { since: SystemTime::now(), starts: 1, other_code });
+        }
+        self.code_has_begun.notify_one();
+        if !is_news {
+            return;
+        }
+
         let known = state.outsiders.code.get_or_insert_with(|| OutsideCode {
             within: Seq::MAX,
             farthest: String::new(),
             oldest: Seq::MAX,
             oldest_path: String::new(),
         });
-        if within >= known.within && id >= known.oldest {
-            return;
-        }
         if within < known.within {
             known.within = within;
             known.farthest = code.node.path();

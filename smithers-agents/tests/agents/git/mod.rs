@@ -5,6 +5,8 @@ mod checked;
 mod checkpoints;
 mod commit;
 mod earlier_work;
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod hooks;
 mod kills;
 mod merge;

@@ -120,3 +120,75 @@ async fn after_any_changes_a_scan_holds_what_git_itself_lists() {
             store.paths(&scan).await.unwrap().iter().map(|it| it.display().to_string()).collect();
     }
 }
+
+#[tokio::test]
+async fn an_edit_that_keeps_the_size_and_the_time_of_a_file_is_seen_within_the_same_second() {
+    // Git is told of a few files in another way than of many.
+    for count in [1, 40] {
+        let project = Project::new().await;
+        let store = Store::temporary().unwrap();
+        let files = store.work_tree(&project.sandbox.dir()).await.unwrap();
+        let mut last = files.checkpoint().await.unwrap();
+        for round in 0..5 {
+            project.sh(&format!(
+                "for n in $(seq {count}); do echo {round} >./-$n; done; touch -t 202001010000 ./-*"
+            ));
+            let next = files.checkpoint().await.unwrap();
+            assert_eq!(store.diff(&last, &next).await.unwrap().len(), count, "round {round}");
+            last = next;
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_rename_to_another_case_is_seen_in_a_repository_that_came_from_a_system_that_ignores_it()
+{
+    let project = Project::new().await;
+    project.sh("git config core.ignoreCase true");
+    let store = Store::temporary().unwrap();
+    let files = store.work_tree(&project.sandbox.dir()).await.unwrap();
+    let before = files.checkpoint().await.unwrap();
+    project.sh("mv a.txt A.txt");
+    let differences = store.diff(&before, &files.checkpoint().await.unwrap()).await.unwrap();
+    let kinds: Vec<_> = differences.iter().map(|it| it.kind()).collect();
+    assert_eq!(kinds, [ChangeKind::Added, ChangeKind::Deleted]);
+}
+
+#[tokio::test]
+async fn every_write_that_a_checkpoint_would_hold_is_noticed_without_one() {
+    let project = Project::new().await;
+    project.sh("mkdir -p d/e x.env y.env; touch d/e/a d/b x.env/a y.env/a; git add -f y.env/a");
+    let files = Store::temporary().unwrap().work_tree(&project.sandbox.dir()).await.unwrap();
+    files.checkpoint().await.unwrap();
+    project.sh("mkdir new; touch new/a");
+    let cases = [
+        ("echo 1 >x.env/a; git tag t", false),
+        ("echo 1 >d/e/a; touch -t 202001010000 d/e/a", true),
+        ("mv d/e d/f", true),
+        ("rm d/b", true),
+        ("echo 1 >new/a", true),
+        ("rm y.env/a", true),
+    ];
+    for (script, is_noticed) in cases {
+        // A write from just before the time counts as well.
+        project.sh("sleep 0.1");
+        let time = std::time::SystemTime::now();
+        project.sh(script);
+        assert_eq!(files.may_have_changed_since(time).await, is_noticed, "{script}");
+    }
+}
+
+#[tokio::test]
+async fn a_scan_follows_head_whether_or_not_its_branch_is_packed() {
+    let project = Project::new().await;
+    let files = Store::temporary().unwrap().work_tree(&project.sandbox.dir()).await.unwrap();
+    let commit = "git commit -q --allow-empty -m next";
+    let pack = "git pack-refs --all";
+    for script in ["git branch mai; git branch main2", commit, pack, commit, "git switch -q mai"] {
+        project.sh(script);
+        let scan = files.checkpoint().await.unwrap();
+        let found = format!("{}\n{}", scan.head.unwrap(), scan.branch.unwrap());
+        assert_eq!(found, project.sh("git rev-parse HEAD --symbolic-full-name HEAD"), "{script}");
+    }
+}

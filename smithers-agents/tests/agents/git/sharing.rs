@@ -24,6 +24,15 @@ impl Project {
         self.sh("echo work >theirs");
     }
 
+    /// Another directory, and a command that waits there until the file `ours` is no longer new.
+    /// A write from just before some code began would count as that code's.
+    fn waiting_outside(&self) -> (PathBuf, String) {
+        self.sh("mkdir ../outside");
+        let ours = self.sandbox.dir().join("ours");
+        let wait = format!("until test -e '{}'; do sleep 0.01; done; sleep 0.1", ours.display());
+        (self.sandbox.path("outside"), wait)
+    }
+
     /// Undo needs a database on disk.
     async fn on_disk() -> Self {
         let project = Self::new().await;
@@ -91,6 +100,70 @@ async fn code_inside_the_try_or_outside_its_worktree_does_not_stop_a_rollback() 
         </Parallel>
     };
     assert_eq!(project.run_as("second", apart).await.to_string(), "completed");
+}
+
+/// Has `code` run in a parallel branch, between the step's first write and its failure.
+async fn roll_back_beside(project: &Project, code: &str) -> Outcome {
+    let (outside, wait) = &project.waiting_outside();
+    let step = "touch ours; until test -e ../outside/done; do sleep 0.01; done; exit 1";
+    let workflow = workflow! {
+        <Parallel>
+            <Try rollback><Sh run={step} /></Try>
+            <>
+                <Command dir={outside.clone()} run={wait} />
+                project.sh(code);
+                <Command dir={outside.clone()} run="touch done" />
+            </>
+        </Parallel>
+    };
+    project.run(workflow).await
+}
+
+#[tokio::test]
+async fn a_statement_in_another_branch_stops_a_rollback_only_if_it_may_have_written() {
+    let project = Project::new().await;
+    assert_eq!(roll_back_beside(&project, "true").await.to_string(), "completed");
+    project.assert_tidy();
+
+    let project = Project::new().await;
+    let outcome = roll_back_beside(&project, "rm a.txt").await.to_string();
+    assert!(outcome.contains("cannot be told apart"), "{outcome}");
+    assert_eq!(project.sh("ls"), "b.txt\nours");
+}
+
+#[tokio::test]
+async fn what_a_step_writes_well_after_a_harmless_task_has_ended_is_its_own() {
+    let project = &Project::new().await;
+    let step = "touch ours; until test -e ../go; do sleep 0.01; done; echo later >a.txt; exit 1";
+    let (outside, wait) = &project.waiting_outside();
+    let is_shared = async || {
+        let changes = Change::of_steps(&project.db.with_execution("first")).await.unwrap();
+        changes.iter().any(|change| change.path.contains("Try") && change.is_shared)
+    };
+    let wait_until_shared_is = &async |wanted: bool| {
+        while is_shared().await != wanted {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let has_been_shared = &tokio::sync::Notify::new();
+    let workflow = workflow! {
+        <Parallel>
+            <Try rollback><Sh run={step} /></Try>
+            <>
+                <Command dir={outside.clone()} run={wait} />
+                <Task run={async || has_been_shared.notified().await} />
+            </>
+        </Parallel>
+    };
+    let let_it_write = async {
+        wait_until_shared_is(true).await;
+        has_been_shared.notify_one();
+        wait_until_shared_is(false).await;
+        project.sh("touch ../go");
+    };
+    let both = async { tokio::join!(project.completes(workflow), let_it_write) };
+    tokio::time::timeout(Duration::from_secs(120), both).await.unwrap();
+    project.assert_tidy();
 }
 
 #[tokio::test]
