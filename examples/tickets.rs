@@ -4,6 +4,9 @@
 //! cargo run --example tickets -- --goal "Add a --json flag" --check "npm test" --copy .env --setup "npm ci"
 //! ```
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::ensure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smithers::prelude::*;
@@ -13,7 +16,7 @@ struct Plan {
     tickets: Vec<Ticket>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 struct Ticket {
     /// Unique, and made of lowercase letters, digits and hyphens.
     id: String,
@@ -21,8 +24,27 @@ struct Ticket {
     title: String,
     /// What to do, for someone who has not seen the goal.
     description: String,
-    /// The ids of this plan's tickets that must land first.
+    /// The ids of the tickets that must land first. List those before this one.
     needs: Vec<String>,
+}
+
+/// The titles of tickets, by id.
+type Titles = BTreeMap<String, String>;
+
+impl Plan {
+    /// The planner is told of a mistake, which costs less than finding it later.
+    fn check(&self, landed: &Titles) -> anyhow::Result<()> {
+        let mut listed = BTreeSet::new();
+        for Ticket { id, title, needs, .. } in &self.tickets {
+            for need in needs {
+                let is_known = listed.contains(need) || landed.contains_key(need);
+                ensure!(is_known, "`{id}` needs `{need}`, which is not listed before it");
+            }
+            let is_free = landed.get(id).is_none_or(|earlier| earlier == title);
+            ensure!(is_free && listed.insert(id), "the id `{id}` belongs to another ticket");
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -47,20 +69,32 @@ fn tickets(
     /// Ask before landing each ticket.
     approve: bool,
 ) -> Workflow {
-    let landed = create_remembered("landed tickets", Vec::<Ticket>::new());
+    let landed = create_remembered("landed tickets", Titles::new());
     workflow! {
-        let plan = <Claude<Plan> name="plan" read_only>
+        // Work that is not on this branch, as after a reset, must be done again.
+        let remembered = landed.get();
+        for (id, title) in &remembered key id {
+            let log = <Command run={["git", "log", "-1", "--fixed-strings", "--grep", title]} />;
+            if log.output.is_empty() { landed.update(|landed| _ = landed.remove(id)); }
+        }
+        let earlier = landed.get();
+
+        let plan = <Claude<Plan> name="plan" read_only validate={|plan| plan.check(&earlier)}>
             "Split this goal into small tickets. `{check}` must pass after each.
 
              {goal}"
-            for ticket in landed.get() { "\n\nThis has landed already: {ticket.title}" }
+            for (id, title) in &earlier { "\n\nThis has landed already, as `{id}`: {title}" }
         </Claude>;
         <Parallel max_concurrency=4 keep_going>
-            for ticket in &plan.data.tickets key ticket.id after &ticket.needs {
-                if !landed.get().contains(ticket) {
+            for ticket in &plan.data.tickets key ticket.id
+                after ticket.needs.iter().filter(|need| !earlier.contains_key(*need))
+            {
+                if earlier.contains_key(&ticket.id) {
+                    eprintln!("{:?} landed in an earlier run; --forget does it again", ticket.id);
+                } else {
                     <Worktree branch={format!("ticket/{}", ticket.id)} copy={copy} maybe_setup={setup}>
                         <Deliver ticket={ticket} check={check} approve={approve} />
-                        landed.update(|landed| landed.push(ticket.clone()));
+                        landed.update(|landed| _ = landed.insert(ticket.id.clone(), ticket.title.clone()));
                     </Worktree>
                 }
             }
@@ -72,9 +106,12 @@ fn tickets(
 #[component]
 fn Deliver(ticket: &Ticket, check: String, approve: bool) -> Workflow {
     let objection = create_signal(String::new());
-    let give_up = move || eprintln!("{:?} did not land, because {}", ticket.id, objection.get());
     workflow! {
-        <Ralph max_iterations=5 stall_after=1 on_max_iterations={|| give_up()}>
+        <Ralph
+            max_iterations=5
+            stall_after=1
+            on_max_iterations={|| eprintln!("{:?} did not land, because {}", ticket.id, objection.get())}
+        >
             <Claude name="implement" allowed_tools={["Read", "Glob", "Grep", "Edit", "Write", "Bash"]}>
                 "Implement ticket {ticket.id}: {ticket.title}. `{check}` must pass.
 

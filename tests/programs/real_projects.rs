@@ -44,7 +44,7 @@ fn lands_work_in(project: &Project) {
 
     let mends = json!({"prompt_contains": "+DRAFT", "step": "implement", "reply": "Done.", "write": {"NOTES": "Final\n"}});
     let script = vec![
-        plan(&[("notes", &["greet"]), ("greet", &[])]),
+        plan(&[("greet", &[]), ("notes", &["greet"])]),
         implement("greet", project.source, project.passing),
         implement("notes", "NOTES", "DRAFT\n"),
         mends,

@@ -49,10 +49,10 @@ fn the_right_commits_land_once_each_however_often_it_is_killed() {
     let repo = Repository::new(&sandbox, "echo none >colours; echo notes >notes");
     repo.sh("git config --unset smithers.worktrees; echo mine >>notes");
     let plain: [(&str, &[&str]); 6] = [
-        ("top", &["left", "right"]),
+        ("base", &[]),
         ("left", &["base"]),
         ("right", &["base"]),
-        ("base", &[]),
+        ("top", &["left", "right"]),
         ("--force", &[]),
         ("blocked", &["hopeless"]),
     ];
@@ -112,16 +112,16 @@ fn the_right_commits_land_once_each_however_often_it_is_killed() {
 }
 
 #[test]
-fn a_cycle_of_dependencies_fails_before_any_ticket_is_paid_for() {
+fn a_plan_with_a_cycle_or_a_repeated_id_goes_back_to_the_planner_before_any_ticket_is_paid_for() {
     let sandbox = Sandbox::new();
     let repo = Repository::new(&sandbox, "touch notes");
-    let script = vec![
-        plan(&[("hen", &["egg"]), ("egg", &["hen"]), ("free", &[])]),
-        implement("free", "free", ""),
-    ];
-    let ran = run(&mut tickets(&sandbox, script)).expect(1).says("`hen` needs `egg` needs `hen`");
-    assert!(!ran.stderr.contains("implement"), "{}", ran.stderr);
-    assert_eq!(repo.sh("git log --format=%s; git status --porcelain"), "Start");
+    let mut repeated = plan(&[("egg", &[]), ("egg", &[])]);
+    repeated["prompt_contains"] = "`hen` needs `egg`, which is not listed before it".into();
+    let mut good = plan(&[("egg", &[])]);
+    good["prompt_contains"] = "the id `egg` belongs to another ticket".into();
+    let cycle = plan(&[("hen", &["egg"]), ("egg", &["hen"])]);
+    run(&mut tickets(&sandbox, vec![cycle, repeated, good, implement("egg", "egg", "")])).expect(0);
+    assert_eq!(repo.sh("git log --format=%s | xargs"), "Do egg Start");
 }
 
 #[test]
@@ -138,9 +138,28 @@ fn a_second_night_pays_only_for_the_new_ticket() {
 
     // A call for any other ticket would find no turn.
     let mut second_plan = plan(&all);
-    second_plan["prompt_contains"] = "This has landed already: Do c".into();
-    run(&mut tickets(&sandbox, vec![second_plan, implement("d", "d", "")])).expect(0);
+    second_plan["prompt_contains"] = "This has landed already, as `c`: Do c".into();
+    second_plan["data"]["tickets"][0]["description"] = "In other words.".into();
+    run(&mut tickets(&sandbox, vec![second_plan, implement("d", "d", "")]))
+        .expect(0)
+        .says(r#""a" landed in an earlier run"#);
     assert_eq!(repo.sh("git log --format=%s | xargs"), "Do d Do c Do b Do a Start");
+
+    // A plan may need what has landed without listing it.
+    run(&mut tickets(&sandbox, vec![plan(&[("e", &["d"])]), implement("e", "e", "")])).expect(0);
+    assert_eq!(repo.sh("git log -2 --format=%s | xargs"), "Do e Do d");
+}
+
+#[test]
+fn a_ticket_whose_commit_has_left_the_branch_is_done_again() {
+    let sandbox = Sandbox::new();
+    let repo = Repository::new(&sandbox, "touch notes");
+    let both = plan(&[("one", &[]), ("two", &["one"])]);
+    let script = vec![both.clone(), implement("one", "one", ""), implement("two", "two", "")];
+    run(&mut tickets(&sandbox, script)).expect(0);
+    repo.sh("git reset -q --hard HEAD~");
+    run(&mut tickets(&sandbox, vec![both, implement("two", "two", "")])).expect(0);
+    assert_eq!(repo.sh("git log --format=%s | xargs"), "Do two Do one Start");
 }
 
 #[test]
