@@ -54,13 +54,14 @@ impl WorkerFolder {
     /// The bare repository that keeps what was fetched from `url`.
     pub async fn store(&self, url: &str, supervision: Supervision) -> Result<Git> {
         let path = self.path.join(format!("objects/{:016x}", stable_hash(url)));
-        let git = Git::new(path, supervision);
+        let mut git = Git::new(path, supervision);
         let _guard = self.creating.lock().await;
         if !git.dir.join("objects").exists() {
             fs::create_dir_all(&git.dir)?;
             git.run(&["init", "--quiet", "--bare", "--template="]).await?;
         }
-        Ok(Git { env: git.env.clone().set("GIT_DIR", "."), ..git })
+        git.env = git.env.set("GIT_DIR", ".");
+        Ok(git)
     }
 
     /// Makes the empty folder for a checkout.

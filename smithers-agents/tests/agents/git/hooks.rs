@@ -21,16 +21,14 @@ async fn what_a_hook_refuses_fails_for_repair_even_if_the_agent_went_around_it()
     let project = Project::new().await;
     project.hook(".git/hooks/pre-commit", NO_TODO);
     let refusals = create_signal(Vec::new());
-    let note = |failure: smithers::Failure| {
-        refusals.update(|all| all.push(failure.cause::<HookFailed>().unwrap().output));
-    };
+    let output = |failure: smithers::Failure| failure.cause::<HookFailed>().unwrap().output;
     project
         .completes(workflow! {
             <Worktree branch="w">
                 <Sh run="echo TODO >a.txt" />
-                <Try only={needs_repair}><Commit message="Work" on_error={|failure| note(failure)} /></Try>
+                <Try only={needs_repair}><Commit message="Work" on_error={|failure| refusals.update(|all| all.push(output(failure)))} /></Try>
                 <Sh run="git commit -qam Work --no-verify" />
-                <Try only={needs_repair}><Merge on_error={|failure| note(failure)} /></Try>
+                <Try only={needs_repair}><Merge on_error={|failure| refusals.update(|all| all.push(output(failure)))} /></Try>
                 <Sh run="test $(git rev-list --count main) = 1 && echo done >a.txt" />
                 <Merge />
             </Worktree>
