@@ -5,10 +5,6 @@ use std::path::{Component, Path, PathBuf};
 use crate::agent::{Checkout, Failure, Settings, record_paths};
 use crate::process::AGENT_SETTINGS;
 
-/// With [`AGENT_SETTINGS`], what an agent could change to give itself more in its next attempt.
-const PROTECTED: &[&str] =
-    &[".copilot", ".git", ".github/copilot", ".github/extensions", ".github/mcp.json"];
-
 /// With one of these, a command can do more than the pattern that it matches suggests.
 pub(super) const SHELL_OPERATORS: &[char] =
     &[';', '&', '|', '<', '>', '(', ')', '`', '$', '\n', '\r'];
@@ -161,7 +157,8 @@ impl Access {
         let inside = path.strip_prefix(&self.dir).unwrap_or(path);
         // Some file systems ignore case.
         let inside = format!("/{}/", inside.to_string_lossy().to_lowercase());
-        PROTECTED.iter().chain(AGENT_SETTINGS).any(|name| inside.contains(&format!("/{name}/")))
+        let is_within = |name: &&str| inside.contains(&format!("/{name}/"));
+        AGENT_SETTINGS.iter().chain(&[".git"]).any(is_within)
             || self.record.iter().any(|file| path.starts_with(file))
     }
 

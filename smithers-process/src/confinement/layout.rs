@@ -52,11 +52,19 @@ const CREDENTIAL_VARIABLES: &[&str] = &[
     "CLAUDE_CONFIG_DIR",
     "CLOUDSDK_CONFIG",
     "CODEX_HOME",
+    "COPILOT_HOME",
     "DOCKER_CONFIG",
     "GH_CONFIG_DIR",
     "GNUPGHOME",
     "GOOGLE_APPLICATION_CREDENTIALS",
     "KUBECONFIG",
+];
+
+/// The variables that move a folder of the home directory that has some of them.
+const FOLDER_VARIABLES: &[(&str, &str)] = &[
+    ("CARGO_HOME", ".cargo/"),
+    ("XDG_CONFIG_HOME", ".config/"),
+    ("XDG_DATA_HOME", ".local/share/"),
 ];
 
 /// A sandbox that is ready for one process. Call [`finish`](Self::finish) once that is gone.
@@ -249,6 +257,12 @@ impl Planner {
             for value in CREDENTIAL_VARIABLES.iter().filter_map(|name| env.get(name)) {
                 credentials.extend(std::env::split_paths(&value).map(|path| resolve(&path)));
             }
+            for (variable, usual) in FOLDER_VARIABLES {
+                let Some(folder) = env.get(variable) else { continue };
+                for name in CREDENTIALS.iter().filter_map(|name| name.strip_prefix(usual)) {
+                    credentials.insert(resolve(&Path::new(&folder).join(name)));
+                }
+            }
         }
         let cli = self.confinement.agent_cli.clone().unwrap_or_default();
         let opened = self.confinement.writable.iter().chain(&cli.writable).chain(&cli.read_only);
@@ -259,7 +273,15 @@ impl Planner {
             self.mounts.hide(path);
         }
 
-        for path in self.confinement.hidden_paths(&self.dir) {
+        let mut hidden = self.confinement.hidden_paths(&self.dir);
+        if let Some(repository) = &self.repository {
+            // A worktree has copies of the main checkout's files, ignored ones among them.
+            for path in hidden.clone() {
+                let copies = repository.counterparts(&path, &self.confinement.root);
+                hidden.extend(copies.into_iter().filter(|copy| !self.dir.starts_with(copy)));
+            }
+        }
+        for path in hidden {
             self.mounts.forget_below(&path);
             self.mounts.hide(path);
         }

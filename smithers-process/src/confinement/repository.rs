@@ -87,6 +87,22 @@ impl Repository {
         self.git_dir != self.common_dir
     }
 
+    /// The same path in this checkout and in the main one, for a `path` in either, or in the
+    /// checkout that holds `entered`.
+    pub fn counterparts(&self, path: &Path, entered: &Path) -> Vec<PathBuf> {
+        let mut tops = vec![self.top.as_path()];
+        tops.extend(self.common_dir.parent().filter(|_| self.common_dir.ends_with(".git")));
+        let entered = entered.ancestors().find(|folder| folder.join(".git").exists());
+        let is_top = |folder: &&Path| tops.contains(folder) || entered == Some(*folder);
+        let Some(top) = path.ancestors().find(is_top) else { return Vec::new() };
+        match path.strip_prefix(top) {
+            Ok(inside) if path != top => {
+                tops.iter().map(|top| resolve(&top.join(inside))).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// What a commit writes to.
     pub fn writable_paths(&self) -> Vec<PathBuf> {
         let mut paths = vec![self.git_dir.clone()];

@@ -17,8 +17,12 @@ use super::resolve;
 pub const AGENT_SETTINGS: &[&str] = &[
     ".claude",
     ".codex",
+    ".copilot",
     ".gemini",
+    ".github/copilot",
+    ".github/extensions",
     ".github/hooks",
+    ".github/mcp.json",
     ".mcp.json",
     ".opencode",
     ".smithers",

@@ -121,6 +121,56 @@ async fn a_hidden_path_in_its_directory_cannot_be_moved_into_view() {
 
 #[tokio::test]
 #[ignore = "needs bubblewrap: run .ci/install-sandbox"]
+async fn a_hidden_file_is_hidden_both_in_the_main_checkout_and_in_the_worktree_s_copy() {
+    let project = Project::new().await;
+    project
+        .repo
+        .sh("mkdir web; touch web/page; echo .env >.gitignore; git add -A; git commit -qm web");
+    let original = project.folders.write("project/.env", "hidden");
+    let (env, line) = (project.env(), format!("cat ../.env {}", original.display()));
+    let workflow = workflow! {
+        <Sandbox hide={[".env"]}>
+            <Worktree branch="inner" copy=".env">
+                let read = <Command run={&line} dir="web" env={env} />;
+                assert_eq!(read.output, "");
+            </Worktree>
+        </Sandbox>
+        <Worktree branch="outer" copy=".env">
+            <Sandbox hide={[".env"]}>
+                let read = <Command run={&line} dir="web" env={env} />;
+                assert_eq!(read.output, "");
+            </Sandbox>
+            let read = <Command run={&line} dir="web" env={env} />;
+            assert_eq!(read.output, "hiddenhidden");
+        </Worktree>
+    };
+    project.run(workflow).await;
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap: run .ci/install-sandbox"]
+async fn credentials_are_hidden_in_the_folders_that_variables_move_them_to() {
+    let project = Project::new().await;
+    for path in ["moved/gh/hosts.yml", "moved/credentials.toml", "moved/opencode/auth.json"] {
+        project.folders.write(path, "hidden");
+    }
+    project.folders.write("moved/config.toml", "open");
+    let moved = project.folders.path("moved").display().to_string();
+    let mut env = project.env();
+    for variable in ["CARGO_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"] {
+        env = env.set(variable, &moved);
+    }
+    let workflow = workflow! {
+        <Sandbox>
+            let found = <Command run="grep -rhx -e hidden -e open ../moved" env={env} />;
+            assert_eq!(found.output.trim(), "open");
+        </Sandbox>
+    };
+    project.run(workflow).await;
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap: run .ci/install-sandbox"]
 async fn a_database_in_its_directory_is_read_only() {
     let mut project = Project::new().await;
     std::fs::create_dir(project.folders.path("project/data")).unwrap();

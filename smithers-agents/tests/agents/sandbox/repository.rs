@@ -141,7 +141,8 @@ async fn a_nested_repositorys_filter_is_not_run_by_a_later_commit() {
 async fn new_settings_are_set_aside_and_harmless_or_earlier_ones_are_not() {
     let project = Project::new().await;
     project.repo.sh("git init -q mine; git -C mine config alias.st status");
-    let line = "mkdir -p .codex app/.claude node_modules/x/.claude pointer bare/refs
+    let line =
+        "mkdir -p .codex .github/copilot app/.claude node_modules/x/.claude pointer bare/refs
         touch .codex/config.toml .mcp.json app/.claude/settings.json bare/HEAD
         echo 'gitdir: ../bare' >pointer/.git; echo '[core] fsmonitor = true' >bare/config
         git init -q plain; git init -q hooked; touch hooked/.git/hooks/pre-commit
@@ -151,11 +152,12 @@ async fn new_settings_are_set_aside_and_harmless_or_earlier_ones_are_not() {
     project.run(workflow! { <Sandbox><Command run={line} env={env} /></Sandbox> {()} }).await;
     assert_eq!(
         project.repo.sh("find . -name '*.untrusted' | LC_ALL=C sort"),
-        "./.codex.untrusted\n./.git/ORIG_HEAD.untrusted\n./.mcp.json.untrusted\n\
+        "./.codex.untrusted\n./.git/ORIG_HEAD.untrusted\n./.github/copilot.untrusted\n\
+         ./.mcp.json.untrusted\n\
          ./app/.claude.untrusted\n./bare/config.untrusted\n./hooked/.git/hooks.untrusted\n\
          ./pointer/.git.untrusted"
     );
-    assert_eq!(project.notices_about("written in the sandbox"), 7);
+    assert_eq!(project.notices_about("written in the sandbox"), 8);
 }
 
 #[test]
