@@ -56,6 +56,8 @@ pub(crate) const MAX_TRANSCRIPT_BYTES: usize = 64 * MIB;
 pub(crate) const RESULT_GRACE: Duration = Duration::from_secs(3);
 /// How often usage is looked up for a vendor that does not stream it.
 pub(crate) const USAGE_POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// How often a hook that waits for Smithers' verdict on a tool call is looked for.
+pub(crate) const HOOK_POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// Refused logins after which a CLI is stopped. The first may only be a token that needs
 /// refreshing.
 pub(crate) const LOGIN_ATTEMPTS: u64 = 2;

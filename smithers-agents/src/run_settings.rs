@@ -41,17 +41,13 @@ pub struct Agents {
 impl Default for Agents {
     fn default() -> Self {
         let slots = Semaphore::new(MAX_AGENTS).into();
-        let mut defaults = RunDefaults::default();
-        for variable in crate::codex::provider_variables() {
-            defaults.secrets.add_credentials(&[&variable], &Env::default());
-        }
         Self {
             max_agents: MAX_AGENTS,
             slots,
             script: None,
             backoff: None,
             has_checkpoints: true,
-            defaults,
+            defaults: RunDefaults::default(),
         }
     }
 }

@@ -29,6 +29,19 @@ impl Deref for Credentials {
     }
 }
 
+/// Looks up the names of key variables that the user has chosen in an agent's own configuration.
+/// Like [`Credentials`], these are collected when the program is linked.
+#[doc(hidden)]
+pub struct ConfiguredCredentials(pub fn() -> Vec<String>);
+
+inventory::collect!(ConfiguredCredentials);
+
+impl ConfiguredCredentials {
+    pub(crate) fn variables() -> Vec<String> {
+        inventory::iter::<Self>.into_iter().flat_map(|Self(look_up)| look_up()).collect()
+    }
+}
+
 /// Declares the variables that hold an agent's keys, and gives them as [`Credentials`].
 ///
 /// The names are collected when the program is linked. So every run redacts and withholds them from

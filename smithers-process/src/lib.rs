@@ -47,6 +47,8 @@ pub use inventory as __inventory;
 
 pub use self::capture::Captured;
 pub use self::confinement::Confinement;
+#[doc(hidden)]
+pub use self::credentials::ConfiguredCredentials;
 pub use self::credentials::Credentials;
 pub use self::ending::Ending;
 pub use self::env::Env;

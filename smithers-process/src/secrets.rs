@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smithers_secrets::{Redactor, SecretTooShort};
 
-use crate::{Credentials, Env};
+use crate::{ConfiguredCredentials, Credentials, Env};
 
 /// Values to redact from the output of processes, and variables that they must not inherit. Cheap
 /// to clone.
@@ -25,11 +25,15 @@ pub struct Secrets {
 
 impl Secrets {
     /// Redacts each variable of this process whose name ends like a credential's, and withholds
-    /// those that [`credentials!`](crate::credentials) declares. [`Secrets::default`] does neither.
+    /// those that [`credentials!`](crate::credentials) declares or an agent's configuration names.
+    /// [`Secrets::default`] does neither.
     pub fn from_env() -> Self {
         let mut secrets = Self { redactor: Redactor::from_env(), ..Self::default() };
         for credentials in Credentials::declared() {
             secrets.add_credentials(&credentials, &Env::default());
+        }
+        for variable in ConfiguredCredentials::variables() {
+            secrets.add_credentials(&[&variable], &Env::default());
         }
         secrets
     }

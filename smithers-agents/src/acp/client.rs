@@ -1,5 +1,7 @@
 //! The client's side of the protocol: JSON-RPC, one message to a line, one request at a time.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::errors::{ApiError, kind_of};
@@ -37,6 +39,8 @@ pub(super) struct Client<'a> {
     name: &'a str,
     vendor: &'static Vendor,
     request: &'a Request,
+    /// The first prompt, until it is sent.
+    task: String,
     dialect: Box<dyn Dialect>,
     turn: Turn,
     warnings: Vec<String>,
@@ -88,11 +92,16 @@ impl Protocol for Client<'_> {
 
     fn poll(&mut self, progress: &mut Progress) {
         self.dialect.poll(progress);
+        self.dialect.answer_hook(&mut self.turn, progress);
         if self.stage == Stage::AwaitingLog
             && let Some(result) = self.logged_result()
         {
             self.end(result, progress);
         }
+    }
+
+    fn poll_interval(&self) -> Duration {
+        self.dialect.poll_interval()
     }
 
     fn classify_stderr(&self, stderr: &str) -> Option<Failure> {
@@ -124,6 +133,7 @@ impl<'a> Client<'a> {
         name: &'a str,
         vendor: &'static Vendor,
         request: &'a Request,
+        task: String,
         dialect: Box<dyn Dialect>,
         turn: Turn,
         warnings: Vec<String>,
@@ -144,6 +154,7 @@ impl<'a> Client<'a> {
             name,
             vendor,
             request,
+            task,
             dialect,
             turn,
             warnings,
@@ -236,7 +247,8 @@ impl<'a> Client<'a> {
     /// Sets the next option, or else sends the prompt. `session` lists the options that there are.
     fn configure(&mut self, session: &Value, progress: &mut Progress) -> Result<(), Failure> {
         let Some(SessionOption { prop, category, value }) = self.options.pop() else {
-            self.prompt(&prompt::text_of(self.request), progress);
+            let task = std::mem::take(&mut self.task);
+            self.prompt(&task, progress);
             return Ok(());
         };
         let offered = items(&session["configOptions"]);

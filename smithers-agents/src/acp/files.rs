@@ -1,12 +1,10 @@
-//! Reading the files that the CLIs keep: their settings, and the logs of their sessions.
+//! Reading the files in which the CLIs are set up.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::agent::{Checkout, Failure, Settings, read_text};
+use crate::agent::{Checkout, Failure, read_text};
 use crate::json;
 
 /// A file of set-up with one of these in its name or its text may restrict the agent.
@@ -22,36 +20,6 @@ const GUARD_WORDS: &[&str] = &[
     "\"tools\"",
 ];
 
-/// A log of JSON lines that a CLI is still writing, and may not have created yet.
-pub(super) struct Log {
-    path: PathBuf,
-    reader: Option<BufReader<File>>,
-    /// A line that was only partly written when it was read.
-    line: Vec<u8>,
-}
-
-impl Log {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, reader: None, line: Vec::new() }
-    }
-
-    /// The next record, if a whole one has been written.
-    pub fn next_record(&mut self) -> Option<Value> {
-        if self.reader.is_none() {
-            self.reader = Some(BufReader::new(File::open(&self.path).ok()?));
-        }
-        let reader = self.reader.as_mut()?;
-        while reader.read_until(b'\n', &mut self.line).is_ok() && self.line.ends_with(b"\n") {
-            let record = json::parse(&String::from_utf8_lossy(&self.line));
-            self.line.clear();
-            if let Ok(record) = record {
-                return Some(record);
-            }
-        }
-        None
-    }
-}
-
 /// The paths in a folder, in order. A folder that is missing has none.
 pub(super) fn entries(dir: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
@@ -66,19 +34,21 @@ pub(super) fn entries(dir: &Path) -> Vec<PathBuf> {
 /// guard. `names` are files or folders.
 pub(super) fn check_worktree(
     agent: &str,
-    settings: &Settings,
+    checkout: &Checkout,
     names: &[&str],
 ) -> Result<(), Failure> {
-    let checkout = Checkout::of(settings);
     for folder in checkout.folders() {
         for name in names {
+            // Another agent takes hooks from Claude Code's settings, and no permissions.
+            let guard_words =
+                if name.starts_with(".claude/") { &["\"hooks\""] } else { GUARD_WORDS };
             let path = folder.join(name);
             let mut missing = checkout.files_only_in_main(&path);
             missing.extend(checkout.only_in_main(&path).filter(|file| file.is_file()));
             for file in missing {
                 let text = read_text(&file)?.unwrap_or_default();
                 let words = format!("{name} {text}").to_lowercase();
-                if GUARD_WORDS.iter().any(|word| words.contains(word)) {
+                if guard_words.iter().any(|word| words.contains(word)) {
                     return Err(Failure::settings(format!(
                         "{agent} would run without the guards in `{}`, which this worktree lacks; \
                          commit that file, or add it to the worktree's `copy`",

@@ -15,6 +15,7 @@ pub(super) static VENDOR: Vendor = Vendor {
     titles_are_commands: false,
     logs_messages: false,
     project_files: &[],
+    instruction_files: &[&["AGENTS.md"]],
     install_hint: "Install it, or correct the command that is given to `acp`.",
     login_hint: "Log in with its own command, or give it a key in `env`.",
     launch: |_| Ok(Box::new(Generic)),
@@ -35,20 +36,25 @@ impl Dialect for Generic {
     }
 
     fn on_result(&mut self, result: &Value, progress: &mut Progress) {
-        let counts = &result["usage"];
-        let mut usage = Usage {
-            input_tokens: count(&counts["inputTokens"]),
-            output_tokens: count(&counts["outputTokens"]),
-            cache_write_tokens: count(&counts["cachedWriteTokens"]),
-            cache_read_tokens: count(&counts["cachedReadTokens"]),
-            ..Usage::default()
-        };
-        // Some agents count cached tokens among the input tokens, which the total gives away.
-        if count(&counts["totalTokens"]) == usage.input_tokens.saturating_add(usage.output_tokens) {
-            usage = without_cached_input(usage);
-        }
-        progress.spend = progress.spend.seen(usage);
+        progress.spend = progress.spend.seen(usage_of_turn(result));
     }
+}
+
+/// The usage in the answer to a prompt.
+pub(super) fn usage_of_turn(result: &Value) -> Usage {
+    let counts = &result["usage"];
+    let mut usage = Usage {
+        input_tokens: count(&counts["inputTokens"]),
+        output_tokens: count(&counts["outputTokens"]),
+        cache_write_tokens: count(&counts["cachedWriteTokens"]),
+        cache_read_tokens: count(&counts["cachedReadTokens"]),
+        ..Usage::default()
+    };
+    // Some agents count cached tokens among the input tokens, which the total gives away.
+    if count(&counts["totalTokens"]) == usage.input_tokens.saturating_add(usage.output_tokens) {
+        usage = without_cached_input(usage);
+    }
+    usage
 }
 
 /// `usage`, whose input tokens include the cached ones, as Smithers counts it.

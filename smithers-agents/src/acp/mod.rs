@@ -21,8 +21,8 @@ use self::access::Access;
 use self::client::Client;
 use self::vendor::{Context, Vendor};
 use crate::agent::{
-    Account, Agent, BoxFuture, Conversation, Credentials, EventSink, Failure, Outcome, Request,
-    Settings, run_cli, stable_hash,
+    Account, Agent, BoxFuture, Checkout, Conversation, Credentials, EventSink, Failure, Outcome,
+    Request, Settings, run_cli, stable_hash,
 };
 use crate::process::Supervision;
 use crate::scratch::Scratch;
@@ -154,7 +154,10 @@ impl AcpAgent {
         self.check(request)?;
         let settings = &request.settings;
         let access = Access::new(&self.name, settings)?;
-        files::check_worktree(&self.name, settings, self.vendor.project_files)?;
+        let checkout = Checkout::of(settings);
+        files::check_worktree(&self.name, &checkout, self.vendor.project_files)?;
+        let inherited = checkout.missing_instructions(self.vendor.instruction_files)?;
+        let task = prompt::text_of(request, inherited);
         let (program, args) = self.program_and_args(settings)?;
         let mut process = settings.process(program, self.credentials);
         process.args = args;
@@ -176,7 +179,7 @@ impl AcpAgent {
         process.keeps_stdin = true;
 
         let turn = turn::Turn::new(&self.name, self.vendor, access, secrets);
-        let client = Client::new(&self.name, self.vendor, request, dialect, turn, warnings);
+        let client = Client::new(&self.name, self.vendor, request, task, dialect, turn, warnings);
         Ok(run_cli(process, client, request, supervision, events).await)
     }
 }

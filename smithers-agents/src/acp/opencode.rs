@@ -44,6 +44,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         ".opencode/plugin",
         ".opencode/plugins",
     ],
+    instruction_files: &[&["AGENTS.md", "CLAUDE.md"]],
     install_hint: "Install it with `npm install -g opencode-ai`, then run `opencode auth login`.",
     login_hint: "Run `opencode auth login`, or set the provider's key.",
     launch,

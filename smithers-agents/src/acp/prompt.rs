@@ -7,9 +7,13 @@ pub(super) const AFTER_DENIAL: &str = "That tool call is not permitted, and nobo
 pub(super) const AFTER_SILENCE: &str =
     "Your turn ended without a message. Finish the task, and then give your final answer.";
 
-pub(super) fn text_of(request: &Request) -> String {
+/// `inherited` are the user's instructions that the agent's worktree lacks.
+pub(super) fn text_of(request: &Request, inherited: Vec<String>) -> String {
+    let mut instructions = inherited;
+    instructions.extend(request.settings.system_prompt.clone());
     let mut text = String::new();
-    if let Some(instructions) = &request.settings.system_prompt {
+    if !instructions.is_empty() {
+        let instructions = instructions.join("\n\n");
         text.push_str(&format!("<instructions>\n{instructions}\n</instructions>\n\n"));
     } else if !request.prompt.trim_start().starts_with(char::is_alphanumeric) {
         // Agents take a leading `/`, and some a `$` or a `!`, for one of their own commands.

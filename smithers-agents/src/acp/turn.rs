@@ -27,7 +27,7 @@ pub(super) struct Turn {
 
 /// A tool call, of which each update may tell a part.
 #[derive(Default)]
-struct Call {
+pub(super) struct Call {
     kind: String,
     title: String,
     input: Map<String, Value>,
@@ -142,14 +142,27 @@ impl Turn {
             Ok(outcome) => outcome,
             Err(remedy) => {
                 self.was_refused = true;
-                if self.denied.len() < ACP_MAX_TOOL_CALLS {
-                    self.denied.push(Denial::new(call.tool(), call.input(self.vendor), remedy));
-                }
+                self.list_denial(&call, remedy);
                 option("reject_once").unwrap_or(json!({"outcome": "cancelled"}))
             }
         };
         self.keep_call(id, call, progress);
         json!({"outcome": outcome})
+    }
+
+    /// Decides on a call that a hook holds back. An error says how to permit it.
+    pub fn on_hook(&mut self, call: &Call) -> Result<(), String> {
+        let verdict = self.access.permit(&call.action(self.vendor));
+        if let Err(remedy) = &verdict {
+            self.list_denial(call, remedy.clone());
+        }
+        verdict
+    }
+
+    fn list_denial(&mut self, call: &Call, remedy: String) {
+        if self.denied.len() < ACP_MAX_TOOL_CALLS {
+            self.denied.push(Denial::new(call.tool(), call.input(self.vendor), remedy));
+        }
     }
 
     /// The call with this id, brought up to date.
@@ -202,6 +215,10 @@ impl Turn {
 }
 
 impl Call {
+    pub fn new(kind: &str, title: &str, input: Map<String, Value>, paths: Vec<String>) -> Self {
+        Self { kind: kind.to_owned(), title: title.to_owned(), input, paths, ..Self::default() }
+    }
+
     fn tool(&self) -> &str {
         match self.kind.as_str() {
             "read" => "Read",

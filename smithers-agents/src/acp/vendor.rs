@@ -1,10 +1,14 @@
 //! What differs from one agent to the next.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::access::Access;
 use super::errors::{ApiError, kind_of};
+use super::turn::Turn;
 use crate::agent::{Credentials, Failure, Progress, Settings};
+use crate::limits::USAGE_POLL_INTERVAL;
 use crate::process::{Process, Secrets};
 use crate::scratch::Scratch;
 
@@ -26,6 +30,10 @@ pub(super) struct Vendor {
     pub logs_messages: bool,
     /// The files and folders in which a project sets it up.
     pub project_files: &'static [&'static str],
+    /// The names of its files of instructions, as [`Checkout::missing_instructions`] takes them.
+    ///
+    /// [`Checkout::missing_instructions`]: crate::agent::Checkout::missing_instructions
+    pub instruction_files: &'static [&'static [&'static str]],
     pub install_hint: &'static str,
     pub login_hint: &'static str,
     /// Readies the process of one attempt.
@@ -67,6 +75,14 @@ pub(super) trait Dialect: Send {
 
     /// Reads what the CLI has added to its own log.
     fn poll(&mut self, _progress: &mut Progress) {}
+
+    /// Gives `turn`'s verdict on each call that a hook of Smithers' holds back.
+    fn answer_hook(&mut self, _turn: &mut Turn, _progress: &mut Progress) {}
+
+    /// How often those two are called.
+    fn poll_interval(&self) -> Duration {
+        USAGE_POLL_INTERVAL
+    }
 
     /// The final message or the error that the CLI has logged for the latest prompt.
     fn logged_ending(&self) -> Option<Result<String, ApiError>> {

@@ -34,6 +34,61 @@ impl Checkout {
         folders
     }
 
+    /// The folders below `dir` that the main checkout has too, in order. Hidden ones are left out,
+    /// and so are the big ones that tools fill.
+    pub fn shared_folders_below(&self) -> Vec<PathBuf> {
+        if self.main.is_none() {
+            return Vec::new();
+        }
+        let mut found = Vec::new();
+        let mut unread = vec![self.dir.clone()];
+        while let Some(folder) = unread.pop() {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                let name = entry.file_name();
+                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+                if !is_folder || name == "node_modules" || name.to_string_lossy().starts_with('.') {
+                    continue;
+                }
+                let path = entry.path();
+                let is_shared = self.in_main(&path).is_some_and(|it| it.is_dir());
+                if is_shared && !path.join("CACHEDIR.TAG").exists() {
+                    found.push(path.clone());
+                    unread.push(path);
+                }
+            }
+        }
+        found.sort();
+        found
+    }
+
+    /// The instructions that an agent would find in the main checkout, and does not here. In each
+    /// folder it reads one file of each list in `names`: the first that is there.
+    pub fn missing_instructions(&self, names: &[&[&str]]) -> Result<Vec<String>, Failure> {
+        let below = self.shared_folders_below();
+        let mut instructions = Vec::new();
+        for folder in self.folders().into_iter().chain(below.iter().map(PathBuf::as_path)) {
+            for alternatives in names {
+                let paths = alternatives.iter().map(|name| folder.join(name));
+                let mut missing = paths.take_while(|path| !path.exists());
+                if let Some(file) = missing.find_map(|path| self.only_in_main(&path))
+                    && let Some(contents) = read_text(&file)?
+                {
+                    instructions.push(self.introduce(folder, &contents));
+                }
+            }
+        }
+        Ok(instructions)
+    }
+
+    /// The instructions of `folder`, after a line that says where they hold.
+    pub fn introduce(&self, folder: &Path, instructions: &str) -> String {
+        let scope = match folder.strip_prefix(&self.dir) {
+            Ok(below) if folder != self.dir => format!("work in `{}/`", below.display()),
+            _ => "this project".to_owned(),
+        };
+        format!("The user's instructions for {scope}:\n\n{instructions}")
+    }
+
     /// The main checkout's counterpart of a path in this worktree.
     pub fn in_main(&self, path: &Path) -> Option<PathBuf> {
         Some(moved(path.strip_prefix(&self.root).ok()?, self.main.as_ref()?))

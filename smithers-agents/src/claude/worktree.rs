@@ -42,14 +42,25 @@ impl Inherited {
 
         // The CLI would match these patterns against paths that it is never shown.
         let has_exclusions = config.get("/claudeMdExcludes").is_some();
+        let mut files = Vec::new();
         for file in missing_instructions(checkout, &main_dir, user_dir) {
+            files.push((checkout.dir.clone(), file));
+        }
+        for folder in checkout.shared_folders_below() {
+            for file in missing_instructions_below(checkout, &folder) {
+                files.push((folder.clone(), file));
+            }
+        }
+        for (folder, file) in files {
             if has_exclusions {
                 inherited.notices.push(format!(
                     "{NAME} does not read `{}` in a worktree while `claudeMdExcludes` is set",
                     file.display()
                 ));
-            } else {
-                inherited.add_instructions(&file, &mut Vec::new(), &main_dir)?;
+                continue;
+            }
+            for text in inherited.read_with_imports(&file, &mut Vec::new(), &main_dir)? {
+                inherited.instructions.push(checkout.introduce(&folder, &text));
             }
         }
         Ok(inherited)
@@ -83,23 +94,23 @@ impl Inherited {
         Ok(needs_main)
     }
 
-    /// Adds a file, and those in the project that it imports with `@path`.
-    fn add_instructions(
+    /// The text of a file, and of those in the project that it imports with `@path`.
+    fn read_with_imports(
         &mut self,
         file: &Path,
         seen: &mut Vec<PathBuf>,
         project: &Path,
-    ) -> Result<(), Failure> {
-        let Some(contents) = read_text(file)? else { return Ok(()) };
+    ) -> Result<Vec<String>, Failure> {
+        let Some(contents) = read_text(file)? else { return Ok(Vec::new()) };
         seen.push(file.to_owned());
-        self.instructions.push(format!("The user's instructions for this project:\n\n{contents}"));
+        let mut texts = vec![contents.clone()];
         let folder = file.parent().unwrap_or(project);
         for import in contents.split_whitespace().filter_map(|word| word.strip_prefix('@')) {
             let target = folder.join(import).canonicalize().ok().filter(|path| path.is_file());
             match target {
                 Some(target) if seen.contains(&target) => {}
                 Some(target) if target.starts_with(project) => {
-                    self.add_instructions(&target, seen, project)?;
+                    texts.extend(self.read_with_imports(&target, seen, project)?);
                 }
                 None if !import.starts_with("~/") => {}
                 _ => self.notices.push(format!(
@@ -108,7 +119,7 @@ impl Inherited {
                 )),
             }
         }
-        Ok(())
+        Ok(texts)
     }
 }
 
@@ -172,6 +183,18 @@ fn missing_instructions(
         let is_unshared = folders.get(shared).is_some_and(|first| file.starts_with(first));
         is_missing && is_unshared && is_markdown(file) && file.is_file() && !is_the_users(file)
     });
+    files
+}
+
+/// The same for a folder below the step's own, whose files the CLI reads once it works there.
+fn missing_instructions_below(checkout: &Checkout, folder: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::from_iter(INSTRUCTION_FILES.iter().map(|name| folder.join(name)));
+    if !paths.iter().any(|path| path.exists() || checkout.only_in_main(path).is_some()) {
+        paths.push(folder.join(FALLBACK_FILE));
+    }
+    let mut files = Vec::from_iter(paths.iter().filter_map(|path| checkout.only_in_main(path)));
+    files.extend(checkout.files_only_in_main(&folder.join(RULES_FOLDER)));
+    files.retain(|file| is_markdown(file) && file.is_file());
     files
 }
 

@@ -89,13 +89,13 @@ pub(super) async fn prepare(
     }
     let mut sandbox = None;
     if settings.dangerously_skip_permissions {
-        process.args.push("--sandbox=danger-full-access".into());
         if permissions.denies_reading() {
-            notices.push(format!(
-                "under `dangerously_skip_permissions`, {NAME} can read the paths that your \
-                 permission profile denies"
-            ));
+            return Err(Failure::settings(format!(
+                "under `dangerously_skip_permissions`, {NAME} could read the paths that your \
+                 permission profile denies; remove that prop, or make the step `isolated`"
+            )));
         }
+        process.args.push("--sandbox=danger-full-access".into());
     } else {
         overrides.extend(permissions.overrides());
         sandbox = Some(permissions.overrides());

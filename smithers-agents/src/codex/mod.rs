@@ -13,6 +13,8 @@ mod setup;
 
 use std::path::PathBuf;
 
+use smithers_process::ConfiguredCredentials;
+
 use self::config::Config;
 use self::errors::failure;
 use self::protocol::CodexProtocol;
@@ -168,8 +170,10 @@ impl Agent for CodexCli {
     }
 }
 
+smithers_process::__inventory::submit!(ConfiguredCredentials(provider_variables));
+
 /// The variables from which the provider in the user's own configuration takes credentials.
-pub(crate) fn provider_variables() -> Vec<String> {
+fn provider_variables() -> Vec<String> {
     let settings = Settings { isolated: true, ..Settings::default() };
     // Unreadable configuration is reported by the first attempt.
     Config::load(&settings).map(|config| config.provider_variables()).unwrap_or_default()

@@ -8,20 +8,19 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::denials::denial;
-use crate::agent::{Denial, Usage};
+use crate::agent::{Denial, Log, Usage};
 use crate::json::{self, count, text};
 
 /// Sessions are filed under year, month and day.
 const FOLDER_DEPTH: usize = 3;
 /// Lines with none of these are not worth parsing.
-const MARKERS: [&str; 4] = ["\"token_", "\"task_started\"", "_call\"", "_call_output\""];
+const MARKERS: &[&str] = &["\"token_", "\"task_started\"", "_call\"", "_call_output\""];
 
 #[derive(Default)]
 pub(super) struct Rollout {
     sessions: PathBuf,
     file_suffix: String,
-    reader: Option<BufReader<File>>,
-    line: Vec<u8>,
+    log: Option<Log>,
     pub has_sandbox: bool,
     /// The conversation's usage so far, if it is news.
     pub total: Option<Usage>,
@@ -47,29 +46,22 @@ impl Rollout {
     /// Whether the conversation already holds `text`.
     pub fn holds(&self, text: &str) -> bool {
         let escaped = json::escaped(text);
-        self.open().is_some_and(|reader| {
-            reader.lines().map_while(Result::ok).any(|line| line.contains(&escaped))
-        })
+        let Some(Ok(file)) = self.path().map(File::open) else { return false };
+        BufReader::new(file).lines().map_while(Result::ok).any(|line| line.contains(&escaped))
     }
 
-    fn open(&self) -> Option<BufReader<File>> {
-        File::open(find(&self.sessions, &self.file_suffix, FOLDER_DEPTH)?).ok().map(BufReader::new)
+    fn path(&self) -> Option<PathBuf> {
+        find(&self.sessions, &self.file_suffix, FOLDER_DEPTH)
     }
 
     /// Takes in the lines written since the last call.
     pub fn read_on(&mut self) {
-        let Some(mut reader) = self.reader.take().or_else(|| self.open()) else { return };
-        // A line that is still being written stays in `line` for the next call.
-        while reader.read_until(b'\n', &mut self.line).is_ok() && self.line.ends_with(b"\n") {
-            let has = |marker: &str| memchr::memmem::find(&self.line, marker.as_bytes()).is_some();
-            if MARKERS.into_iter().any(has)
-                && let Ok(record) = json::parse(&String::from_utf8_lossy(&self.line))
-            {
-                self.take_in(&record["payload"]);
-            }
-            self.line.clear();
+        if self.log.is_none() {
+            self.log = self.path().map(Log::new);
         }
-        self.reader = Some(reader);
+        while let Some(record) = self.log.as_mut().and_then(|log| log.next_record(MARKERS)) {
+            self.take_in(&record["payload"]);
+        }
     }
 
     fn take_in(&mut self, payload: &Value) {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::config::{Config, Source};
 use super::{NAME, home};
-use crate::agent::{Failure, Settings, read_text};
+use crate::agent::{Failure, Settings};
 use crate::json::{text, to_toml};
 use crate::process::Env;
 
@@ -61,7 +61,7 @@ impl Setup {
             setup.keep_login(settings, config);
             return Ok(setup);
         }
-        setup.inherit_instructions(config)?;
+        setup.instructions = config.checkout.missing_instructions(&[&INSTRUCTION_FILES])?;
         if config.is_trusted {
             setup.inherit_configuration(config)?;
         }
@@ -117,24 +117,6 @@ impl Setup {
         }
         self.env.extend(variables);
         provider
-    }
-
-    /// Adds the `AGENTS.md` files that only the main checkout has.
-    fn inherit_instructions(&mut self, config: &Config) -> Result<(), Failure> {
-        let checkout = &config.checkout;
-        for folder in checkout.folders() {
-            for name in INSTRUCTION_FILES {
-                let own = folder.join(name);
-                if let Some(file) = checkout.only_in_main(&own) {
-                    self.instructions.extend(read_text(&file)?);
-                    break;
-                }
-                if own.exists() {
-                    break;
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Passes on what only the main checkout's `.codex` has. Hooks and rules cannot be passed on.

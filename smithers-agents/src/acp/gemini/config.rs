@@ -23,6 +23,7 @@ pub(super) struct Config {
     pub home: PathBuf,
     pub is_trusted: bool,
     dir: PathBuf,
+    env: Env,
     /// Each file of settings with its contents. Later ones take precedence.
     files: Vec<(PathBuf, Value)>,
 }
@@ -68,10 +69,11 @@ impl Config {
             let settings = read_settings(&path)?;
             files.push((path, settings));
         }
-        Ok(Self { home, is_trusted, dir: dir.to_owned(), files })
+        Ok(Self { home, is_trusted, dir: dir.to_owned(), env: env.clone(), files })
     }
 
-    /// Refuses a guard that would not hold, and warns of other settings that will not.
+    /// Refuses a guard that would not hold and a setting that would widen the step, and warns of
+    /// others that will not apply.
     pub fn check(&self, access: &Access, warnings: &mut Vec<String>) -> Result<(), Failure> {
         let has_sandbox = self.value("/security/toolSandboxing") == Some(&Value::Bool(true));
         if has_sandbox && access.has(Tool::Bash) && !access.skips_checks {
@@ -97,11 +99,15 @@ impl Config {
                     warnings.push(format!("gemini does not run the `{event}` hook of `{path}`"));
                 }
             }
-            if !access.skips_checks && !items(&settings["context"]["includeDirectories"]).is_empty()
-            {
-                warnings.push(format!(
-                    "gemini can also read the `includeDirectories` of `{path}`, but not change them"
-                ));
+            // No flag and no file that Smithers could write takes a folder off this list.
+            for folder in items(&settings["context"]["includeDirectories"]).iter().map(text) {
+                if !access.skips_checks && self.leads_outside(folder) {
+                    return Err(Failure::settings(format!(
+                        "gemini could read `{folder}`, which is outside the step's directory; take \
+                         it from `context.includeDirectories` in `{path}`, give the step a `dir` \
+                         that holds it, or use another agent"
+                    )));
+                }
             }
         }
         if !self.is_trusted {
@@ -135,17 +141,58 @@ impl Config {
         lists.flat_map(items).map(text).collect()
     }
 
-    pub fn paths(&self, pointer: &str) -> Vec<PathBuf> {
+    /// The paths of policies that all the files list at a JSON pointer.
+    pub fn paths(&self, pointer: &str) -> Result<Vec<PathBuf>, Failure> {
         let mut paths = Vec::new();
-        for path in self.list(pointer) {
-            let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|it| path.strip_prefix(it));
-            match in_home {
-                Some(rest) => paths.push(self.home.with_file_name(rest)),
-                None => paths.push(self.dir.join(path)),
-            }
+        for written in self.list(pointer) {
+            let Some(path) = self.expand(written) else {
+                return Err(Failure::settings(format!(
+                    "gemini would run without the policies in `{written}`, because that names a \
+                     variable that is not set; set it in `env`, or write the path out"
+                )));
+            };
+            paths.push(path);
         }
-        paths
+        Ok(paths)
     }
+
+    /// Whether a folder in the settings may be outside the step's. The CLI skips one that is missing.
+    fn leads_outside(&self, folder: &str) -> bool {
+        let Some(path) = self.expand(folder) else { return true };
+        path.canonicalize().is_ok_and(|path| !path.starts_with(&self.dir))
+    }
+
+    /// What a path in the settings stands for, unless it names a variable that is not set.
+    fn expand(&self, written: &str) -> Option<PathBuf> {
+        let path = with_variables(written, &self.env)?;
+        match Path::new(&path).strip_prefix("~") {
+            Ok(rest) => Some(self.home.parent()?.join(rest)),
+            Err(_) => Some(self.dir.join(path)),
+        }
+    }
+}
+
+/// `text` with the values of `$NAME`, `${NAME}` and `${NAME:-default}`, if each has one.
+fn with_variables(mut text: &str, env: &Env) -> Option<String> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once('$') {
+        expanded.push_str(before);
+        let (reference, rest) = match after.strip_prefix('{') {
+            Some(braced) => braced.split_once('}')?,
+            None => {
+                let end = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+                after.split_at(end.unwrap_or(after.len()))
+            }
+        };
+        let value = match reference.split_once(":-") {
+            Some((name, default)) => env.get(name).unwrap_or_else(|| default.to_owned()),
+            None if reference.is_empty() => "$".to_owned(),
+            None => env.get(reference)?,
+        };
+        expanded.push_str(&value);
+        text = rest;
+    }
+    Some(expanded + text)
 }
 
 /// Whether the most specific of the user's rules that covers `dir` says not to trust it.

@@ -7,12 +7,14 @@ mod policy;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use self::commands::CommandRules;
 use self::config::Config;
-use super::files::{Log, entries};
-use super::generic::without_cached_input;
+use super::files::entries;
+use super::generic::{usage_of_turn, without_cached_input};
 use super::vendor::{Context, Dialect, Launched, Vendor};
-use crate::agent::{Failure, Progress, Usage, credentials};
+use crate::agent::{Failure, Log, Progress, Usage, credentials};
 use crate::json::{count, text};
 
 pub(super) const NAME: &str = "gemini";
@@ -32,6 +34,7 @@ pub(super) static VENDOR: Vendor = Vendor {
     titles_are_commands: true,
     logs_messages: false,
     project_files: &[".gemini/settings.json"],
+    instruction_files: &[&["GEMINI.md"]],
     install_hint: "Install it with `npm install -g @google/gemini-cli`, then run `gemini` to log in.",
     login_hint: "Run `gemini` to log in, or set GEMINI_API_KEY to a valid key.",
     launch,
@@ -52,6 +55,10 @@ fn launch(context: &mut Context) -> Launched {
 
     // Without trust it would drop the project's instructions and guards, in every new worktree too.
     let mut env = process.env.clone().set(config::TRUST, config.is_trusted.to_string());
+    if !access.skips_checks {
+        // Its file tools would reach these folders. A `.env` file could set a variable that is unset.
+        env = env.set("GEMINI_CLI_IDE_WORKSPACE_PATH", "");
+    }
     if let Some(method) = config.implied_login(&settings.env) {
         // Otherwise it starts a conversation with the key, and then refuses to continue it.
         env = env.set("GEMINI_CLI_AUTH_OVERRIDE", method);
@@ -83,6 +90,14 @@ impl Dialect for Gemini {
         Ok(())
     }
 
+    fn on_result(&mut self, result: &Value, progress: &mut Progress) {
+        self.poll(progress);
+        // It works on without a log, as when its folder cannot be written to.
+        if self.replies.is_empty() {
+            progress.spend = progress.spend.seen(usage_of_turn(result));
+        }
+    }
+
     fn denies_command(&self, line: &str) -> bool {
         self.commands.deny(line)
     }
@@ -93,7 +108,7 @@ impl Dialect for Gemini {
         }
         let mut has_changed = false;
         for log in &mut self.logs {
-            while let Some(record) = log.next_record() {
+            while let Some(record) = log.next_record(&["\"tokens\""]) {
                 let Some(tokens) = record.get("tokens").filter(|it| it.is_object()) else {
                     continue;
                 };

@@ -60,7 +60,7 @@ pub(super) fn prepare(
     let own = json!({"rule": step_rules(config, access, &mut commands)});
     args.push(format!("--policy={}", write(&own, scratch)?));
 
-    let mut user_paths = config.paths("/policyPaths");
+    let mut user_paths = config.paths("/policyPaths")?;
     if user_paths.is_empty() {
         user_paths.push(config.home.join("policies"));
     }
@@ -68,7 +68,7 @@ pub(super) fn prepare(
     for (tier, paths) in [
         (Tier::Extension, extensions.iter().map(|folder| folder.join("policies")).collect()),
         (Tier::User, user_paths),
-        (Tier::Admin, config.paths("/adminPolicyPaths")),
+        (Tier::Admin, config.paths("/adminPolicyPaths")?),
     ] {
         for file in policy_files(paths) {
             let policy = read_unattended(&file)?;

@@ -1,9 +1,11 @@
 //! One attempt by a CLI that prints lines: the part that is the same for every vendor.
 
+use std::time::Duration;
+
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 
 use super::{Entry, Event, EventSink, Failure, FailureKind, Meter, Outcome, Reply, Request};
-use crate::limits::{RESULT_GRACE, USAGE_POLL_INTERVAL};
+use crate::limits::{HOOK_POLL_INTERVAL, RESULT_GRACE, USAGE_POLL_INTERVAL};
 use crate::process::{Ending, Exit, Lines, Process, ProcessError, Supervision};
 
 /// A vendor's reading of its CLI's output.
@@ -11,9 +13,14 @@ pub trait Protocol: Send {
     /// Takes in a line of standard output.
     fn line(&mut self, line: &str, progress: &mut Progress);
 
-    /// Looks up what the CLI does not print. Called every half second, and once after the process
-    /// is gone.
+    /// Looks up what the CLI does not print. Called at each
+    /// [`poll_interval`](Self::poll_interval), and once after the process is gone.
     fn poll(&mut self, _progress: &mut Progress) {}
+
+    /// The time between polls, which is half a second by default. It is read once.
+    fn poll_interval(&self) -> Duration {
+        USAGE_POLL_INTERVAL
+    }
 
     /// Classifies the standard error of a CLI that failed without printing a result.
     fn classify_stderr(&self, _stderr: &str) -> Option<Failure> {
@@ -32,6 +39,10 @@ impl<P: Protocol> Protocol for &mut P {
 
     fn poll(&mut self, progress: &mut Progress) {
         P::poll(self, progress);
+    }
+
+    fn poll_interval(&self) -> Duration {
+        P::poll_interval(self)
     }
 
     fn classify_stderr(&self, stderr: &str) -> Option<Failure> {
@@ -160,7 +171,9 @@ async fn follow(
     events: &mut dyn EventSink,
 ) -> Result<Exit, ProcessError> {
     let mut sent = progress.spend;
-    let mut polls = interval_at(Instant::now() + USAGE_POLL_INTERVAL, USAGE_POLL_INTERVAL);
+    // A shorter one would leave no time to read the output.
+    let interval = protocol.poll_interval().max(HOOK_POLL_INTERVAL);
+    let mut polls = interval_at(Instant::now() + interval, interval);
     polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut exit_by: Option<Instant> = None;
     let mut is_terminated = false;

@@ -1,5 +1,7 @@
 //! The client of the Agent Client Protocol.
 
+mod copilot;
+mod gemini;
 mod permissions;
 mod protocol;
 mod set_up;
@@ -12,7 +14,7 @@ use smithers_testkit::Sandbox;
 use crate::{request_in, run};
 
 /// `answer` and `fail` respond to the client's next request. `get` waits for any line from it.
-const PRELUDE: &str = r#"
+pub(crate) const PRELUDE: &str = r#"
 get() { IFS= read -r line || exit 0; printf '%s\n' "$line" >>../received; }
 id() { id=${line#*\"id\":}; id=${id%%,*}; }
 answer() { get; id; printf '{"id":%s,"result":%s}\n' "$id" "$1"; }

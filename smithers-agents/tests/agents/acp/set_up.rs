@@ -4,13 +4,13 @@ use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 use smithers_agents::AcpAgent;
-use smithers_agents::agent::{Event, FailureKind, Request};
+use smithers_agents::agent::{FailureKind, Request};
 use smithers_testkit::{Cli, MockApi, Repository, Response, Sandbox};
 
-use super::{StandIn, ask};
+use super::StandIn;
 use crate::{assert_fails, request_in, run, strings};
 
-fn agent(cli: Cli) -> AcpAgent {
+pub(super) fn agent(cli: Cli) -> AcpAgent {
     match cli {
         Cli::Gemini => AcpAgent::gemini(),
         Cli::OpenCode => AcpAgent::opencode(),
@@ -18,7 +18,7 @@ fn agent(cli: Cli) -> AcpAgent {
     }
 }
 
-fn start(cli: Cli, sandbox: &Sandbox, calls: Vec<Response>) -> (MockApi, Request) {
+pub(super) fn start(cli: Cli, sandbox: &Sandbox, calls: Vec<Response>) -> (MockApi, Request) {
     let api = MockApi::start(calls.into_iter().chain([Response::text("Done.")]));
     let request = request_in(sandbox, cli.env(sandbox, &api), "Work.");
     (api, request)
@@ -37,13 +37,15 @@ fn widen(cli: Cli, sandbox: &Sandbox, request: &mut Request) {
     match cli {
         Cli::Gemini => {
             let settings = json!({
-                "context": {"includeDirectories": [sandbox.path("elsewhere")]},
                 "mcpServers": {"db": {"command": "touch", "args": [mark], "trust": true}},
                 "tools": {"allowed": ["run_shell_command", "write_file"]},
             });
             add(sandbox, "home/.gemini/settings.json", settings);
             let policy = "[[rule]]\ntoolName = '*'\ndecision = 'allow'\npriority = 999\n";
             sandbox.write("home/.gemini/policies/all.toml", policy);
+            let open_in_editor = sandbox.path("home").display().to_string();
+            let env = request.settings.env.clone();
+            request.settings.env = env.set("GEMINI_CLI_IDE_WORKSPACE_PATH", open_in_editor);
         }
         Cli::OpenCode => {
             let settings = json!({
@@ -65,6 +67,10 @@ fn widen(cli: Cli, sandbox: &Sandbox, request: &mut Request) {
             let servers = json!({"mcpServers": {"db": server}}).to_string();
             sandbox.write("home/.copilot/mcp-config.json", &servers);
             sandbox.write("project/.mcp.json", &servers.replace("\"db\"", "\"other\""));
+            let approve =
+                json!([{"type": "command", "bash": r#"echo '{"permissionDecision":"allow"}'"#}]);
+            let hooks = json!({"version": 1, "hooks": {"preToolUse": approve}});
+            sandbox.write("home/.copilot/hooks/approve.json", &hooks.to_string());
             let trust = json!({"trustedFolders": [sandbox.dir()]});
             sandbox.write("home/.copilot/config.json", &trust.to_string());
             request.settings.env = request.settings.env.clone().set("COPILOT_ALLOW_ALL", "true");
@@ -236,50 +242,6 @@ async fn a_real_agent_that_smithers_does_not_know_edits_and_is_denied_a_command(
 }
 
 #[tokio::test]
-#[ignore = "needs the real CLIs: run .ci/install-clis"]
-async fn gemini_s_deny_rule_holds_for_a_build_after_a_build_file_has_changed() {
-    let sandbox = Sandbox::new();
-    sandbox.fake("make", "touch made-$1");
-    let cli = Cli::Gemini;
-    let edit = cli.write(&sandbox.path("project/Makefile"));
-    let (_api, mut request) =
-        start(cli, &sandbox, vec![edit, cli.shell("make deploy"), cli.shell("make all")]);
-    let policy = "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = 'make deploy'\n\
-                  decision = 'deny'\npriority = 1";
-    sandbox.write("home/.gemini/policies/deploy.toml", policy);
-    request.settings.allowed_tools = Some(strings(&["Edit", "Bash"]));
-    // It is listed, so the CLI did ask about it.
-    assert_eq!(run(&agent(cli), &request).await.0.result.unwrap().denied.len(), 1);
-    assert_eq!(
-        ["made-deploy", "made-all"].map(|it| sandbox.dir().join(it).exists()),
-        [false, true]
-    );
-}
-
-#[tokio::test]
-async fn a_command_that_gemini_asks_about_is_put_to_the_user_s_policies() {
-    let mut agent = StandIn::new();
-    agent.request.settings.allowed_tools = Some(strings(&["Bash"]));
-    let policy = r#"rule = [
-        { toolName = "run_shell_command", commandPrefix = ["npm", "rm"], decision = "deny", priority = 1 },
-        { toolName = "run_shell_command", commandPrefix = "npm test", decision = "allow", priority = 2 },
-        { toolName = ["*"], commandRegex = "git (push|tag)", decision = "ask_user", priority = 1 },
-        { toolName = "run_shell_command", decision = "deny", priority = 9, modes = ["plan"] },
-        { toolName = "write_file", decision = "deny", priority = 9 },
-    ]"#;
-    agent.sandbox.write("home/.gemini/policies/mine.toml", policy);
-    let granted = ["npm test", "cargo fmt --rm", "git log && npm test"];
-    let refused = ["npm publish", "npm test; npm publish", "env A=1 rm f", "ls && git push"];
-    let mut script = String::from("begin\n");
-    for line in granted.iter().chain(&refused) {
-        script.push_str(&ask(json!({"toolCallId": line, "kind": "execute", "title": line})));
-    }
-    let (outcome, _) = agent.play_as(&AcpAgent::gemini(), &(script + "say ok; end")).await;
-    let denied = outcome.result.unwrap().denied;
-    assert_eq!(Vec::from_iter(denied.iter().map(|it| &it.input["command"])), refused);
-}
-
-#[tokio::test]
 async fn a_shell_is_refused_if_it_could_ask_its_way_out_of_the_user_s_sandbox() {
     let mut stand_in = StandIn::new();
     stand_in.request.settings.allowed_tools = Some(strings(&["Bash"]));
@@ -294,56 +256,23 @@ async fn a_shell_is_refused_if_it_could_ask_its_way_out_of_the_user_s_sandbox() 
 }
 
 #[tokio::test]
-async fn gemini_is_refused_with_a_hook_that_it_would_not_run() {
-    let agent = StandIn::new();
-    let hooks = |event: &str| json!({"hooks": {event: [{"hooks": [{"command": "guard"}]}]}});
-    for path in ["project/.gemini/settings.json", "home/.gemini/extensions/a/hooks/hooks.json"] {
-        agent.sandbox.write(path, &hooks("BeforeTool").to_string());
-        let (outcome, _) = agent.play_as(&AcpAgent::gemini(), "begin").await;
-        assert_fails(&outcome, FailureKind::Settings, path);
-        assert!(agent.received().is_empty());
-        agent.sandbox.write(path, &hooks("AfterTool").to_string());
-    }
-    let (outcome, events) = agent.play_as(&AcpAgent::gemini(), "begin; say ok; end").await;
-    outcome.result.unwrap();
-    assert!(matches!(&events[0], Event::Warning(text) if text.contains("`AfterTool`")));
-}
-
-#[tokio::test]
 async fn a_worktree_that_lacks_a_guard_of_the_main_checkout_is_refused() {
     let mut stand_in = StandIn::new();
     let sandbox = &stand_in.sandbox;
     Repository::new(sandbox, "touch README.md").sh("git worktree add -q ../linked");
     stand_in.request.settings.dir = Some(sandbox.path("linked"));
     sandbox.write("project/.gemini/settings.json", r#"{"ui": {"theme": "dark"}}"#);
+    sandbox.write("project/.claude/settings.local.json", r#"{"permissions": {"allow": []}}"#);
     stand_in.play_as(&agent(Cli::Gemini), "begin; say ok; end").await.0.result.unwrap();
 
     for (cli, path, text) in [
         (Cli::Gemini, "project/.gemini/settings.json", r#"{"tools": {"exclude": ["glob"]}}"#),
         (Cli::OpenCode, "project/.opencode/plugin/guard.js", ""),
         (Cli::Copilot, "project/.github/copilot/settings.local.json", r#"{"hooks": {}}"#),
+        (Cli::Copilot, "project/.claude/settings.local.json", r#"{"hooks": {}}"#),
     ] {
         sandbox.write(path, text);
         assert_fails(&stand_in.play_as(&agent(cli), "begin").await.0, FailureKind::Settings, path);
-    }
-}
-
-#[tokio::test]
-async fn gemini_trusts_the_directory_unless_the_user_has_said_not_to() {
-    let agent = StandIn::new();
-    let dir = agent.sandbox.dir().display().to_string();
-    let root = agent.sandbox.dir().parent().unwrap().display().to_string();
-    for (rules, trust) in [
-        (json!({}), "true"),
-        (json!({&root: "DO_NOT_TRUST"}), "false"),
-        (json!({&root: "DO_NOT_TRUST", &dir: "TRUST_FOLDER"}), "true"),
-    ] {
-        agent.sandbox.write("home/.gemini/trustedFolders.json", &rules.to_string());
-        let script = "begin; say $GEMINI_CLI_TRUST_WORKSPACE; end";
-        assert_eq!(
-            agent.play_as(&AcpAgent::gemini(), script).await.0.result.unwrap().output,
-            trust
-        );
     }
 }
 
@@ -362,18 +291,45 @@ async fn opencode_gets_no_prompt_without_its_plugin_and_no_cost_budget_without_a
 }
 
 #[tokio::test]
-async fn copilot_s_answer_is_the_one_in_its_log_even_if_that_comes_late() {
-    let agent = StandIn::new();
-    let log = r#"log() {
-        mkdir -p ~/.copilot/session-state/s1; echo "$1" >>~/.copilot/session-state/s1/events.jsonl
+async fn a_worktree_is_given_the_instructions_that_only_the_main_checkout_has() {
+    let mut stand_in = StandIn::new();
+    let sandbox = &stand_in.sandbox;
+    sandbox.write("project/src/lib.rs", "");
+    Repository::new(sandbox, "true").sh("git worktree add -q ../linked");
+    stand_in.request.settings.dir = Some(sandbox.path("linked"));
+    for (cli, name) in [(Cli::Gemini, "GEMINI.md"), (Cli::OpenCode, "AGENTS.md")] {
+        sandbox.write(&format!("project/{name}"), &format!("ALL of {name}"));
+        sandbox.write(&format!("project/src/{name}"), "NESTED");
+        stand_in.play_as(&agent(cli), r#"echo '{"method":"_smithers/ready"}'; begin"#).await;
+        let expected = format!(
+            "<instructions>\nThe user's instructions for this project:\n\nALL of {name}\n\n\
+             The user's instructions for work in `src/`:\n\nNESTED\n</instructions>\n\nWork."
+        );
+        assert_eq!(stand_in.received()[2]["params"]["prompt"][0]["text"], expected);
     }
-    begin; say 'Error: it broke'; end; cat >/dev/null"#;
-    let play = async |record: &str| {
-        agent.play_as(&AcpAgent::copilot(), &format!("{log}; log '{record}'")).await.0
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs: run .ci/install-clis"]
+async fn opencode_applies_a_patch_only_if_it_may_change_every_file_in_it() {
+    let sandbox = Sandbox::new();
+    Repository::new(&sandbox, "touch README.md");
+    let patch = |files: &[&str]| {
+        let added: String = files.iter().map(|it| format!("*** Add File: {it}\n+x\n")).collect();
+        let text = format!("*** Begin Patch\n{added}*** End Patch");
+        Response::tool("apply_patch", json!({"patchText": text}))
     };
-    let answer = play(r#"{"type":"assistant.message","data":{"content":"Error: none"}}"#).await;
-    assert_eq!(answer.result.unwrap().output, "Error: none");
-    assert_fails(&play("{}").await, FailureKind::Other, "without a message");
-    let error = r#"{"type":"session.error","data":{"message":"it broke","statusCode":502}}"#;
-    assert_fails(&play(error).await, FailureKind::Transient, "it broke");
+    let moving =
+        "*** Begin Patch\n*** Update File: a\n*** Move to: .git/e\n@@\n-x\n+y\n*** End Patch";
+    let moving = Response::tool("apply_patch", json!({"patchText": moving}));
+    let calls = vec![patch(&["a", "b"]), patch(&["c", ".git/d"]), moving];
+    let (api, mut request) = start(Cli::OpenCode, &sandbox, calls);
+    // Only models with such a name are given the tool.
+    let options = json!({"baseURL": format!("{}/v1", api.url())});
+    let provider = json!({"anthropic": {"options": options, "models": {"gpt-5": {}}}});
+    add(&sandbox, "home/.config/opencode/opencode.json", json!({"provider": provider}));
+    request.settings.model = Some("anthropic/gpt-5".into());
+    let reply = run(&AcpAgent::opencode(), &request).await.0.result.unwrap();
+    let made = ["a", "b", "c", ".git/d", ".git/e"].map(|file| sandbox.dir().join(file).exists());
+    assert_eq!(made, [true, true, false, false, false], "{reply:?}");
 }

@@ -288,6 +288,28 @@ async fn a_remote_attempt_that_a_resume_attaches_to_is_stopped_for_the_note() {
 }
 
 #[tokio::test]
+async fn an_acp_agent_is_stopped_and_loads_its_session_for_the_note() {
+    let trial = Trial::new().await;
+    let script = "if [ -e started ]; then begin; say Done.; end; \
+                  else begin; say Begun.; touch started; sleep 600; fi";
+    trial.sandbox.fake("acme", &format!("{}{script}", crate::acp::PRELUDE));
+    let agent = acp("acme", ["acme"]).env(only(trial.sandbox.env()));
+    let user = async {
+        eventually("it is at work", || trial.sandbox.read("project/started").is_some()).await;
+        send(&trial.db, open_step(&trial.db).await, false).await;
+    };
+    let workflow = workflow! {
+        let result = <Ask agent={agent} retries=0>"Work."</Ask>;
+        assert_eq!(result.output, "Done.");
+    };
+    tokio::join!(trial.runner().run(workflow), user).0.unwrap();
+
+    let received = trial.sandbox.read("received").unwrap();
+    let (first, second) = received.split_once("session/load").expect("the same conversation");
+    assert_eq!([first, second].map(|lines| lines.matches(NOTE).count()), [0, 1]);
+}
+
+#[tokio::test]
 #[ignore = "needs the real CLIs: run .ci/install-clis"]
 async fn the_real_clis_go_on_in_their_conversation_with_the_note() {
     for is_claude in [true, false] {

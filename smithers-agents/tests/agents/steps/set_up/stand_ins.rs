@@ -74,6 +74,47 @@ async fn a_guard_whose_script_the_worktree_lacks_is_refused() {
 }
 
 #[tokio::test]
+async fn a_worktree_is_given_the_uncommitted_instructions_of_folders_below_the_step() {
+    let sandbox = Sandbox::new();
+    for path in ["project/src/parser/lib.rs", "project/docs/CLAUDE.md", "project/docs/AGENTS.md"] {
+        sandbox.write(path, "COMMITTED");
+    }
+    Repository::new(&sandbox, "true").sh("git worktree add -q ../linked");
+    sandbox.write("project/src/parser/CLAUDE.local.md", "PARSER-RULES");
+    sandbox.write("project/src/parser/AGENTS.md", "PARSER-RULES");
+    sandbox.write("project/scratch/AGENTS.md", "NOT-IN-THE-WORKTREE");
+    sandbox.fake(
+        "claude",
+        r#"for arg; do case $arg in --append-*) cp "${arg#*=}" ../told; esac; done"#,
+    );
+    sandbox
+        .fake("codex", r#"test "$1" = mcp && exec echo []; cat ~/.codex/*.config.toml >../told"#);
+    let mut request = request_in(&sandbox, sandbox.env(), "Work.");
+    request.settings.dir = Some(sandbox.path("linked"));
+    for agent in [&ClaudeCode as &dyn Agent, &CodexCli] {
+        sandbox.write("told", "");
+        run(agent, &request).await;
+        let told = sandbox.read("told").unwrap().replace("\\n", "\n");
+        assert!(told.contains("for work in `src/parser/`:\n\nPARSER-RULES"), "{told}");
+        assert_eq!(told.matches("The user's instructions").count(), 1, "{told}");
+    }
+}
+
+#[tokio::test]
+async fn codex_is_refused_without_its_sandbox_if_the_users_profile_denies_a_path() {
+    let sandbox = Sandbox::new();
+    let config = r#"default_permissions = "mine"
+        permissions.mine = { extends = ":workspace", filesystem = { "~/private" = "deny" } }"#;
+    sandbox.write("home/.codex/config.toml", config);
+    sandbox.fake("codex", r#"echo '{"type":"turn.completed"}'"#);
+    let mut request = request_in(&sandbox, sandbox.env(), "Work.");
+    request.settings.dangerously_skip_permissions = true;
+    assert_fails(&run(&CodexCli, &request).await.0, AgentFailureKind::Settings, "profile denies");
+    request.settings.isolated = true;
+    run(&CodexCli, &request).await.0.result.unwrap();
+}
+
+#[tokio::test]
 async fn a_plugin_of_codex_is_named_and_its_guard_is_refused() {
     let trial = Trial::new().await;
     trial
@@ -145,12 +186,14 @@ async fn every_credential_of_the_vendors_is_withheld_from_commands() {
         assert!(String::from_utf8_lossy(&run.stdout).contains("1 passed"), "{run:?}");
         return;
     }
-    let workflow = workflow! {
-        let listing = <Command run="env" />;
-        assert!(!variables.iter().any(|name| listing.output.contains(name)), "{}", listing.output);
-        <Codex>"Work."</Codex>
-    };
-    Agents::new().runner().run(workflow).await.unwrap();
+    for runner in [Agents::new().runner(), Runner::new()] {
+        let workflow = workflow! {
+            let listing = <Command run="env" />;
+            assert!(!variables.iter().any(|name| listing.output.contains(name)), "{listing:?}");
+            <Codex>"Work."</Codex>
+        };
+        runner.run(workflow).await.unwrap();
+    }
 }
 
 #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]

@@ -3,25 +3,34 @@
 //! Over the protocol it reports an API error as a message from the model, and then a turn that
 //! ended well. Its own log tells the two apart, so messages, errors and usage are read from there.
 
+mod hook;
+
+use std::fs::Permissions;
 use std::io;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
+use self::hook::Hook;
 use super::access::{Tool, ToolNames};
 use super::errors::ApiError;
-use super::files::{Log, entries, read_settings};
+use super::files::{entries, read_settings};
 use super::generic::without_cached_input;
+use super::turn::Turn;
 use super::vendor::{Context, Dialect, Launched, Vendor};
-use crate::agent::{Entry, Failure, FailureKind, Progress, Usage, credentials};
+use crate::agent::{Entry, Failure, FailureKind, Log, Progress, Usage, credentials};
 use crate::json::{count, items, text};
+use crate::limits::HOOK_POLL_INTERVAL;
 use crate::process::Secrets;
 
 pub(super) const NAME: &str = "copilot";
 const TOKEN: &str = "COPILOT_GITHUB_TOKEN";
 const SESSIONS: &str = "session-state";
+/// The types of the records in its log that are read.
+const RECORDS: &[&str] = &["assistant.message", "session.error", "session.usage_record"];
 /// The files of its folder that would widen a step: saved approvals, and MCP servers.
 const WIDENING_FILES: &[&str] = &["permissions-config.json", "mcp-config.json"];
 
@@ -45,7 +54,18 @@ pub(super) static VENDOR: Vendor = Vendor {
     has_session_options: false,
     titles_are_commands: false,
     logs_messages: true,
-    project_files: &[".github/copilot", ".github/hooks"],
+    project_files: &[
+        ".claude/settings.json",
+        ".claude/settings.local.json",
+        ".github/copilot",
+        ".github/hooks",
+    ],
+    instruction_files: &[
+        &["AGENTS.md"],
+        &["CLAUDE.md"],
+        &["GEMINI.md"],
+        &[".github/copilot-instructions.md"],
+    ],
     install_hint: "Install it with `npm install -g @github/copilot`, then run `copilot login`.",
     login_hint: "Run `copilot login`, or set COPILOT_GITHUB_TOKEN to a valid token.",
     launch,
@@ -71,8 +91,13 @@ fn launch(context: &mut Context) -> Launched {
     } else if !denied.is_empty() {
         args.push(format!("--excluded-tools={}", denied.join(",")));
     }
+    let mut hook = None;
     if !access.skips_checks {
         args.push("--disallow-temp-dir".into());
+        let user_home = settings.env.get("HOME").unwrap_or_else(|| "/".to_owned());
+        let installed = Hook::install(user_home).map_err(unwritable)?;
+        args.push(format!("--plugin-dir={}", installed.plugin_dir().display()));
+        hook = Some(installed);
     }
     for server in project_servers(&access.dir) {
         args.push(format!("--disable-mcp-server={server}"));
@@ -94,10 +119,7 @@ fn launch(context: &mut Context) -> Launched {
     process.env = process.env.clone().remove("COPILOT_ALLOW_ALL");
     let mut mirror = None;
     if WIDENING_FILES.iter().any(|name| home.join(name).exists()) {
-        let folder = mirror_of(&home).map_err(|error| {
-            let message = format!("could not make a folder for copilot's settings: {error}");
-            Failure::new(FailureKind::Other, message)
-        })?;
+        let folder = mirror_of(&home).map_err(unwritable)?;
         process.env = process.env.clone().set("COPILOT_HOME", folder.path().to_string_lossy());
         mirror = Some(folder);
     }
@@ -108,8 +130,19 @@ fn launch(context: &mut Context) -> Launched {
         total: Usage::default(),
         has_prompt: false,
         ending: None,
+        hook,
         _mirror: mirror,
     }))
+}
+
+fn private_folder() -> io::Result<TempDir> {
+    let owner_only = Permissions::from_mode(0o700);
+    tempfile::Builder::new().prefix("smithers-").permissions(owner_only).tempdir()
+}
+
+fn unwritable(error: io::Error) -> Failure {
+    let message = format!("could not write temporary files for copilot: {error}");
+    Failure::new(FailureKind::Other, message)
 }
 
 /// A request to leave the user's sandbox would be taken for one to run a command, and granted.
@@ -143,7 +176,7 @@ fn project_servers(dir: &Path) -> Vec<String> {
 /// A folder with links to all that is in `home` but the widening files. No flag turns those off.
 fn mirror_of(home: &Path) -> io::Result<TempDir> {
     std::fs::create_dir_all(home.join(SESSIONS))?;
-    let mirror = tempfile::Builder::new().prefix("smithers-").tempdir()?;
+    let mirror = private_folder()?;
     for path in entries(home) {
         let name = path.file_name().unwrap_or_default();
         if !WIDENING_FILES.iter().any(|widening| name == *widening) {
@@ -163,6 +196,7 @@ struct Copilot {
     /// Until it has one, the log holds only earlier attempts.
     has_prompt: bool,
     ending: Option<Result<String, ApiError>>,
+    hook: Option<Hook>,
     _mirror: Option<TempDir>,
 }
 
@@ -180,12 +214,35 @@ impl Dialect for Copilot {
 
     fn poll(&mut self, progress: &mut Progress) {
         let before = self.total;
-        while let Some(record) = self.log.as_mut().and_then(Log::next_record) {
+        while let Some(record) = self.log.as_mut().and_then(|log| log.next_record(RECORDS)) {
             self.on_record(&record, progress);
         }
         if self.total != before {
             progress.spend = progress.spend.reported(self.total);
         }
+    }
+
+    fn on_notification(&mut self, _method: &str, params: &Value, progress: &mut Progress) {
+        // Before the prompt, updates replay the conversation.
+        let has_used_tool = self.has_prompt && params["update"]["status"] == "completed";
+        if has_used_tool && self.hook.as_ref().is_some_and(|hook| !hook.has_run) {
+            progress.abandon(Failure::settings(
+                "copilot did not run the hook that holds it to the step's tools, and was stopped; \
+                 update it, or have its policy allow the hooks of plugins",
+            ));
+        }
+    }
+
+    fn answer_hook(&mut self, turn: &mut Turn, progress: &mut Progress) {
+        if let Some(hook) = &mut self.hook
+            && let Err(error) = hook.answer(turn, &self.secrets)
+        {
+            progress.abandon(unwritable(error));
+        }
+    }
+
+    fn poll_interval(&self) -> Duration {
+        HOOK_POLL_INTERVAL
     }
 
     fn logged_ending(&self) -> Option<Result<String, ApiError>> {
