@@ -9,6 +9,7 @@ use crate::sqlite::{Connection, ExecutionNo, args, seq_of};
 use crate::{Db, Result, Seq, executions};
 
 /// Begins the path of a row of changes that records an undo. Its node is [`TOP`].
+/// The moment from which steps were undone comes next.
 pub const UNDO_PATH: &str = "undo ";
 
 /// While it lives, no process can run the execution.
@@ -58,6 +59,20 @@ pub(crate) fn standing_undo(
         args![number.first_slot(), number.last_slot(), TOP, UNDO_PATH],
     )?;
     Ok(row.map(|(slot,)| seq_of(slot)))
+}
+
+/// The moment from which the standing undos have taken steps back.
+pub(crate) fn undone_since(
+    connection: &mut Connection,
+    number: ExecutionNo,
+) -> Result<Option<Seq>> {
+    let Some(first) = standing_undo(connection, number)? else { return Ok(None) };
+    // The cast reads the number that the text begins with.
+    connection.scalar(
+        "SELECT min(CAST(substr(path, length(?4) + 1) AS INTEGER)) FROM smithers_changes
+         WHERE slot BETWEEN ?1 AND ?2 AND node = ?3 AND instr(path, ?4) = 1",
+        args![number.slot(first), number.last_slot(), TOP, UNDO_PATH],
+    )
 }
 
 impl Hold {

@@ -71,7 +71,7 @@ pub mod engine {
     pub use crate::locate::{git_common_dir, git_dir_of};
     pub use crate::lock::{branch_record, detached_log, lock_within};
     pub use crate::relocation::Relocation;
-    pub use crate::state::remembered::{Memory, MemoryScope, RememberedKey, RememberedValue};
+    pub use crate::state::remembered::{Memory, MemoryScope, RememberedKey};
     pub use crate::state::{Change, Ledger, Past, Stamp, TransitionRow};
     pub use crate::step_name::{find_step, listed, no_such_step};
     pub use crate::step_path::{Label, LabelKind, PathSegment, StepPath};

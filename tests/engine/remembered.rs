@@ -49,7 +49,7 @@ async fn a_resume_sees_the_value_that_it_started_from() {
 }
 
 #[tokio::test]
-async fn a_resume_says_that_it_replaces_what_a_later_execution_left() {
+async fn a_resume_goes_on_with_its_own_value_and_does_not_replace_what_it_leaves_unchanged() {
     let db = Db::in_memory().await.unwrap();
     let first = Execution::of(db.with_execution("first"));
     first.crash(night(&first, true)).await;
@@ -57,7 +57,35 @@ async fn a_resume_says_that_it_replaces_what_a_later_execution_left() {
     first.run(night(&first, true)).await;
     assert_eq!(first.log.take(), "0 to 1");
     assert!(first.notices.take().contains("left the remembered `nights` with another value"));
-    assert_eq!(whole_night(&db, "third").await, "1 to 2");
+    assert_eq!(whole_night(&db, "third").await, "2 to 3");
+}
+
+#[tokio::test]
+async fn what_overlapping_executions_add_is_all_kept() {
+    #[component]
+    fn Adds(units: [&'static str; 2], log: Log, fuse: Option<Fuse>) -> Workflow {
+        let done = create_remembered("done", std::collections::BTreeSet::<String>::new());
+        let found = Vec::from_iter(done.get()).concat();
+        workflow! {
+            done.update(|done| _ = done.insert(units[0].into()));
+            if let Some(fuse) = &fuse { <Crash fuse={fuse.clone()} /> }
+            done.update(|done| _ = done.insert(units[1].into()));
+            <Say log={log}>"found {found}"</Say>
+        }
+    }
+    fn adds(execution: &Execution, units: [&'static str; 2], crashes: bool) -> Workflow {
+        let log = execution.log;
+        let fuse = crashes.then(|| execution.fuse.clone());
+        workflow! { <Adds units={units} log={log} maybe_fuse={fuse} /> }
+    }
+
+    let db = Db::in_memory().await.unwrap();
+    let [first, second, third] = ["1", "2", "3"].map(|id| Execution::of(db.with_execution(id)));
+    first.crash(adds(&first, ["a", "b"], true)).await;
+    second.run(adds(&second, ["c", "d"], false)).await;
+    first.run(adds(&first, ["a", "b"], true)).await;
+    third.run(adds(&third, ["e", "f"], false)).await;
+    assert_eq!([second.log.take(), third.log.take()], ["found a", "found abcd"]);
 }
 
 #[tokio::test]

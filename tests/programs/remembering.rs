@@ -54,3 +54,13 @@ fn projects_that_share_a_database_remember_apart() {
         }
     }
 }
+
+#[test]
+fn what_a_fork_takes_back_is_no_longer_remembered() {
+    let sandbox = Sandbox::new();
+    assert_eq!(night(&sandbox, "a b c", &[], 0), "a b c");
+    sandbox.write("project/fail-b", "");
+    run(&mut case(&sandbox, &["plan", "--from", "[b]/if/Command"])).expect(1);
+    std::fs::remove_file(sandbox.path("project/fail-b")).unwrap();
+    assert_eq!(night(&sandbox, "a b c", &["--fresh"], 0), "b c");
+}

@@ -338,3 +338,27 @@ async fn undo_in_a_copy_of_the_repository_leaves_the_original_and_its_worktree_a
     project.smithers(0, "undo --yes --db ../copy/.git/smithers/smithers.db");
     assert_eq!(project.sh("cat ../copy/a a ../worktrees/*/*/a | xargs"), "a a 1 a 2");
 }
+
+#[tokio::test]
+async fn work_that_is_taken_back_is_no_longer_remembered_as_done() {
+    #[component]
+    fn Units() -> Workflow {
+        let done = create_remembered("done", Vec::<String>::new());
+        workflow! {
+            for unit in ["a", "b"] {
+                if !done.get().contains(&unit.to_owned()) {
+                    <Command name={unit} run={format!("echo x >>{unit}")} />
+                    done.update(|done| done.push(unit.to_owned()));
+                }
+            }
+        }
+    }
+    for undo in ["undo --yes", "undo --yes --since b"] {
+        let project = Project::new("touch notes");
+        assert_eq!(project.run(workflow! { <Units /> }).await, "completed");
+        project.smithers(0, undo);
+        let next = project.runner().await.db(project.db().await.with_execution("next"));
+        next.run(workflow! { <Units /> }).await.unwrap();
+        assert_eq!(project.sh("cat a b | xargs"), "x x", "{undo}");
+    }
+}

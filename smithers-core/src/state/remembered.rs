@@ -16,8 +16,8 @@ use crate::reactive::{Signal, SignalValue, raise};
 use crate::remedy::Remedy;
 use crate::schedule::{Node, Recordable};
 
-/// Creates a [persisted](crate::create_persisted) signal that starts from what the workflow's last
-/// execution left in it, whatever its parameters and however it ended.
+/// Creates a [persisted](crate::create_persisted) signal that starts from what the workflow's earlier
+/// executions left in it, whatever their parameters and however they ended.
 ///
 /// `value` applies the first time, and after [`Runner::forget`](crate::Runner::forget). A fresh
 /// mount does not reset it. Scripted runs and real runs remember apart.
@@ -37,34 +37,37 @@ pub fn create_remembered<T: SignalValue + Recordable>(name: &str, value: T) -> S
     let node = Node::required("create_remembered");
     let prefix = node.key_prefix().unwrap_or_else(|halt| raise(halt.into_error()));
     let key = [&prefix, name].concat();
-    let start = recall(&node, &key).unwrap_or_else(|error| raise(error));
+    let is_first_use = node.run.local::<Recalled>().0.lock().insert(key.clone());
+    let start = recall(&node, &key, is_first_use).unwrap_or_else(|error| raise(error));
     let signal = create_lasting(name, start.unwrap_or(value));
 
-    let scope = node.execution.memory.scope.clone();
-    node.session().queue.push(|batch| batch.remembered.push(RememberedKey { scope, key }));
+    if is_first_use && let Some(value) = node.session().keys.get(&key) {
+        let scope = node.execution.memory.scope.clone();
+        let used = RememberedKey { scope, key, value };
+        node.session().queue.push(|batch| batch.remembered.push(used));
+    }
     signal
 }
 
 /// The value that this execution starts `key` from, if an earlier one left any.
-fn recall<T: Recordable>(node: &Arc<Node>, key: &str) -> Result<Option<T>> {
+fn recall<T: Recordable>(node: &Arc<Node>, key: &str, is_first_use: bool) -> Result<Option<T>> {
     node.require_recorded()?;
     let session = node.session();
     let fact = facts::shared(node.execution.since, facts::remembered_start(key));
-    let left = node.execution.memory.values.get(key).filter(|left| !left.is_own);
-    let is_first_use = node.run.local::<Recalled>().0.lock().insert(key.to_owned());
+    let left = node.execution.memory.values.get(key);
 
     let Some(current) = session.keys.get(key) else {
         let Some(left) = left else { return Ok(None) };
-        let start = decode(node, key, &left.value)?;
+        let start = decode(node, key, left)?;
         // A resume runs the component's body again, which must see the same value.
-        session.remember_json(&fact, left.value.to_string());
+        session.remember_json(&fact, left.to_string());
         return Ok(Some(start));
     };
 
-    if is_first_use && left.is_some_and(|left| left.value != current) {
+    if is_first_use && left.is_some_and(|left| *left != current) {
         let text = format!(
             "another execution has left the remembered `{key}` with another value; this one goes \
-             on with its own, and the next will start from that"
+             on with its own"
         );
         node.notice(text, true);
     }

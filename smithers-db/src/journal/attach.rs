@@ -78,7 +78,7 @@ impl Db {
         let take_over = move |connection: &mut Connection| {
             let (number, _) = executions::create(connection, &db.execution)?;
             let ledger = Ledger::load(connection, number)?;
-            let memory = remembered::load(connection, number, scope)?;
+            let memory = remembered::load(connection, scope)?;
             let previous = mark_running(connection, &db.execution, number, launch)?;
             record_home(connection, db.path());
             let lease = Lease { shared: db.shared, number, failure: OnceLock::new(), _lock: lock };

@@ -33,15 +33,23 @@ CREATE INDEX smithers_changes_by_dir ON smithers_changes (dir);
 
 -- The keys that a workflow carries from one execution to the next.
 CREATE TABLE smithers_remembered (
+    id INTEGER PRIMARY KEY,
     workflow TEXT NOT NULL,
     project BLOB NOT NULL,
     is_scripted INTEGER NOT NULL,
     key TEXT NOT NULL,
-    -- The last execution to use the key, or once that has been deleted, what it left.
-    execution INTEGER,
-    value TEXT,
-    PRIMARY KEY (workflow, project, is_scripted, key)
-) WITHOUT ROWID;
+    value TEXT NOT NULL,
+    UNIQUE (workflow, project, is_scripted, key)
+);
+
+-- The executions that have used such a key.
+CREATE TABLE smithers_remembered_uses (
+    remembered INTEGER NOT NULL,
+    execution INTEGER NOT NULL,
+    -- The execution's own value, when its changes were last merged into the remembered one.
+    merged TEXT NOT NULL,
+    UNIQUE (remembered, execution)
+);
 
 -- The folder that the database was last used in, by which a move or a copy is noticed.
 CREATE TABLE smithers_home (dir BLOB NOT NULL);

@@ -4,6 +4,7 @@ mod diff;
 pub(crate) mod direct;
 mod history;
 mod ledger;
+mod merge;
 mod past;
 mod patch;
 pub(crate) mod remembered;

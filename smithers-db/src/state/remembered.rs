@@ -1,7 +1,8 @@
 //! The keys that a workflow carries from one execution to the next.
 //!
-//! A row only names the execution that last used its key, so a write to the key costs nothing more,
-//! and a kill loses none. When that execution is deleted, the row takes its value over.
+//! An execution writes only its own state, so a write to such a key costs nothing more, and a kill
+//! loses none. Whenever an execution starts, what the others have changed since the last start is
+//! merged into the remembered value.
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
@@ -9,9 +10,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::merge::merge;
 use super::table::{Table, versions};
+use crate::hold::undone_since;
 use crate::locate::project_of;
-use crate::sqlite::{Connection, ExecutionNo, args, from_json, to_json};
+use crate::sqlite::{Connection, ExecutionNo, args, from_json, seq_of, to_json};
 use crate::{Db, Launch, Result, Seq};
 
 /// The executions that share remembered keys.
@@ -24,13 +27,15 @@ pub struct MemoryScope {
     is_scripted: bool,
 }
 
-/// Says that the execution which commits it is the last to have used `key`.
+/// Says that the execution which commits it uses `key`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RememberedKey {
     /// Who shares it.
     pub scope: MemoryScope,
     /// A key of the execution's state.
     pub key: String,
+    /// What the execution had in it before it changed anything.
+    pub value: Value,
 }
 
 /// What earlier executions of one scope have left.
@@ -39,16 +44,7 @@ pub struct Memory {
     /// Whose it is.
     pub scope: MemoryScope,
     /// By key.
-    pub values: HashMap<String, RememberedValue>,
-}
-
-/// What the last execution to use a key left in it.
-#[derive(Debug)]
-pub struct RememberedValue {
-    /// The value.
-    pub value: Value,
-    /// Whether that is the execution which asked.
-    pub is_own: bool,
+    pub values: HashMap<String, Value>,
 }
 
 impl MemoryScope {
@@ -67,50 +63,46 @@ impl Db {
     /// Makes the next execution of `scope` start with nothing remembered.
     #[doc(hidden)]
     pub async fn forget(&self, scope: &MemoryScope) -> Result<()> {
-        let MemoryScope { workflow, project, is_scripted } = scope.clone();
+        let scope = scope.clone();
         let forget = move |connection: &mut Connection| {
-            connection.defer(
-                "DELETE FROM smithers_remembered
-                 WHERE workflow = ? AND project = ? AND is_scripted = ?",
-                |values| values.bind(workflow).bind(project).bind(is_scripted),
-            );
+            for (id, _) in keys_of(connection, &scope)? {
+                delete_key(connection, id);
+            }
             Ok(())
         };
         self.shared.write(forget).await
     }
 }
 
-/// `asker` is the execution that is being taken over.
-pub(crate) fn load(
-    connection: &mut Connection,
-    asker: ExecutionNo,
-    scope: MemoryScope,
-) -> Result<Memory> {
-    let rows: Vec<(String, Option<i64>, Option<String>)> = connection.rows(
-        "SELECT key, execution, value FROM smithers_remembered
-         WHERE workflow = ? AND project = ? AND is_scripted = ?",
-        args![&scope.workflow, &scope.project, scope.is_scripted],
-    )?;
+/// The remembered values of `scope`, with all that its executions have committed so far.
+pub(crate) fn load(connection: &mut Connection, scope: MemoryScope) -> Result<Memory> {
     let mut values = HashMap::new();
-    for (key, execution, kept) in rows {
-        let value = match execution {
-            Some(number) => last_value(connection, ExecutionNo(number), &key)?,
-            None => kept.as_deref().map(from_json).transpose()?,
-        };
-        if let Some(value) = value {
-            values.insert(key, RememberedValue { value, is_own: execution == Some(asker.0) });
+    for (id, key) in keys_of(connection, &scope)? {
+        if let Some(value) = merge_changes(connection, id, &key)? {
+            values.insert(key, value);
         }
     }
     Ok(Memory { scope, values })
 }
 
 pub(crate) fn write(connection: &mut Connection, number: ExecutionNo, rows: Vec<RememberedKey>) {
-    for RememberedKey { scope, key } in rows {
+    for RememberedKey { scope, key, value } in rows {
+        let MemoryScope { workflow, project, is_scripted } = scope;
+        let value = to_json(&value);
         connection.defer(
-            "INSERT OR REPLACE INTO smithers_remembered VALUES (?, ?, ?, ?, ?, NULL)",
+            "INSERT OR IGNORE INTO smithers_remembered VALUES (NULL, ?, ?, ?, ?, ?)",
             |values| {
-                values.bind(scope.workflow).bind(scope.project).bind(scope.is_scripted);
-                values.bind(key).bind(number.0)
+                values.bind(workflow.clone()).bind(project.clone()).bind(is_scripted);
+                values.bind(key.clone()).bind(value.clone())
+            },
+        );
+        connection.defer(
+            "INSERT OR IGNORE INTO smithers_remembered_uses
+             SELECT id, ?, ? FROM smithers_remembered
+             WHERE workflow = ? AND project = ? AND is_scripted = ? AND key = ?",
+            |values| {
+                values.bind(number.0).bind(value);
+                values.bind(workflow).bind(project).bind(is_scripted).bind(key)
             },
         );
     }
@@ -118,25 +110,81 @@ pub(crate) fn write(connection: &mut Connection, number: ExecutionNo, rows: Vec<
 
 /// Keeps what is remembered of an execution that is about to be deleted.
 pub(crate) fn keep_values(connection: &mut Connection, number: ExecutionNo) -> Result<()> {
-    let sql = "SELECT DISTINCT key FROM smithers_remembered WHERE execution = ?";
-    let keys: Vec<(String,)> = connection.rows(sql, args![number.0])?;
-    for (key,) in keys {
-        let value = last_value(connection, number, &key)?.as_ref().map(to_json);
-        connection.defer(
-            "UPDATE smithers_remembered SET execution = NULL, value = ?
-             WHERE execution = ? AND key = ?",
-            |values| values.bind(value).bind(number.0).bind(key),
-        );
+    let keys: Vec<(i64, String)> = connection.rows(
+        "SELECT id, key FROM smithers_remembered
+         WHERE id IN (SELECT remembered FROM smithers_remembered_uses WHERE execution = ?)",
+        args![number.0],
+    )?;
+    for (id, key) in keys {
+        merge_changes(connection, id, &key)?;
     }
+    connection.defer("DELETE FROM smithers_remembered_uses WHERE execution = ?", |values| {
+        values.bind(number.0)
+    });
     Ok(())
 }
 
-fn last_value(
-    connection: &mut Connection,
-    number: ExecutionNo,
-    key: &str,
-) -> Result<Option<Value>> {
-    let mut found = versions(connection, number, Table::State, [(key, Seq::MAX)])?;
+fn keys_of(connection: &mut Connection, scope: &MemoryScope) -> Result<Vec<(i64, String)>> {
+    connection.rows(
+        "SELECT id, key FROM smithers_remembered
+         WHERE workflow = ? AND project = ? AND is_scripted = ?",
+        args![&scope.workflow, &scope.project, scope.is_scripted],
+    )
+}
+
+fn delete_key(connection: &mut Connection, id: i64) {
+    connection.defer(
+        "DELETE FROM smithers_remembered_uses WHERE remembered = ?;
+         DELETE FROM smithers_remembered WHERE id = ?",
+        |values| values.bind(id).bind(id),
+    );
+}
+
+/// Brings the remembered value `id` up to date, and gives it. An execution that has deleted its key
+/// has it forgotten.
+fn merge_changes(connection: &mut Connection, id: i64, key: &str) -> Result<Option<Value>> {
+    let sql = "SELECT value FROM smithers_remembered WHERE id = ?";
+    let Some(stored) = connection.scalar::<String>(sql, args![id])? else { return Ok(None) };
+    let mut value: Value = from_json(&stored)?;
+    let uses: Vec<(i64, String)> = connection.rows(
+        "SELECT execution, merged FROM smithers_remembered_uses WHERE remembered = ? ORDER BY rowid",
+        args![id],
+    )?;
+    for (execution, merged) in uses {
+        let merged: Value = from_json(&merged)?;
+        let Some(own) = own_value(connection, ExecutionNo(execution), key)? else {
+            delete_key(connection, id);
+            return Ok(None);
+        };
+        if own == merged {
+            continue;
+        }
+        value = merge(&merged, value, own.clone());
+        connection.defer(
+            "UPDATE smithers_remembered_uses SET merged = ? WHERE remembered = ? AND execution = ?;
+             UPDATE smithers_remembered SET value = ? WHERE id = ?",
+            |values| {
+                values.bind(to_json(&own)).bind(id).bind(execution);
+                values.bind(to_json(&value)).bind(id)
+            },
+        );
+    }
+    Ok(Some(value))
+}
+
+/// What an execution has in `key`. Work whose files were taken back must not be remembered as done,
+/// so after an undo that is the value from before the undone steps.
+fn own_value(connection: &mut Connection, number: ExecutionNo, key: &str) -> Result<Option<Value>> {
+    let mut cursor = Seq::MAX;
+    if let Some(since) = undone_since(connection, number)? {
+        let first: Option<i64> = connection.scalar(
+            "SELECT slot FROM smithers_transitions WHERE execution = ? AND key = ?
+             ORDER BY slot LIMIT 1",
+            args![number.0, key],
+        )?;
+        cursor = since.max(first.map_or(since, seq_of));
+    }
+    let mut found = versions(connection, number, Table::State, [(key, cursor)])?;
     let version = found.remove(key).and_then(|(_, version)| version);
     Ok(version.map(|version| version.value))
 }
