@@ -25,13 +25,16 @@ pub fn locate(dir: &Path) -> PathBuf {
     }
 }
 
-/// The git folder or the `.smithers` folder that holds `database`, if that is in a default place.
-pub(crate) fn home_of(database: &Path) -> Option<&Path> {
-    let folder = database.parent().filter(|_| database.ends_with(FILE))?;
+/// The git folder or the `.smithers` folder of the project that holds `database`, if one does.
+pub(crate) fn home_of(database: &Path) -> Option<PathBuf> {
+    let folder = database.parent()?;
     if folder.ends_with(LOCAL_FOLDER) {
-        return Some(folder);
+        return Some(folder.to_owned());
     }
-    folder.parent().filter(|git| folder.ends_with("smithers") && git.join("HEAD").exists())
+    match folder.parent() {
+        Some(git) if folder.ends_with("smithers") && git.join("HEAD").exists() => Some(git.into()),
+        _ => git_common_dir(folder),
+    }
 }
 
 /// The top folder of the project that has this git folder or `.smithers` folder.

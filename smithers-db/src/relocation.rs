@@ -72,10 +72,10 @@ impl Relocation {
 impl Db {
     /// Makes the stored directories follow, if this database's project has been moved or copied.
     ///
-    /// Only a database in its [default place](crate::locate) has a project.
+    /// Only a database inside a repository or a `.smithers` folder has a project.
     #[doc(hidden)]
     pub async fn follow_project(&self) -> Result<()> {
-        let Some(home) = self.path().and_then(home_of).map(Path::to_owned) else { return Ok(()) };
+        let Some(home) = self.path().and_then(home_of) else { return Ok(()) };
         if self.shared.read(recorded_home).await?.is_none_or(|recorded| recorded == home) {
             return Ok(());
         }
@@ -93,7 +93,7 @@ pub(crate) fn record_home(connection: &mut Connection, database: Option<&Path>) 
     if let Some(home) = database.and_then(home_of) {
         connection.defer(
             "INSERT INTO smithers_home SELECT ? WHERE NOT EXISTS (SELECT 1 FROM smithers_home)",
-            |values| values.bind(bytes_of(home)),
+            |values| values.bind(bytes_of(&home)),
         );
     }
 }
@@ -105,10 +105,13 @@ fn recorded_home(connection: &mut Connection) -> Result<Option<PathBuf>> {
 
 fn relocate(connection: &mut Connection, home: &Path) -> Result<()> {
     let Some(old) = recorded_home(connection)?.filter(|old| old != home) else { return Ok(()) };
-    let relocation = Relocation::new(&old, home);
-    relocate_launches(connection, &relocation)?;
-    relocate_changes(connection, &relocation)?;
-    relocate_facts(connection, &relocation)?;
+    // Otherwise only the database has moved, within its project.
+    if top_of(&old) != top_of(home) {
+        let relocation = Relocation::new(&old, home);
+        relocate_launches(connection, &relocation)?;
+        relocate_changes(connection, &relocation)?;
+        relocate_facts(connection, &relocation)?;
+    }
     connection.defer("UPDATE smithers_home SET dir = ?", |values| values.bind(bytes_of(home)));
     Ok(())
 }

@@ -119,3 +119,20 @@ fn a_copy_leaves_the_remnants_of_a_kill_in_the_original_alone() {
     run_in(&sandbox, "copy", &["worktree"]).expect(0);
     assert_eq!(original(&sandbox), before);
 }
+
+#[test]
+fn a_database_that_is_named_inside_the_repository_follows_a_move_and_a_copy() {
+    let sandbox = Sandbox::new();
+    let repository = Repository::new(
+        &sandbox,
+        "echo 'echo x >>made; test -e ~/go' >middle.sh; echo runs >.gitignore",
+    );
+    repository.sh("mkdir runs");
+    let steps = ["steps", "--db", "runs/my.db"];
+    run(&mut case(&sandbox, &steps)).expect(1);
+    sandbox.write("home/go", "");
+    repository.sh("cp -a ../project ../copy; mv ../project ../moved");
+    run_in(&sandbox, "moved", &steps).expect(0).says("resuming ");
+    run_in(&sandbox, "copy", &[&steps[..], &["--from", "middle"]].concat()).expect(0);
+    assert_eq!(sh_in(&sandbox, "copy", "cat made; echo; cat ../moved/made"), "x\n\nx\nx\n");
+}
