@@ -46,6 +46,11 @@ impl ManagedWorktree {
         Ok(Self { parent, main, branch, path, record, _lock })
     }
 
+    /// What the name of its folder begins with, wherever that is.
+    pub fn folder_name(&self) -> &str {
+        &self.record.name
+    }
+
     pub fn record(&self) -> Result<Option<Record>> {
         self.record.file.read()
     }
@@ -105,7 +110,9 @@ impl ManagedWorktree {
     /// The same for a branch that has outlived its worktree, whose work began at `landed`.
     pub async fn reopen(&mut self, landed: String) -> Result<()> {
         let writer = Writer::acquire(&self.parent).await?;
-        self.begin(Record { landed, left: self.require_record()?.left, ..Record::default() })?;
+        // A step may have committed a copied file, which must still not land.
+        let Record { left, copied, .. } = self.require_record()?;
+        self.begin(Record { landed, left, copied, ..Record::default() })?;
         self.add(&writer, &[], self.branch.name()).await
     }
 
@@ -142,9 +149,11 @@ impl ManagedWorktree {
         Ok(self.require_record()?.landed)
     }
 
-    /// The ignored files and folders that it had once it was ready. A folder ends in `/`.
+    /// The ignored files and folders that `copy` and `setup` gave it. A folder ends in `/`.
     pub fn provided(&self) -> Result<BTreeSet<String>> {
-        Ok(self.record()?.unwrap_or_default().provided)
+        let Record { mut provided, copied, .. } = self.record()?.unwrap_or_default();
+        provided.extend(copied);
+        Ok(provided)
     }
 
     /// The files, and the whole build folders, that were copied from the main checkout.

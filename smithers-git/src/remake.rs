@@ -21,9 +21,8 @@ impl Remaking {
         managed: &ManagedWorktree,
         target: Option<&Branch>,
     ) -> Result<Option<Self>> {
-        let Some(Remake { exact, rebased }) = Remake::of(db, &managed.path).await? else {
-            return Ok(None);
-        };
+        let remake = Remake::of(db, &managed.path, managed.folder_name()).await?;
+        let Some(Remake { exact, rebased }) = remake else { return Ok(None) };
         let store = db.path().map(Store::existing).transpose()?.flatten();
         let store = store.context("the checkpoints of the worktree's files are gone")?;
         let wanted = match rebased {
@@ -31,6 +30,10 @@ impl Remaking {
             _ => exact,
         };
         let head = wanted.head.clone().context("the worktree had no commit checked out")?;
+        if managed.parent.resolve(&head).await?.is_none() {
+            // It has been pruned, or is another repository's.
+            return Ok(None);
+        }
         Ok(Some(Self { store, wanted, head }))
     }
 

@@ -46,7 +46,7 @@ async fn own_files(git: &Git) -> Result<Vec<String>> {
 }
 
 /// A remote worker has no run, and so no database.
-fn database() -> Option<PathBuf> {
+pub(crate) fn database() -> Option<PathBuf> {
     Step::current()?;
     use_db().path()?.canonicalize().ok()
 }

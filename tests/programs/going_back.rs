@@ -125,6 +125,30 @@ fn from_a_step_in_a_landed_worktree_makes_it_again_whatever_became_of_the_commit
 }
 
 #[test]
+fn from_makes_a_worktree_again_whose_folder_had_a_number() {
+    let (sandbox, repository) = repository("true", "false");
+    run(&mut case(&sandbox, &["worktree"])).expect(1);
+    sandbox.write("home/middle.sh", BAD);
+    run(&mut case(&sandbox, &["worktree", "--fresh"])).expect(0).says("set aside");
+    repository.sh("rm -r ../worktrees; git worktree prune; git branch -qD work-earlier-1");
+    sandbox.write("home/middle.sh", GOOD);
+    from_middle(&sandbox, "worktree", &[]).expect(0);
+    assert_only_the_good_attempt_landed(&sandbox, &repository);
+}
+
+#[test]
+fn from_makes_a_worktree_again_after_the_repository_has_moved() {
+    let (sandbox, repository) = repository("true", BAD);
+    run(&mut case(&sandbox, &["worktree"])).expect(0);
+    repository.sh("mv ../project ../moved");
+    sandbox.write("home/middle.sh", GOOD);
+    let mut fork = case(&sandbox, &["worktree", "--from", "middle"]);
+    run(fork.current_dir(sandbox.path("moved"))).expect(0);
+    std::fs::rename(sandbox.path("moved"), sandbox.path("project")).unwrap();
+    assert_only_the_good_attempt_landed(&sandbox, &repository);
+}
+
+#[test]
 fn a_fork_keeps_what_others_landed_and_its_worktree_is_made_again_only_once() {
     let others = "(cd ~/../project; echo 1 >theirs; git add theirs; git commit -qm Theirs)";
     let (sandbox, repository) = repository("true", &format!("{BAD}; {others}"));

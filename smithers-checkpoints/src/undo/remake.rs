@@ -54,12 +54,23 @@ impl Remake {
         change.to_row()
     }
 
-    /// What `db`'s execution was forked with for `dir`, unless a step has worked there since.
-    pub async fn of(db: &Db, dir: &Path) -> Result<Option<Self>> {
-        let newest = db.changes_in(dir, TOP, u32::MAX).await?.pop();
-        let Some(row) = newest.filter(|row| row.node == TOP && row.path == REMAKE_PATH) else {
-            return Ok(None);
-        };
+    /// What `db`'s execution was forked with for the worktree that is to be made at `dir`, unless a
+    /// step has worked in that worktree since.
+    ///
+    /// Its folder may have been another, as after a move of the repository. The names of all its
+    /// folders begin with `name`.
+    pub async fn of(db: &Db, dir: &Path, name: &str) -> Result<Option<Self>> {
+        let mut rows = db.changes().await?;
+        rows.retain(|row| {
+            row.dir.file_name().is_some_and(|own| own.to_string_lossy().starts_with(name))
+        });
+        // Another repository may have a branch of the same name.
+        if rows.iter().any(|row| row.dir.parent() == dir.parent()) {
+            rows.retain(|row| row.dir.parent() == dir.parent());
+        }
+        let is_remake = |row: &ChangeRow| row.node == TOP && row.path == REMAKE_PATH;
+        let unused = rows.into_iter().rev().take_while(is_remake);
+        let Some(row) = unused.min_by_key(|row| row.dir != dir) else { return Ok(None) };
         let Change { before, after, .. } = Change::from_row(row)?;
         Ok(Some(Self { exact: before, rebased: after }))
     }

@@ -42,7 +42,7 @@ impl Entry<'_> {
 
     async fn take_up(&self, managed: &ManagedWorktree) -> Result<(), Halt> {
         break_own_locks(&managed.repo().await?, &managed.branch).await?;
-        self.recipe.provide(self.step, managed).await
+        self.recipe.provide(self.step, managed, self.base).await
     }
 
     async fn make(&self, managed: &mut ManagedWorktree) -> Result<(), Halt> {
@@ -54,11 +54,7 @@ impl Entry<'_> {
             if let Some(remaking) = Remaking::plan(&use_db(), managed, base.branch()).await? {
                 return self.remake(managed, remaking).await;
             }
-            let record = managed.record()?.unwrap_or_default();
-            let has_lost_files = has_entered && record.left.is_none();
-            if record.holder() != Some(self.owner) || has_lost_files {
-                return Err(self.gone(managed));
-            }
+            self.require_own_branch(managed, has_entered).await?;
             wish = Wish::GoOn;
         }
 
@@ -79,7 +75,7 @@ impl Entry<'_> {
             Found::Nothing if has_entered => return Err(self.gone(managed)),
             Found::Nothing => {
                 if has_work {
-                    // The user has merged or deleted it.
+                    // The user has merged it.
                     step.remember_shared(facts::work_on(managed), &false)?;
                     step.sync().await?;
                 }
@@ -89,6 +85,32 @@ impl Entry<'_> {
         }
         self.make_ready(managed).await?;
         Ok(managed.set_owner(self.owner)?)
+    }
+
+    /// Fails unless all the work of the execution's finished steps is on the branch, or has landed.
+    async fn require_own_branch(
+        &self,
+        managed: &ManagedWorktree,
+        has_entered: bool,
+    ) -> Result<(), Halt> {
+        let record = managed.record()?.unwrap_or_default();
+        // A worktree that Smithers removed itself has no owner, and has left its branch.
+        let has_lost_files = record.owner.is_some() || (has_entered && record.left.is_none());
+        if record.holder() != Some(self.owner) || has_lost_files {
+            return Err(self.gone(managed));
+        }
+        let branch = &managed.branch;
+        if let Some(tip) = record.left.and_then(|left| left.tip)
+            && managed.branch_state().await?.is_none()
+            && !managed.has_landed(&tip, self.base.branch()).await?
+        {
+            return Err(Halt::fail(format!(
+                "the branch `{branch}` has been deleted, with what finished steps did there; make \
+                 it again at the commit {tip}, or start again with {}",
+                self.step.advise(Remedy::Fresh)
+            )));
+        }
+        Ok(())
     }
 
     async fn remake(&self, managed: &mut ManagedWorktree, remaking: Remaking) -> Result<(), Halt> {
@@ -105,7 +127,7 @@ impl Entry<'_> {
     async fn make_ready(&self, managed: &ManagedWorktree) -> Result<(), Halt> {
         let ready = async {
             submodules::check_out(managed, Moves::All).await?;
-            self.recipe.provide(self.step, managed).await
+            self.recipe.provide(self.step, managed, self.base).await
         };
         let ready = ready.await;
         if let Err(Halt::Failed(_)) = ready {

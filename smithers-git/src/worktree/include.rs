@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use smithers_checkpoints::OwnFiles;
 use smithers_core::engine::Step;
 use tempfile::NamedTempFile;
 
@@ -15,6 +16,7 @@ use crate::files::{linked_git_dir, unless_absent};
 use crate::ignored::is_build_output;
 use crate::notice::quote_path;
 use crate::repository::{Repository, path_arg};
+use crate::snapshot::database;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 
@@ -71,12 +73,13 @@ impl Selection {
             return Ok(Self::default());
         }
         let status = Status::of(main).await?;
+        let own = SmithersFiles::in_checkout(&main.dir);
         let mut selection = Self::default();
         let mut searched = Vec::new();
         for path in &status.ignored {
             let is_built = path.ends_with('/') && is_build_output(&main.dir, path.as_ref());
             // `.env` must not find the ones in `node_modules`, nor take the time to look.
-            if (is_built && !names_folder(&rules, path)) || is_smithers_own(&main.dir, path) {
+            if (is_built && !names_folder(&rules, path)) || own.has(path) {
                 continue;
             }
             if is_built {
@@ -92,6 +95,7 @@ impl Selection {
             let list = ["ls-files", "-z", "--others", "--ignored", &rules_file, "--"];
             selection.files.extend(main.list(&[&list[..], paths].concat()).await?);
         }
+        selection.files.retain(|file| !own.has(file));
         for pattern in &copy.0 {
             selection.check_found(step, main, pattern).await?;
         }
@@ -173,9 +177,37 @@ fn names_folder(rules: &[String], folder: &str) -> bool {
     parts.any(|part| !part.is_empty() && folder.split('/').any(|name| name == part))
 }
 
-/// Whether `path` holds the run's record, or the repository's other worktrees.
-pub(super) fn is_smithers_own(top: &Path, path: &str) -> bool {
-    let is_worktree =
-        |dir: &Path| linked_git_dir(dir).is_some_and(|git_dir| git_dir.join("commondir").exists());
-    path.split('/').any(|name| name == ".smithers") || is_worktree(&top.join(path))
+/// What a checkout holds that is no part of the project: the run's record and log, and the
+/// repository's other worktrees.
+pub(super) struct SmithersFiles<'a> {
+    top: &'a Path,
+    own: OwnFiles,
+}
+
+impl<'a> SmithersFiles<'a> {
+    pub fn in_checkout(top: &'a Path) -> Self {
+        Self { top, own: OwnFiles::new(database()) }
+    }
+
+    /// `path` is relative to the top.
+    pub fn has(&self, path: &str) -> bool {
+        let full = self.top.join(path);
+        let is_worktree =
+            linked_git_dir(&full).is_some_and(|git_dir| git_dir.join("commondir").exists());
+        path.split('/').any(|name| name == ".smithers") || is_worktree || self.is_own(&full)
+    }
+
+    /// Whether it is one of the run's files, or a folder that has only those.
+    fn is_own(&self, path: &Path) -> bool {
+        let Ok(found) = path.symlink_metadata() else { return false };
+        if !found.is_dir() {
+            return self.own.has(path, &found);
+        }
+        // The run's own folders are recognised by a name that ends in `/`.
+        if self.own.has(&path.join(""), &found) {
+            return true;
+        }
+        let mut entries = fs::read_dir(path).into_iter().flatten().flatten().peekable();
+        entries.peek().is_some() && entries.all(|entry| self.is_own(&entry.path()))
+    }
 }

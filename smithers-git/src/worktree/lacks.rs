@@ -8,11 +8,15 @@ use parking_lot::Mutex;
 use smithers_core::engine::Step;
 
 use super::contents::Status;
-use super::include::is_smithers_own;
+use super::include::SmithersFiles;
 use crate::ignored::is_build_output;
 use crate::managed::ManagedWorktree;
 use crate::notice::{list_some, quote_path};
 use crate::writer::Writer;
+
+/// Agents take these from the main checkout if the worktree has none, in their folder or above.
+const AGENT_SET_UP: &[&str] =
+    &[".claude", ".codex", "AGENTS.md", "AGENTS.override.md", "CLAUDE.local.md", "CLAUDE.md"];
 
 /// The checkouts that this run has compared with a worktree.
 #[derive(Default)]
@@ -30,10 +34,20 @@ pub(super) async fn notice_lacks(
     }
     // Without the lock, the files of a merge that is half done would pass for the user's changes.
     let writer = Writer::acquire(main).await?;
-    let status = Status::of(&writer).await?;
+    let mut status = Status::of(&writer).await?;
     drop(writer);
+    let own = SmithersFiles::in_checkout(&main.dir);
+    let is_needless = |path: &str| {
+        let is_set_up = subdir
+            .ancestors()
+            .any(|dir| AGENT_SET_UP.iter().any(|name| Path::new(path).starts_with(dir.join(name))));
+        own.has(path) || (is_set_up && !managed.path.join(path).exists())
+    };
+    status.ignored.retain(|path| !is_needless(path));
+    status.changed.retain(|path| !is_needless(path));
+
     let mut missing = BTreeSet::new();
-    for path in status.ignored.iter().filter(|path| !is_smithers_own(&main.dir, path)) {
+    for path in &status.ignored {
         let lacked = Path::new(path).ancestors().take_while(|it| !managed.path.join(it).exists());
         let Some(topmost) = lacked.last() else { continue };
         let folder = topmost.parent().unwrap_or(topmost);

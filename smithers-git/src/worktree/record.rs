@@ -31,8 +31,18 @@ pub(crate) struct Record {
     pub provided: BTreeSet<String>,
     /// The files, and the whole build folders, that were copied.
     pub copied: BTreeSet<String>,
-    /// How each of `provided` looked, unless it is a build folder.
+    /// How each of `provided` and `copied` looked, unless it is a build folder.
     pub stamps: BTreeMap<String, u64>,
+    /// Set from before `copy` and `setup` begin until they have succeeded.
+    pub baseline: Option<Baseline>,
+}
+
+/// What a worktree held before it was provided for. Without it, what a failed or killed `setup`
+/// wrote would pass for the steps' work in the next attempt.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Baseline {
+    pub changed: BTreeSet<String>,
+    pub ignored: BTreeSet<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -134,6 +134,42 @@ async fn an_execution_whose_work_another_has_taken_does_not_go_on_without_it() {
 }
 
 #[tokio::test]
+async fn an_execution_goes_on_without_its_branch_only_if_that_has_been_merged() {
+    for (work, user_does, outcome) in [
+        (COMMITS, "git merge -q t/w; git branch -qd t/w", "completed"),
+        (COMMITS, "git branch -qD t/w", "the branch `t/w` has been deleted"),
+        ("echo old >old.txt", "rm -r ../worktrees; git worktree prune", "is gone"),
+    ] {
+        let project = Project::new().await;
+        let between =
+            |gate: &'static str| workflow! { {leaves(work)} <Sh run={gate} /> {lands(false)} };
+        project.fails(between("false"), "`false`").await;
+        project.sh(user_does);
+        let resumed = project.run(between("true")).await.to_string();
+        assert!(resumed.contains(outcome), "{user_does}: {resumed}");
+    }
+}
+
+#[tokio::test]
+async fn a_copied_file_that_an_earlier_worktree_committed_does_not_land() {
+    for (copy, keep_commits) in [(&[".env"][..], false), (&[], true)] {
+        let project = Project::new().await;
+        project.sh("echo hunter2 >.env");
+        let commits = format!("git add -f .env; {COMMITS}");
+        project
+            .completes(
+                workflow! { <Worktree branch="w" copy=".env"><Sh run={commits} /></Worktree> },
+            )
+            .await;
+        let adopts = workflow! {
+            <Worktree branch="w" copy={copy} adopt><Merge keep_commits={keep_commits} /></Worktree>
+        };
+        assert_eq!(project.run_as("second", adopts).await.to_string(), "completed");
+        assert_eq!(project.sh("git log --format=%s -- .env; cat old.txt"), "old");
+    }
+}
+
+#[tokio::test]
 async fn a_branch_that_the_user_has_merged_or_deleted_is_no_obstacle() {
     for tidies in ["git merge -q t/w", "git branch -qD t/w"] {
         let project = Project::new().await;

@@ -91,6 +91,20 @@ async fn one_notice_names_what_the_worktrees_lack() {
 }
 
 #[tokio::test]
+async fn the_runs_database_is_not_copied_and_neither_it_nor_agents_set_up_counts_as_lacking() {
+    for database in ["data/run.db", "run.env", "run.db"] {
+        let mut project = Project::new().await;
+        project.sh(&format!(
+            "echo CLAUDE.local.md >>.gitignore; {IGNORE_MORE}
+             mkdir -p .claude $(dirname {database}); touch CLAUDE.local.md .claude/settings.local.json"
+        ));
+        project.db = smithers_db::Db::open(project.sandbox.dir().join(database)).await.unwrap();
+        assert_eq!(project.copies("first", &["*.env", "data/*"]).await, "", "{database}");
+        assert_eq!(project.summary(), "", "{database}");
+    }
+}
+
+#[tokio::test]
 async fn copy_takes_patterns_and_searches_a_dependency_folder_only_by_name() {
     let project = Project::new().await;
     project.sh(&format!(
@@ -271,6 +285,30 @@ async fn a_resume_gives_an_open_worktree_what_has_been_added_or_corrected() {
     project.completes(flow(&[".env"], "touch made.env")).await;
     assert_eq!(project.sh("cat one"), "1");
     project.assert_tidy();
+}
+
+#[tokio::test]
+async fn what_a_failed_setup_wrote_in_an_open_worktree_never_passes_for_a_steps_work() {
+    let flow = |copy: &'static [&'static str], setup: &'static str| {
+        workflow! {
+            <Worktree branch="w" copy={copy} setup={setup}>
+                <Sh run="echo 1 >one" />
+                <Merge check="grep right .env && test -e made.env" />
+            </Worktree>
+        }
+    };
+    let project = Project::new().await;
+    project.sh("echo wrong >.env; touch -d yesterday .env");
+    project.fails(flow(&[], ""), "grep").await;
+    let setup = "touch made.env; grep right .env";
+    project.fails(flow(&[".env"], setup), "the worktree's `setup`").await;
+    project.sh("echo right >.env");
+    for _ in 0..2 {
+        project.fails(flow(&[".env"], "echo lock >a.txt"), r#"`setup` changed "a.txt""#).await;
+    }
+    project.sh(&format!("git -C '{}' restore a.txt", project.worktree("w").display()));
+    project.completes(flow(&[".env"], setup)).await;
+    assert_eq!(project.sh("git show --format= --name-only"), "one");
 }
 
 #[tokio::test]
