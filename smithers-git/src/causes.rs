@@ -20,9 +20,9 @@ impl fmt::Display for Conflict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "the merge left conflicts in {}; edit each to keep what both sides meant, and remove \
-             the conflict markers. One without markers is binary, or one side deleted or moved it: \
-             write it as it should be, or else `git add` or `git rm` it",
+            "there are conflict markers or unresolved conflicts in {}; edit each to keep what both \
+             sides meant, and remove the markers. One without markers is binary, or one side \
+             deleted or moved it: write it as it should be, or else `git add` or `git rm` it",
             quote_paths(&self.files)
         )
     }

@@ -9,96 +9,12 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
+use crate::build_output::is_made_by_tool;
 use crate::causes::IgnoredFile;
 use crate::commit::listing::{lines, unquote};
 use crate::files::create_folder_of;
 use crate::limits::MAX_IGNORED_FILES_NAMED;
 use crate::repository::Repository;
-
-/// What only a tool writes, wherever it is.
-const TOOL_OUTPUT: &[&str] = &[
-    ".angular",
-    ".build",
-    ".bundle",
-    ".cache",
-    ".coverage",
-    ".dart_tool",
-    ".eslintcache",
-    ".gradle",
-    ".hypothesis",
-    ".mypy_cache",
-    ".next",
-    ".nox",
-    ".nuxt",
-    ".parcel-cache",
-    ".pnp.cjs",
-    ".pnp.loader.mjs",
-    ".pytest_cache",
-    ".ruff_cache",
-    ".stack-work",
-    ".svelte-kit",
-    ".terraform",
-    ".tox",
-    ".turbo",
-    ".venv",
-    ".yarn",
-    ".zig-cache",
-    "Pods",
-    "__pycache__",
-    "bower_components",
-    "dist-newstyle",
-    "node_modules",
-    "zig-out",
-];
-const TOOL_EXTENSIONS: &[&str] = &["egg-info", "tsbuildinfo"];
-/// Files with which a folder says that it is a cache, a virtual environment or a build.
-const TOOL_MARKS: &[&str] = &["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg"];
-
-/// Sources have these names too, so they count only at the top of the repository or of a package.
-const BUILD_FOLDERS: &[&str] =
-    &["_build", "build", "coverage", "deps", "dist", "out", "target", "vendor"];
-const MANIFESTS: &[&str] = &[
-    "CMakeLists.txt",
-    "Cargo.toml",
-    "Gemfile",
-    "Makefile",
-    "build.gradle",
-    "build.gradle.kts",
-    "build.sbt",
-    "composer.json",
-    "go.mod",
-    "mix.exs",
-    "package.json",
-    "pom.xml",
-    "pubspec.yaml",
-    "pyproject.toml",
-    "setup.py",
-];
-
-/// Whether the ignored `path`, in the work tree at `top`, is part of a dependency or build folder.
-pub(crate) fn is_build_output(top: &Path, path: &Path) -> bool {
-    path.ancestors().any(|part| {
-        let (Some(name), Some(parent)) = (part.file_name(), part.parent()) else { return false };
-        let is_one_of = |names: &[&str]| names.iter().any(|known| name == *known);
-        let holds = |folder: &Path, files: &[&str]| {
-            files.iter().any(|file| top.join(folder).join(file).exists())
-        };
-        is_one_of(TOOL_OUTPUT)
-            || has_extension(part, TOOL_EXTENSIONS)
-            || holds(part, TOOL_MARKS)
-            || is_one_of(BUILD_FOLDERS) && (parent == Path::new("") || holds(parent, MANIFESTS))
-            || is_one_of(&["bin", "obj"]) && is_dotnet_project(&top.join(parent))
-    })
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| extensions.iter().any(|known| found == *known))
-}
-
-fn is_dotnet_project(folder: &Path) -> bool {
-    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.any(|entry| has_extension(&entry.path(), &["csproj", "fsproj"]))
-}
 
 /// The folder beside the worktree that has this ending.
 fn beside(repo: &Repository, ending: &str) -> PathBuf {
@@ -111,12 +27,18 @@ fn hiding_place(repo: &Repository) -> PathBuf {
     hiding_place_of(&repo.dir)
 }
 
+/// A new folder beside the worktree, for files that are to be kept.
+pub(crate) fn keeping_place(repo: &Repository, label: &str) -> Result<PathBuf> {
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis();
+    Ok(beside(repo, &format!(".{label}-{now}")))
+}
+
 pub(crate) fn hiding_place_of(worktree: &Path) -> PathBuf {
     worktree.with_added_extension("hidden")
 }
 
 /// Moves away every file and folder that is not in the index, but for those that were `provided`,
-/// build output, and the folder `working_dir` itself. All are relative to the top.
+/// what tools made, and the folder `working_dir` itself. All are relative to the top.
 pub(crate) async fn hide(
     repo: &Repository,
     provided: &[PathBuf],
@@ -127,7 +49,7 @@ pub(crate) async fn hide(
     let mut paths: Vec<PathBuf> =
         listed.iter().map(|name| unquote(name).components().collect()).collect();
     while let Some(path) = paths.pop() {
-        if provided.iter().any(|kept| path.starts_with(kept)) || is_build_output(&repo.dir, &path) {
+        if provided.iter().any(|kept| path.starts_with(kept)) || is_made_by_tool(&repo.dir, &path) {
             continue;
         }
         let from = repo.dir.join(&path);
@@ -158,8 +80,7 @@ pub(crate) fn put_back(repo: &Repository) -> Result<Option<String>> {
     if is_empty {
         return Ok(None);
     }
-    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis();
-    let kept = beside(repo, &format!(".replaced-{now}"));
+    let kept = keeping_place(repo, "replaced")?;
     fs::rename(&hidden, &kept)?;
     Ok(Some(format!(
         "ignored files that the target or the check replaced are kept in `{}`",

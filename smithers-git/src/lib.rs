@@ -8,6 +8,7 @@
 extern crate smithers_core as smithers;
 
 mod advance;
+mod build_output;
 mod causes;
 mod changes;
 mod checkout_update;

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::command::Git;
-use crate::files::remove_folder;
+use crate::files::{create_folder_of, remove_folder};
 use crate::managed::ManagedWorktree;
 use crate::repository::path_arg;
 use crate::worktree::{Status, staging_path};
@@ -88,6 +88,33 @@ pub(crate) async fn inspect(git: &Git, main: &Path) -> Result<Inspection> {
         }
     }
     Ok(inspection)
+}
+
+/// Undoes the changes to the files of the submodule at `path`. What was written there is moved to
+/// the same path below `folder`.
+pub(crate) async fn set_aside_changes(git: &Git, path: &Path, folder: &Path) -> Result<()> {
+    let own = Git { dir: git.dir.join(path), ..git.clone() };
+    if !is_repository(&own) {
+        return Ok(());
+    }
+    let folder = folder.join(path);
+    let changed = Status::of(&own).await?.changed;
+    for name in &changed {
+        let file = Path::new(name.trim_end_matches('/'));
+        let (from, to) = (own.dir.join(file), folder.join(file));
+        // Git ends the name of a repository that is no submodule with `/`.
+        if !name.ends_with('/') && from.join(".git").exists() {
+            Box::pin(set_aside_changes(&own, file, &folder)).await?;
+        } else if from.symlink_metadata().is_ok() {
+            create_folder_of(&to)
+                .and_then(|_| fs::rename(&from, &to))
+                .with_context(|| format!("could not set `{}` aside", from.display()))?;
+        }
+    }
+    if !changed.is_empty() {
+        own.run(&["reset", "--quiet", "--hard"]).await?;
+    }
+    Ok(())
 }
 
 async fn list(git: &Git, main: &Path) -> Result<Vec<Submodule>> {

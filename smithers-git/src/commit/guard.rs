@@ -20,7 +20,7 @@ pub(super) fn refusal(message: String) -> Halt {
 }
 
 pub(super) async fn refuse_users_operation(step: &Step, repo: &Repository) -> Result<(), Halt> {
-    let Some(operation) = Operation::under_way(&repo.git_dir) else { return Ok(()) };
+    let Some(operation) = Operation::under_way(repo).await? else { return Ok(()) };
     let own = step.recall_shared(facts::own_operation(&repo.git_dir.canonicalize()?))?;
     if own.as_ref() == Some(&operation)
         || Attempts::of(step).await?.0.iter().any(|attempt| is_task_at(attempt, operation.began))

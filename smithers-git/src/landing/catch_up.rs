@@ -7,7 +7,7 @@ use smithers_core::Halt;
 use smithers_process::Captured;
 
 use super::commits::joined_message;
-use super::history::{History, OwnCommit, Target};
+use super::history::{History, OwnCommit, Target, UncheckedMove};
 use super::restore::set_aside;
 use super::{Landing, Snapshot, UNCOMMITTED, base};
 use crate::conflicts::Conflicts;
@@ -29,6 +29,15 @@ impl Landing<'_> {
         let tip = &target.tip;
         let landed = self.worktree.managed.landed()?;
         let mut history = History::read(repo, self.branch(), &work.commit, landed, target).await?;
+        if let Some(UncheckedMove { branch, commit }) = &history.unchecked {
+            let text = format!(
+                "a step in the worktree of `{}` checked out `{branch}` and moved it to {commit:.12} \
+                 itself, with no check before that",
+                self.branch()
+            );
+            self.step.notice(&text);
+            self.step.standing_notice(&format!("unchecked {commit}"), Some(text));
+        }
         let corrections = base::corrections(repo, &history, &work.tree, tip).await?;
         let is_truthful = history.visited.is_empty() && corrections.is_empty();
         if !is_truthful {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use smithers_core::Halt;
 
+use super::copies::committed_copy_error;
 use super::history::{OwnCommit, RESTORED};
 use super::{Candidate, Landing, Snapshot, UNCOMMITTED, base, rules};
 use crate::commit::listing::{files_of, stage};
@@ -77,8 +78,9 @@ impl Landing<'_> {
             self.reset_to(&head, "a hook").await?;
         }
         if made.tree != combined.tree {
-            rules::enforce(self.repo, &FileDiff::between(self.repo, tip, &made.tree).await?)
-                .await?;
+            let change = FileDiff::between(self.repo, tip, &made.tree).await?;
+            rules::enforce(self.repo, &change).await?;
+            self.refuse_copies(tip, &change).await?;
         }
         Ok(Candidate { commit: made.commit, head })
     }
@@ -102,6 +104,7 @@ impl Landing<'_> {
             && !earlier.is_empty()
         {
             let provided = self.provided()?;
+            let private = self.private_ids(tip).await?;
             let last_files = files_of(repo, Some(&combined.tree)).await?;
             let mut files = files_of(repo, Some(tip)).await?;
             let (scratch, _folder) = repo.with_scratch_index()?;
@@ -113,7 +116,12 @@ impl Landing<'_> {
                     let last = last_files.get(&diff.path).cloned();
                     let current = files.remove(&diff.path);
                     let is_provided = provided.iter().any(|path| diff.path.starts_with(path));
-                    let version = if is_provided || rules::is_ruled(&diff) {
+                    let is_private = diff.new.as_ref().is_some_and(|it| private.contains(&it.id));
+                    // The agent did not make the commit of what an earlier attempt found uncommitted.
+                    if is_private && !is_provided && commit.message != UNCOMMITTED {
+                        return Err(committed_copy_error(&commit.id, diff.path, tip));
+                    }
+                    let version = if is_provided || is_private || rules::is_ruled(&diff) {
                         last
                     } else {
                         base::merge(repo, &diff.old, &current, &diff.new).await?.unwrap_or(last)
@@ -164,6 +172,10 @@ impl Landing<'_> {
                 approved = match self.hooks.before_commit(self.repo, &approved.message).await {
                     // No later edit could mend an earlier commit, so it joins the next one.
                     Err(Halt::Failed(_)) if index + 1 < plans.len() => {
+                        let subject = plan.message.lines().next().unwrap_or_default();
+                        self.step.notice(format!(
+                            "a hook refused the commit \"{subject}\", so it joins the next"
+                        ));
                         refused = format!("{}\n\n", approved.message);
                         continue;
                     }

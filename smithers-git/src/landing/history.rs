@@ -45,6 +45,13 @@ pub(super) struct History {
     pub earlier_tips: Vec<String>,
     /// The branch's own commits but for merges, oldest first.
     pub commits: Vec<OwnCommit>,
+    /// Where a step last moved the target itself, by having it checked out in the worktree.
+    pub unchecked: Option<UncheckedMove>,
+}
+
+pub(super) struct UncheckedMove {
+    pub branch: String,
+    pub commit: String,
 }
 
 #[derive(Clone)]
@@ -57,7 +64,9 @@ pub(super) struct OwnCommit {
     pub message: String,
 }
 
+#[derive(Default)]
 struct ReflogEntry {
+    reference: String,
     commit: String,
     /// In seconds since the Unix epoch.
     time: u64,
@@ -75,7 +84,8 @@ impl History {
     ) -> Result<Self> {
         let (of_head, of_target) = read_reflogs(repo, &target.branches).await?;
         let (start, mut moves) = moves_since_base(of_head, landed);
-        moves.push(ReflogEntry { commit: head.to_owned(), time: 0, message: String::new() });
+        let unchecked = unchecked_move(&moves, &of_target);
+        moves.push(ReflogEntry { commit: head.to_owned(), ..ReflogEntry::default() });
         let (recent_tips, earlier_tips) = split_tips(repo, branch, of_target);
 
         let mut others = vec![start.as_str(), target.tip.as_str()];
@@ -115,7 +125,7 @@ impl History {
             }
         }
         let commits = own.commits_of(head);
-        Ok(Self { start, anchor, visited, recent_tips, earlier_tips, commits })
+        Ok(Self { start, anchor, visited, recent_tips, earlier_tips, commits, unchecked })
     }
 
     /// Takes out of [`Self::commits`] the copies of others' commits, as a rebase or a pick makes them.
@@ -128,6 +138,19 @@ impl History {
         });
         Ok(())
     }
+}
+
+/// A command that moves a branch through `HEAD` writes the same entry to the reflogs of both.
+fn unchecked_move(of_head: &[ReflogEntry], of_target: &[ReflogEntry]) -> Option<UncheckedMove> {
+    let is_shared = |entry: &&ReflogEntry| {
+        of_head.iter().any(|own| {
+            own.time == entry.time && own.commit == entry.commit && own.message == entry.message
+        })
+    };
+    // The entry with which a worktree begins has no message.
+    let entry = of_target.iter().filter(|entry| !entry.message.is_empty()).rfind(is_shared)?;
+    let branch = entry.reference.trim_start_matches("refs/heads/").to_owned();
+    Some(UncheckedMove { branch, commit: entry.commit.clone() })
 }
 
 /// Whether the command with this reflog message gave the files what it gave the history.
@@ -155,6 +178,7 @@ async fn read_reflogs(
         let (Some(commit), Some(selector)) = (fields.next(), fields.next()) else { continue };
         let Some((reference, time)) = selector.rsplit_once("@{") else { continue };
         let entry = ReflogEntry {
+            reference: reference.to_owned(),
             commit: commit.to_owned(),
             time: time.trim_end_matches('}').parse().unwrap_or_default(),
             message: fields.next().unwrap_or_default().to_owned(),

@@ -4,9 +4,11 @@
 mod base;
 mod catch_up;
 mod commits;
+mod copies;
 mod history;
 mod restore;
 mod rules;
+mod view;
 mod work;
 
 use std::collections::BTreeSet;
@@ -22,6 +24,7 @@ use smithers_process::{Ending, Process};
 
 pub(crate) use self::base::real_base;
 pub(crate) use self::history::{Target, landing_message};
+use self::view::View;
 pub(crate) use self::work::return_to_branch;
 use crate::causes::CheckFailed;
 use crate::command::env_without_redirections;
@@ -109,12 +112,12 @@ impl<'a> Landing<'a> {
         submodules::check_out(&self.worktree.managed, Moves::Untouched).await?;
         let work = self.commit_work().await?;
 
-        let provided = self.provided()?;
+        let view = View::of(&self.worktree.managed)?;
         let dir = use_dir();
         let working_dir = dir.strip_prefix(&self.repo.dir).unwrap_or(&dir);
         let checked = async {
-            ignored::hide(self.repo, &provided, working_dir).await?;
-            self.check_work(work, target).await
+            ignored::hide(self.repo, &view.paths(), working_dir).await?;
+            self.check_work(work, target, &view).await
         };
         let checked = Box::pin(checked).await;
         self.put_back()?;
@@ -125,7 +128,12 @@ impl<'a> Landing<'a> {
         Ok(self.worktree.managed.provided()?.into_iter().map(PathBuf::from).collect())
     }
 
-    async fn check_work(&self, work: Snapshot, target: &Target) -> Result<String, Halt> {
+    async fn check_work(
+        &self,
+        work: Snapshot,
+        target: &Target,
+        view: &View,
+    ) -> Result<String, Halt> {
         let tip = &target.tip;
         let caught_up = self.catch_up(work, target).await;
         let moves = if caught_up.is_ok() { Moves::All } else { Moves::Untouched };
@@ -134,17 +142,18 @@ impl<'a> Landing<'a> {
         let change = FileDiff::between(self.repo, tip, &combined.tree).await?;
         self.show_sparse_files(&change).await?;
         rules::enforce(self.repo, &change).await?;
+        self.refuse_copies(tip, &change).await?;
 
         let candidate = if change.is_empty() {
             Candidate { commit: tip.clone(), head: combined.commit }
         } else {
             self.make_commits(tip, combined, &own_commits).await?
         };
-        self.run_check(&candidate.head).await?;
+        self.run_check(&candidate.head, view).await?;
         Ok(candidate.commit)
     }
 
-    async fn run_check(&self, head: &str) -> Result<(), Halt> {
+    async fn run_check(&self, head: &str, view: &View) -> Result<(), Halt> {
         let Some(check) = &self.options.check else { return self.set_restore_point(None).await };
         self.set_restore_point(Some(head)).await?;
         let process = Process::shell(check)
@@ -152,7 +161,8 @@ impl<'a> Landing<'a> {
             .with_env(env_without_redirections())
             .with_timeout(self.options.timeout);
         let run = process.capture(&supervision(self.step)).await?;
-        self.reset_to(head, "the check").await?;
+        let left = self.reset_to(head, "the check").await?;
+        view.note_builds(&self.worktree.managed, &left)?;
         self.set_restore_point(None).await?;
         match run.ending {
             Ending::Stopped => Err(Halt::Interrupted),

@@ -1,5 +1,7 @@
 //! Moving the worktree's branch and files, so that a resume can put them back and nothing is lost.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use smithers_core::Halt;
 
@@ -9,9 +11,9 @@ use crate::causes::quote_paths;
 use crate::conflicts::Conflicts;
 use crate::draft::{create_commit, merge_heads};
 use crate::staging::Listing;
-use crate::worktree::break_stale_locks;
+use crate::worktree::{Status, break_stale_locks};
 use crate::writer::{PendingChange, Writer};
-use crate::{facts, ignored};
+use crate::{facts, ignored, submodules};
 
 /// Its reflog holds whatever has been cleared from a worktree or its branch.
 const SET_ASIDE: &str = "refs/smithers/set-aside";
@@ -69,14 +71,31 @@ impl Landing<'_> {
     }
 
     /// Makes the worktree match `commit`. What differs is saved first, in case a person wrote it.
-    pub(super) async fn reset_to(&self, commit: &str, origin: &str) -> Result<()> {
-        if self.is_clean_at(commit).await? {
-            return Ok(());
+    ///
+    /// It gives the ignored files and folders that it found, which stay.
+    pub(super) async fn reset_to(&self, commit: &str, origin: &str) -> Result<BTreeSet<String>> {
+        let status = Status::of(self.repo).await?;
+        if merge_heads(self.repo).is_empty()
+            && status.changed.is_empty()
+            && status.head == commit
+            && status.branch == self.branch().name()
+        {
+            return Ok(status.ignored);
         }
         break_stale_locks(self.repo).await?;
         let writer = Writer::acquire(self.repo).await?;
         super::return_to_branch(self.step, &writer, self.branch()).await?;
         let listing = Listing::read(&writer).await?;
+        let folder = ignored::keeping_place(self.repo, "set-aside")?;
+        for path in listing.submodules.iter().filter(|path| status.has_changed(path)) {
+            submodules::set_aside_changes(self.repo, path, &folder).await?;
+        }
+        if folder.exists() {
+            self.step.lasting_notice(format!(
+                "what {origin} left in a submodule is set aside in `{}`",
+                folder.display()
+            ));
+        }
         let (scratch, _folder) = writer.with_scratch_index()?;
         // Exit code 1 says that something was left out, such as a file that cannot be read.
         scratch.run_optional(&["add", "--all", "--sparse", "--ignore-errors"]).await?;
@@ -100,15 +119,7 @@ impl Landing<'_> {
             git.run(&["reset", "--quiet", "--hard", commit]).await?;
             Conflicts::file(&writer).remove()
         };
-        writer.change_work_tree(work).await
-    }
-
-    async fn is_clean_at(&self, commit: &str) -> Result<bool> {
-        let args = ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "-z", "-unormal"];
-        let status = self.repo.list(&args).await?;
-        Ok(merge_heads(self.repo).is_empty()
-            && status.iter().all(|line| line.starts_with("# "))
-            && status.contains(&format!("# branch.oid {commit}"))
-            && status.contains(&format!("# branch.head {}", self.branch())))
+        writer.change_work_tree(work).await?;
+        Ok(status.ignored)
     }
 }

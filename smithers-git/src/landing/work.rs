@@ -19,7 +19,7 @@ use crate::writer::{PendingChange, Writer};
 impl Landing<'_> {
     pub(super) async fn commit_work(&self) -> Result<Snapshot> {
         // A merge is concluded here. Anything else has commits to come that the files lack.
-        if let Some(operation) = Operation::under_way(&self.repo.git_dir)
+        if let Some(operation) = Operation::under_way(self.repo).await?
             && !self.repo.git_dir.join("MERGE_HEAD").exists()
         {
             let reason =

@@ -52,6 +52,10 @@ impl Status {
         }
         Ok(status)
     }
+
+    pub fn has_changed(&self, path: &Path) -> bool {
+        self.changed.contains(&*path.to_string_lossy())
+    }
 }
 
 pub(super) struct Contents {
@@ -85,7 +89,7 @@ impl Contents {
 }
 
 /// A number that changes when a file at or below `path` is written, added or removed.
-pub(super) fn stamp(path: &Path) -> u64 {
+pub(crate) fn stamp(path: &Path) -> u64 {
     let Ok(found) = path.symlink_metadata() else { return 0 };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if !found.is_dir() {

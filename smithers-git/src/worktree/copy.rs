@@ -8,8 +8,8 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::build_output::is_build_output;
 use crate::files::{create_folder_of, linked_git_dir, unless_absent};
-use crate::ignored::is_build_output;
 
 /// Where something is put together before it is renamed into `worktree`, so that a kill leaves
 /// nothing half made in there.

@@ -11,9 +11,9 @@ use smithers_core::engine::Step;
 use tempfile::NamedTempFile;
 
 use super::contents::Status;
+use crate::build_output::is_build_output;
 use crate::changes::notice_once;
 use crate::files::{linked_git_dir, unless_absent};
-use crate::ignored::is_build_output;
 use crate::notice::quote_path;
 use crate::repository::{Repository, path_arg};
 use crate::snapshot::database;

@@ -9,7 +9,7 @@ use smithers_core::engine::Step;
 
 use super::contents::Status;
 use super::include::SmithersFiles;
-use crate::ignored::is_build_output;
+use crate::build_output::is_build_output;
 use crate::managed::ManagedWorktree;
 use crate::notice::{list_some, quote_path};
 use crate::writer::Writer;

@@ -9,9 +9,10 @@ use smithers_db::engine::stable_hash;
 
 use super::contents::{Contents, Status, stamp};
 use super::record::Record;
+use crate::build_output::is_made_by_tool;
 use crate::facts;
 use crate::files::create_folder_of;
-use crate::ignored::{is_build_output, put_back};
+use crate::ignored::put_back;
 use crate::managed::ManagedWorktree;
 use crate::notice::{list_some, quote_path};
 use crate::repository::Branch;
@@ -77,7 +78,7 @@ pub(super) async fn all_contents(step: &Step, managed: &ManagedWorktree) -> Resu
 }
 
 /// Moves the ignored files that steps wrote to a folder beside the worktree, which the summary names.
-/// What was provided and is unchanged can be had again, and so can what is built.
+/// What is as `copy`, `setup` or a check left it can be had again, and so can what a tool made.
 pub(super) async fn save_ignored_files(
     step: &Step,
     managed: &ManagedWorktree,
@@ -86,7 +87,7 @@ pub(super) async fn save_ignored_files(
     let top = &managed.path;
     let Record { stamps, owner, .. } = managed.require_record()?;
     let mut written = Vec::new();
-    for path in status.ignored.iter().filter(|path| !is_build_output(top, path.as_ref())) {
+    for path in status.ignored.iter().filter(|path| !is_made_by_tool(top, path.as_ref())) {
         if stamps.get(path) != Some(&stamp(&top.join(path))) {
             written.push(path.trim_end_matches('/'));
         }

@@ -33,7 +33,7 @@ use smithers_core::{
 };
 
 pub(crate) use self::base::Base;
-pub(crate) use self::contents::Status;
+pub(crate) use self::contents::{Status, stamp};
 pub(crate) use self::copy::staging_path;
 use self::enter::Entry;
 pub use self::include::Patterns;

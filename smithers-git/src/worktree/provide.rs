@@ -17,10 +17,10 @@ use super::copy::Copier;
 use super::include::{Patterns, Selection};
 use super::record::{Baseline, Record};
 use super::setup::run_setup;
+use crate::build_output::is_made_by_tool;
 use crate::command::{Git, nul_terminated};
 use crate::commit::listing::files_of;
 use crate::files::{remove_file, remove_folder};
-use crate::ignored::is_build_output;
 use crate::managed::ManagedWorktree;
 use crate::notice::{list_some, quote_path};
 
@@ -136,7 +136,7 @@ fn refuse_changes(step: &Step, managed: &ManagedWorktree, changed: &[&String]) -
 
 /// Records how `paths` look now, so that a step's change to one can be told.
 fn take_stamps<'p>(record: &mut Record, top: &Path, paths: impl Iterator<Item = &'p String>) {
-    for path in paths.filter(|path| !is_build_output(top, path.as_ref())) {
+    for path in paths.filter(|path| !is_made_by_tool(top, path.as_ref())) {
         record.stamps.insert(path.clone(), stamp(&top.join(path)));
     }
 }

@@ -31,7 +31,8 @@ pub(crate) struct Record {
     pub provided: BTreeSet<String>,
     /// The files, and the whole build folders, that were copied.
     pub copied: BTreeSet<String>,
-    /// How each of `provided` and `copied` looked, unless it is a build folder.
+    /// How what was provided, and each build folder, looked when set-up or a check last left it.
+    /// What a tool is known to have made has none.
     pub stamps: BTreeMap<String, u64>,
     /// Set from before `copy` and `setup` begin until they have succeeded.
     pub baseline: Option<Baseline>,

@@ -15,9 +15,10 @@ use tokio::task::spawn_blocking;
 
 use super::copy::{copy_tree, staging_path};
 use super::record::{Record, RecordFile};
+use crate::build_output::is_build_output;
 use crate::facts;
 use crate::files::{linked_git_dir, remove_folder};
-use crate::ignored::{hiding_place_of, is_build_output};
+use crate::ignored::hiding_place_of;
 use crate::writer::PendingChange;
 
 /// Has the execution's worktrees follow before a resume first reads their files.

@@ -81,6 +81,25 @@ fn the_lock_that_a_kill_leaves_in_a_reftable_is_cleared() {
 }
 
 #[test]
+#[ignore = "needs newer versions of git: run .ci/install-git"]
+fn a_cherry_pick_that_is_half_done_in_a_reftable_does_not_land() {
+    let prepare = "git switch -qc side; echo 1 >notes; git commit -qam One; git switch -q w";
+    for (work, code) in [
+        ("echo 2 >notes; git commit -qam Two; git cherry-pick side; echo 3 >notes", 1),
+        // This leaves a message to commit, and nothing under way.
+        ("git cherry-pick --no-commit side", 0),
+    ] {
+        let sandbox = Sandbox::new();
+        let git = installed_git("2.56");
+        sandbox.fake("git", &format!("GIT_DEFAULT_REF_FORMAT=reftable exec {git:?} \"$@\""));
+        let repo = Repository::new(&sandbox, "touch notes");
+        sandbox.write("scripts/agent", &format!("{prepare}; {work}"));
+        run(&mut case(&sandbox, &["merge"])).expect(code);
+        assert_eq!(repo.sh("test -d .git/reftable && cat notes"), if code == 0 { "1" } else { "" });
+    }
+}
+
+#[test]
 fn files_that_a_full_disk_cut_short_are_repaired_whatever_their_line_endings() {
     let sandbox = Sandbox::new();
     let repo = Repository::new(&sandbox, "git config core.autocrlf true; seq 9000 >long");

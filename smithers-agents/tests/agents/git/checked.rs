@@ -10,7 +10,7 @@ use super::{Project, Sh};
 use crate::eventually;
 
 /// Merges after `work`, which must fail for repair, and again after `repair`. Gives the failure.
-async fn repaired(project: &Project, work: &str, check: &str, repair: &str) -> Failure {
+pub(super) async fn repaired(project: &Project, work: &str, check: &str, repair: &str) -> Failure {
     let failure = create_signal(None);
     let before = project.log();
     project
@@ -48,19 +48,6 @@ async fn so_does_one_that_needs_an_empty_folder() {
     let project = Project::new().await;
     let failure = repaired(&project, "mkdir logs", "test -d logs", "touch logs/.keep").await;
     assert_eq!(failure.cause::<CheckFailed>().unwrap().ignored[0].path, "logs/");
-}
-
-#[tokio::test]
-async fn dependency_and_build_folders_stay_in_view() {
-    let project = Project::new().await;
-    project
-        .sh("printf '%s\\n' node_modules target/ dist/ env/ >>.gitignore; git commit -qam Ignore");
-    let files = "web/node_modules/x web/dist/x target/x env/pyvenv.cfg";
-    let work = format!("mkdir -p $(dirname {files}); touch web/package.json {files}");
-    let flow = workflow! {
-        <Worktree branch="w"><Sh run={work} /><Merge check={format!("ls {files}")} /></Worktree>
-    };
-    project.completes(flow).await;
 }
 
 #[tokio::test]
@@ -165,6 +152,46 @@ async fn work_inside_a_submodule_fails_by_name_and_is_kept() {
 }
 
 #[tokio::test]
+async fn what_a_check_leaves_in_a_submodule_is_set_aside() {
+    let project = with_submodule().await;
+    let check = "echo left >lib/junk; echo more >>lib/code; test -e mended";
+    repaired(&project, "touch new", check, "test $(cat lib/code) = 1; touch mended").await;
+    let summary = project.summary.lock().clone();
+    let folder = summary[0].split('`').nth(1).unwrap();
+    assert_eq!(project.sh(&format!("cd '{folder}/lib'; cat junk code")), "left\n1\nmore");
+    assert_eq!(project.log(), "Start, Lib, Land w");
+    assert_eq!(project.sh("git branch --format='%(refname:short)'"), "main");
+}
+
+const PICKS: &str = "git switch -qc side; echo 1 >a.txt; git commit -qam One; echo 1 >b.txt
+    git commit -qam Two; git switch -q w; echo 2 >a.txt; git commit -qam Own";
+
+#[tokio::test]
+async fn a_series_of_cherry_picks_that_is_half_done_fails_for_repair() {
+    let work =
+        format!("{PICKS}; ! git cherry-pick side~ side; echo 3 >a.txt; git commit -qam Mended");
+    let project = Project::new().await;
+    let failure = repaired(&project, &work, "true", "git cherry-pick --continue").await;
+    assert!(failure.message().contains("cherry-picks or reverts is under way"), "{failure}");
+    assert_eq!(project.sh("cat a.txt b.txt"), "3\n1");
+}
+
+#[tokio::test]
+async fn the_summary_says_that_a_step_committed_straight_to_the_target() {
+    let project = Project::new().await;
+    let work = "git checkout -q --ignore-other-worktrees main; touch new; git add .; git commit -qm Straight";
+    project
+        .completes(workflow! { <Worktree branch="w"><Sh run={work} /><Merge /></Worktree> })
+        .await;
+    let summary = project.summary.lock().concat();
+    let tip = project.sh("git rev-parse main");
+    assert!(
+        summary.contains(&format!("checked out `main` and moved it to {tip:.12}")),
+        "{summary}"
+    );
+}
+
+#[tokio::test]
 async fn moving_a_submodule_to_a_published_commit_lands_and_a_stale_one_does_not_undo_that() {
     let init = format!("{FILES_ALLOWED} submodule -q update --init");
     let bump = format!(
@@ -188,6 +215,7 @@ async fn conflict_markers_that_the_agent_made_itself_do_not_land() {
     let work = "echo 1 >a.txt; git stash -q; echo 2 >a.txt; git commit -qam Two; ! git stash pop; git commit -qam Careless";
     let failure = repaired(&project, work, "true", "echo 3 >a.txt").await;
     assert_eq!(failure.cause::<Conflict>().unwrap().files, ["a.txt"]);
+    assert!(failure.message().starts_with("there are conflict markers"), "{failure}");
 }
 
 #[tokio::test]

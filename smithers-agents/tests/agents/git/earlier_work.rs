@@ -58,7 +58,7 @@ async fn a_later_worktree_of_the_execution_goes_on_from_that_branch() {
 #[tokio::test]
 async fn ignored_files_that_steps_wrote_are_saved_and_named() {
     let project = Project::new().await;
-    project.sh("echo node_modules >>.gitignore; git commit -qam Ignore; touch same.env edited.env");
+    project.sh("echo node_modules >>.gitignore; touch package.json; git add .; git commit -qm Ignore; touch same.env edited.env");
     project
         .completes(workflow! {
             <Worktree branch="w" copy="*.env" setup="touch made.env">

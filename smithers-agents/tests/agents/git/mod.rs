@@ -1,9 +1,11 @@
 //! Worktrees, commits and merges, on real repositories.
 
+mod build_folders;
 mod changes;
 mod checked;
 mod checkpoints;
 mod commit;
+mod copies;
 mod earlier_work;
 #[cfg(target_os = "linux")]
 mod full_disk;
