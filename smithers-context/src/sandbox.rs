@@ -58,12 +58,12 @@ impl<P: AsRef<Path>> From<Vec<P>> for Paths {
 /// ```
 #[component]
 pub fn Sandbox<T>(
-    /// More paths to write to. A folder is made for one that does not exist.
+    /// More paths to write to. Each must exist, or end in `/` to have a folder made.
     #[prop(into, default)]
     writable: Paths,
     /// Allows the network, including this machine's own ports.
     network: bool,
-    /// More paths that cannot be read.
+    /// More paths that cannot be read. A pattern is refused, and so is what git tracks.
     #[prop(into, default)]
     hide: Paths,
     children: Children<T>,

@@ -62,6 +62,6 @@ pub use self::supervision::Supervision;
 pub use self::{
     capture::Capture,
     command::{internal_script, private_git, this_program},
-    confinement::{AGENT_SETTINGS, AgentCli, ConfinementRequest},
+    confinement::{AGENT_SETTINGS, AgentCli, ConfinementRequest, ShellPrefix},
     lines::Splitter,
 };

@@ -1,6 +1,6 @@
 //! One attempt of an agent step: its request, its part of a cost budget, and what follows from it.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use smithers_context::supervision;
@@ -234,9 +234,9 @@ impl RetryLoop<'_> {
     }
 }
 
-/// Gives one notice for each tool that was denied.
+/// Gives one notice for each tool that was denied, and each cause of that.
 fn notice_denials(step: &Step, agent: &ResolvedAgent, reply: &Reply) {
-    let remedies: BTreeMap<_, _> =
+    let remedies: BTreeSet<_> =
         reply.denied.iter().map(|denial| (&denial.tool, &denial.remedy)).collect();
     for (tool, remedy) in remedies {
         step.lasting_notice(format!("{} was denied the use of {tool}. {remedy}", agent.name()));

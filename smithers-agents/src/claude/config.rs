@@ -106,6 +106,11 @@ impl Config {
         env
     }
 
+    /// Each hook of the files that the CLI reads, with its event.
+    pub fn hooks(&self) -> Vec<(&str, &Value)> {
+        self.loaded().flat_map(SettingsFile::hooks).collect()
+    }
+
     /// The credential helpers.
     pub fn login_settings(&self) -> Map<String, Value> {
         let mut settings = Map::new();
@@ -164,6 +169,19 @@ impl Config {
 }
 
 impl SettingsFile {
+    /// Each hook, with its event.
+    pub fn hooks(&self) -> Vec<(&str, &Value)> {
+        let mut hooks = Vec::new();
+        for (event, matchers) in self.json["hooks"].as_object().into_iter().flatten() {
+            for matcher in json::items(matchers) {
+                for hook in json::items(&matcher["hooks"]) {
+                    hooks.push((event.as_str(), hook));
+                }
+            }
+        }
+        hooks
+    }
+
     fn read(path: PathBuf, anchor: &Path, is_loaded: bool) -> Result<Option<Self>, Failure> {
         let Some(text) = read_text(&path)?.filter(|text| !text.trim().is_empty()) else {
             return Ok(None);

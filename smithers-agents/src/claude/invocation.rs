@@ -53,6 +53,7 @@ pub(super) fn prepare(
     let config = Config::load(settings)?;
     let mut tools = ToolRules::new(settings)?;
     tools.expect_less(config.rules("deny", None), config.get("/agent").is_some());
+    tools.ask_rules = config.rules("ask", None);
     let mut inherited = Inherited::default();
     if !settings.isolated {
         inherited = Inherited::find(&config, user_dir(&settings.env).as_deref())?;

@@ -2,6 +2,7 @@
 
 mod config;
 mod errors;
+mod hooks;
 mod invocation;
 pub(crate) mod protocol;
 mod sandbox;
@@ -165,7 +166,7 @@ impl Agent for ClaudeCode {
             }
             let mut supervision = supervision.clone().with_confinement(invocation.confinement);
             supervision.secrets.add_env(&invocation.settings_env);
-            let protocol = ClaudeProtocol::new(invocation.tools);
+            let protocol = ClaudeProtocol::new(invocation.tools, supervision.confinement.is_some());
             run_cli(invocation.process, protocol, request, &supervision, events).await
         })
     }

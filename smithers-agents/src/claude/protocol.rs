@@ -1,12 +1,12 @@
 //! Reading Claude Code's `stream-json` output.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::tools::ToolRules;
-use super::{errors, failure};
+use super::tools::{Refuser, ToolRules};
+use super::{errors, failure, hooks};
 use crate::agent::{Denial, Entry, Failure, FailureKind, Progress, Protocol, Reply, Usage};
 use crate::json::{self, count, items, text};
 use crate::limits::LOGIN_ATTEMPTS;
@@ -20,6 +20,7 @@ const SETTINGS_ERRORS: &[&str] =
 #[derive(Default)]
 pub(crate) struct ClaudeProtocol {
     tools: ToolRules,
+    is_confined: bool,
     /// What has been counted of recent messages, whose lines repeat their usage.
     messages: VecDeque<(String, Usage)>,
     seen_since_result: Usage,
@@ -35,6 +36,8 @@ pub(crate) struct ClaudeProtocol {
     is_prompt_blocked: bool,
     turns: u64,
     denied: Vec<Denial>,
+    /// What has refused each call, by its id. The result does not say.
+    refusers: HashMap<String, Refuser>,
 }
 
 impl Protocol for ClaudeProtocol {
@@ -44,7 +47,10 @@ impl Protocol for ClaudeProtocol {
             "system" => self.on_system(&line, progress),
             "stream_event" => self.on_stream_event(&line, progress),
             "assistant" => self.on_assistant(&line, progress),
-            "user" => on_user(&line, progress),
+            "user" => {
+                self.note_blocked_calls(&line);
+                on_user(&line, progress);
+            }
             "rate_limit_event" => self.on_rate_limit(&line["rate_limit_info"], progress),
             "control_response" => self.on_rules(&line["response"]["response"]["state"], progress),
             "result" => self.on_result(&line, progress),
@@ -74,8 +80,8 @@ impl Protocol for ClaudeProtocol {
 }
 
 impl ClaudeProtocol {
-    pub(super) fn new(tools: ToolRules) -> Self {
-        Self { tools, ..Self::default() }
+    pub(super) fn new(tools: ToolRules, is_confined: bool) -> Self {
+        Self { tools, is_confined, ..Self::default() }
     }
 
     fn on_system(&mut self, line: &Value, progress: &mut Progress) {
@@ -102,9 +108,13 @@ impl ClaudeProtocol {
             }
             "permission_denied" => {
                 let tool = text(&line["tool_name"]);
-                progress
-                    .notice(format!("A call to {tool} was denied. {}", self.tools.remedy(tool)));
+                let id = text(&line["tool_use_id"]);
+                if matches!(text(&line["decision_reason_type"]), "rule" | "subcommandResults") {
+                    self.refusers.insert(id.to_owned(), Refuser::DenyRule);
+                }
+                progress.notice(format!("A call to {tool} was denied. {}", self.remedy(line)));
             }
+            "hook_response" if self.is_confined => hooks::on_response(line, progress),
             "compact_boundary" => progress.notice("The conversation was compacted."),
             "model_fallback" | "informational" => {
                 self.is_prompt_blocked |= line["prevent_continuation"] == true;
@@ -112,6 +122,19 @@ impl ClaudeProtocol {
             }
             _ => {}
         }
+    }
+
+    fn note_blocked_calls(&mut self, line: &Value) {
+        for result in items(&line["tool_result_meta"]) {
+            if result["refused_by"] == "hook" {
+                self.refusers.insert(text(&result["id"]).to_owned(), Refuser::Hook);
+            }
+        }
+    }
+
+    fn remedy(&self, denial: &Value) -> String {
+        let refuser = self.refusers.get(text(&denial["tool_use_id"])).copied();
+        self.tools.remedy(text(&denial["tool_name"]), refuser)
     }
 
     /// Takes in what the CLI has made of its settings files.
@@ -233,7 +256,7 @@ impl ClaudeProtocol {
             self.denied.push(Denial {
                 tool: tool.into(),
                 input: denial["tool_input"].clone(),
-                remedy: self.tools.remedy(tool),
+                remedy: self.remedy(denial),
             });
         }
         let output = std::mem::take(&mut self.cut_off_text) + text(&line["result"]);

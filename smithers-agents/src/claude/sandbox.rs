@@ -15,9 +15,9 @@ use serde_json::{Map, Value, json};
 
 use super::NAME;
 use super::config::{Config, user_dir};
+use super::hooks::{self, HOOK_VARIABLE};
 use crate::agent::{Failure, Settings, make_own_dir};
-use crate::json::items;
-use crate::process::{AgentCli, Confinement, Process};
+use crate::process::{AgentCli, Confinement, Process, ShellPrefix};
 use crate::scratch::Scratch;
 
 const SHELL_PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
@@ -33,8 +33,29 @@ const CLOUD_VARIABLES: &[&str] =
 /// What the user's later sessions obey, in the CLI's own folder.
 const USER_SETTINGS: &[&str] =
     &["CLAUDE.md", "agents", "commands", "hooks", "rules", "settings.json", "skills"];
-/// What commands and hooks read in that folder, and the CLI makes only once it has started.
-const MADE_LATER: &[&str] = &["projects", "session-env", "shell-snapshots"];
+/// What commands read in that folder, and the CLI makes only once it has started.
+const MADE_LATER: &str = "shell-snapshots";
+/// What the CLI keeps there of the user's account, and of conversations in any project.
+const PRIVATE: &[&str] = &[
+    "agent-memory",
+    "backups",
+    "debug",
+    "file-history",
+    "history.jsonl",
+    "ide",
+    "image-cache",
+    "paste-cache",
+    "plans",
+    "projects",
+    "session-env",
+    "sessions",
+    "tasks",
+    "teams",
+    "telemetry",
+    "todos",
+    "uploads",
+    "usage-data",
+];
 
 /// Refuses what the CLI would do outside the second sandbox.
 pub(super) fn check(
@@ -50,9 +71,7 @@ pub(super) fn check(
         }
     }
     for file in config.loaded() {
-        let events = file.json["hooks"].as_object().into_iter().flat_map(Map::values);
-        let mut hooks = events.flat_map(items).flat_map(|matcher| items(&matcher["hooks"]));
-        if hooks.any(|hook| hook.get("args").is_some()) {
+        if file.hooks().iter().any(|(_, hook)| hook.get("args").is_some()) {
             return Err(Failure::settings(format!(
                 "a `<Sandbox>` cannot confine the hook with `args` in `{}`, which {NAME} starts \
                  without a shell; put its arguments in its `command`",
@@ -79,29 +98,34 @@ pub(super) fn confine_shell(
     let mut secret = hidden.clone();
     if hidden.contains(&own_dir) {
         secret.pop();
-        readable.extend(MADE_LATER.iter().map(|name| own_dir.join(name)));
-        // The user's hooks and skills keep scripts there. The login and the account are in dot
-        // files, of which `backups` has copies.
+        readable.push(own_dir.join(MADE_LATER));
+        // The user's hooks and skills keep scripts there. The login is in a dot file.
         for entry in fs::read_dir(&own_dir).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            if name.starts_with('.') || name == "backups" {
+            if name.starts_with('.') || PRIVATE.contains(&name.as_str()) {
                 secret.push(entry.path());
             } else {
                 readable.push(entry.path());
             }
         }
     }
+    secret.retain(|path| !confinement.is_writable(path));
     let sandbox = confinement.shell_prefix(&hidden, &readable);
 
     let users_prefix = config.env().get(SHELL_PREFIX).or_else(|| process.env.get(SHELL_PREFIX));
-    let script = prefix_script(&sandbox, &process.credentials, users_prefix.as_deref());
+    let conversations = Some(own_dir.as_path()).filter(|dir| !confinement.is_writable(dir));
+    let mut script =
+        prefix_script(&sandbox, conversations, &process.credentials, users_prefix.as_deref());
+    script += &hooks::run_failing_closed(config, quote);
+    process.args.push(hooks::REPORT_FLAG.into());
     let path = scratch.file(".sh", &script)?;
     fs::set_permissions(&path, Permissions::from_mode(0o700)).map_err(|error| {
         Failure::settings(format!("could not make `{path}` a program: {error}"))
     })?;
 
     // A settings file's `env` is above the environment, and these overrides are above every file.
-    process.env = process.env.clone().set(SHELL_PREFIX, &path).remove(IN_OWN_SANDBOX);
+    process.env =
+        process.env.clone().set(SHELL_PREFIX, &path).remove(IN_OWN_SANDBOX).remove(HOOK_VARIABLE);
     let env = overrides.entry("env").or_insert(Value::Null);
     env[SHELL_PREFIX] = path.into();
     if config.env().get(IN_OWN_SANDBOX).is_some() {
@@ -153,10 +177,22 @@ fn logins(process: &Process) -> Vec<PathBuf> {
     paths
 }
 
-/// A script that runs its one argument, a line of the shell, after the words in `sandbox`.
-fn prefix_script(sandbox: &[String], credentials: &[String], users_prefix: Option<&str>) -> String {
-    let sandbox: Vec<_> = sandbox.iter().map(|word| quote(word)).collect();
-    let sandbox = sandbox.join(" ");
+/// A script that runs its one argument, a line of the shell, in `sandbox`. It shows the line its own
+/// conversation in `hidden_dir`. For a hook, it only leaves the words to run in `"$@"`.
+fn prefix_script(
+    sandbox: &ShellPrefix,
+    hidden_dir: Option<&Path>,
+    credentials: &[String],
+    users_prefix: Option<&str>,
+) -> String {
+    let start = quote_all(&sandbox.start);
+    let end = quote_all(&sandbox.end);
+    let reveal = sandbox.reveal;
+    let mut own_files = String::new();
+    if let Some(dir) = hidden_dir {
+        let dir = quote(&dir.canonicalize().as_deref().unwrap_or(dir).to_string_lossy());
+        own_files = format!(r#"{dir}/projects/*/"$id"* {dir}/session-env/"$id""#);
+    }
     let without_keys: Vec<_> =
         credentials.iter().map(|name| format!("-u {}", quote(name))).collect();
     let without_keys = without_keys.join(" ");
@@ -164,12 +200,23 @@ fn prefix_script(sandbox: &[String], credentials: &[String], users_prefix: Optio
     // The snapshot of the user's functions that a line loads is named after the shell it is for.
     format!(
         r#"#!/bin/sh
-case $1 in */snapshot-zsh-*) shell=zsh ;; *) shell=bash ;; esac
-set -- env {without_keys} {run} "$1"
-[ "${IN_OWN_SANDBOX}" ] || set -- {sandbox} "$@"
-exec "$@"
+line=$1
+id=${{CLAUDE_CODE_SESSION_ID:-none}}
+case $line in */snapshot-zsh-*) shell=zsh ;; *) shell=bash ;; esac
+set -- env {without_keys} {run} "$line"
+if [ -z "${IN_OWN_SANDBOX}" ]; then
+    set -- {end} "$@"
+    for file in {own_files}; do set -- {reveal} "$file" "$file" "$@"; done
+    set -- {start} "$@"
+fi
+[ "${HOOK_VARIABLE}" ] || exec "$@"
 "#
     )
+}
+
+fn quote_all(words: &[String]) -> String {
+    let words: Vec<_> = words.iter().map(|word| quote(word)).collect();
+    words.join(" ")
 }
 
 fn quote(word: &str) -> String {

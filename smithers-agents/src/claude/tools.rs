@@ -30,6 +30,13 @@ const WELL_KNOWN: &[&str] = &[
 const APPROVED_BY_PATTERN: &[&str] =
     &["Bash", "Edit", "NotebookEdit", "PowerShell", "WebFetch", "Write"];
 
+/// What has refused a call, where that is not the lack of an approval.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Refuser {
+    Hook,
+    DenyRule,
+}
+
 #[derive(Default)]
 pub(super) struct ToolRules {
     /// The allowed tools and patterns. `None` is every tool.
@@ -38,6 +45,8 @@ pub(super) struct ToolRules {
     skip_permissions: bool,
     /// The deny rules of settings files, which may name tools of other versions.
     denied_by_settings: Vec<String>,
+    /// The ask rules of settings files, which deny what `rules` would approve.
+    pub ask_rules: Vec<String>,
     /// Whether the settings name an agent for the main thread, which may have fewer tools.
     has_own_agent: bool,
 }
@@ -206,18 +215,28 @@ impl ToolRules {
     }
 
     /// How to permit a call that was denied.
-    pub fn remedy(&self, tool: &str) -> String {
+    pub fn remedy(&self, tool: &str, refuser: Option<Refuser>) -> String {
+        if refuser == Some(Refuser::Hook) {
+            return "A hook of yours blocked the call, which no prop overrides.".to_owned();
+        }
         if self.allowed().any(|rule| rule == tool) {
-            format!(
+            return format!(
                 "{tool} is allowed, so the path is outside `dir` or protected, or a deny rule, \
                  an ask rule or a hook stopped the call."
-            )
-        } else {
-            format!(
-                "To permit it, add \"{tool}\" or a pattern that matches the call to \
-                 `allowed_tools`."
-            )
+            );
         }
+        if refuser == Some(Refuser::DenyRule) {
+            return "A deny rule, such as one in your settings or in `disallowed_tools`, forbids \
+                    the call."
+                .to_owned();
+        }
+        let mut remedy = format!(
+            "To permit it, add \"{tool}\" or a pattern that matches the call to `allowed_tools`."
+        );
+        if self.ask_rules.iter().any(|rule| tool_of(rule) == tool) {
+            remedy += " That will not help if an ask rule in your settings matches the call.";
+        }
+        remedy
     }
 
     fn disallowed(&self) -> impl Iterator<Item = &str> {

@@ -126,13 +126,9 @@ impl Inherited {
 /// Each hook's event and command.
 fn hook_commands(config: &Config) -> Vec<(&str, &str)> {
     let mut commands = Vec::new();
-    for file in config.loaded() {
-        for (event, matchers) in file.json["hooks"].as_object().into_iter().flatten() {
-            for hook in items(matchers).iter().flat_map(|matcher| items(&matcher["hooks"])) {
-                for part in items(&hook["args"]).iter().chain([&hook["command"]]) {
-                    commands.push((event.as_str(), text(part)));
-                }
-            }
+    for (event, hook) in config.hooks() {
+        for part in items(&hook["args"]).iter().chain([&hook["command"]]) {
+            commands.push((event, text(part)));
         }
     }
     commands

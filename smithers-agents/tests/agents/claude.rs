@@ -285,3 +285,40 @@ async fn limits_and_api_errors_are_classified() {
     assert_fails(&run(&ClaudeCode, &request).await.0, FailureKind::Budget, "budget");
     assert_fails(&run(&ClaudeCode, &request).await.0, FailureKind::Transient, "script has run out");
 }
+
+#[tokio::test]
+#[ignore = "needs the real CLIs: run .ci/install-clis"]
+async fn only_a_denial_that_allowed_tools_would_lift_advises_widening_it() {
+    let sandbox = Sandbox::new();
+    let hook = json!({"type": "command", "command": "if grep -q 'touch hook'; then exit 2; fi"});
+    let settings = json!({
+        "permissions": {"deny": ["Bash(touch rule)"]},
+        "hooks": {"PreToolUse": [{"hooks": [hook]}]},
+    });
+    sandbox.write("home/.claude/settings.json", &settings.to_string());
+    let calls = ["touch hook", "touch rule", "mkdir other"].map(bash);
+    let (_api, mut request) = start(&sandbox, calls.into_iter().chain([Response::text("Done.")]));
+    request.settings.allowed_tools = Some(strings(&["Bash(touch *)"]));
+
+    let denied = run(&ClaudeCode, &request).await.0.result.unwrap().denied;
+    assert_eq!(denied.len(), 3, "{denied:?}");
+    for (denial, start) in denied.iter().zip(["A hook", "A deny rule", "To permit it"]) {
+        assert!(denial.remedy.starts_with(start), "{denial:?}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs: run .ci/install-clis"]
+async fn an_unknown_option_in_args_is_blamed_on_args() {
+    let sandbox = Sandbox::new();
+    let (api, for_claude) = start(&sandbox, []);
+    let for_codex = request_in(&sandbox, sandbox.codex_env(&api), "Work.");
+    let agents: [(&dyn Agent, _); 2] =
+        [(&ClaudeCode, for_claude), (&smithers_agents::CodexCli, for_codex)];
+    for (agent, mut request) in agents {
+        request.settings.args = strings(&["--no-such=1"]);
+        let failure = run(agent, &request).await.0.result.unwrap_err();
+        assert_eq!(failure.kind, FailureKind::Settings, "{failure:?}");
+        assert!(failure.message.contains("`--no-such`; correct the step's `args`"), "{failure:?}");
+    }
+}

@@ -9,6 +9,9 @@ use crate::command::{SHELL, find_on_path};
 use crate::limits::SANDBOX_PROBE_TIMEOUT;
 use crate::{Process, ProcessError, Supervision};
 
+pub(super) const READ: &str = "--ro-bind-try";
+pub(super) const SEAL: &str = "--remount-ro";
+
 const NAMESPACES_REMEDY: &str = "It needs user namespaces. On Ubuntu, run `sudo sysctl \
     kernel.apparmor_restrict_unprivileged_userns=0`. Start a Docker container with `--security-opt \
     seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`. \
@@ -31,7 +34,7 @@ pub(super) async fn find() -> Result<PathBuf, ProcessError> {
 pub(super) async fn check_nesting(program: &Path) -> Result<(), ProcessError> {
     let mut arguments = arguments(&Mounts::default(), Path::new("/"), true, true);
     arguments.push(program.into());
-    arguments.extend(narrowing_arguments(false, &[], &[]));
+    arguments.extend(narrowing_arguments(false, &[], &[], &[]));
     probe(program, arguments, "cannot make one sandbox inside another, as an agent needs").await
 }
 
@@ -82,6 +85,7 @@ pub(super) fn narrowing_arguments(
     has_network: bool,
     hidden: &[PathBuf],
     readable: &[PathBuf],
+    writable: &[PathBuf],
 ) -> Vec<OsString> {
     let mut flags = vec!["--unshare-user", "--cap-drop", "ALL", "--dev-bind", "/", "/"];
     if !has_network {
@@ -97,6 +101,11 @@ pub(super) fn narrowing_arguments(
             mounts.set(resolve(folder).join(name), Access::Read);
         }
     }
+    for path in writable {
+        if hidden.iter().any(|folder| path.starts_with(resolve(folder))) {
+            mounts.set(path.clone(), Access::Write);
+        }
+    }
 
     let mut arguments: Vec<OsString> = flags.into_iter().map(Into::into).collect();
     arguments.extend(mount_arguments(&mounts));
@@ -109,7 +118,7 @@ fn mount_arguments(mounts: &Mounts) -> Vec<OsString> {
     let mut sealed = Vec::new();
     for (path, access) in mounts.iter() {
         let (flag, source) = match access {
-            Access::Read => ("--ro-bind-try", Some(path)),
+            Access::Read => (READ, Some(path)),
             Access::Write => ("--bind-try", Some(path)),
             Access::Private => ("--tmpfs", None),
             Access::Link(target) => ("--symlink", Some(target.as_path())),
@@ -125,7 +134,7 @@ fn mount_arguments(mounts: &Mounts) -> Vec<OsString> {
     }
     // This comes last, as mounts below a hidden folder need a place to be made in it.
     for path in sealed {
-        arguments.extend(["--remount-ro".into(), path.into()]);
+        arguments.extend([SEAL.into(), path.into()]);
     }
     arguments
 }

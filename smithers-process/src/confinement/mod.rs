@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `bubblewrap` | Finds and tries the program, and words its arguments |
+//! | `named` | Checks the paths that the author names |
 //! | `mounts` | What a process may do with each path |
 //! | `layout` | Decides that for one process |
 //! | `repository` | The parts of git's folders that a commit needs, and those that name programs |
@@ -12,12 +13,12 @@
 mod bubblewrap;
 mod layout;
 mod mounts;
+mod named;
 mod placeholders;
 mod repository;
 mod scan;
 mod watch;
 
-use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -71,6 +72,16 @@ pub struct AgentCli {
     pub live_settings: Option<&'static str>,
 }
 
+/// The words that confine a program which an agent's CLI runs.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct ShellPrefix {
+    pub start: Vec<String>,
+    /// Between `start` and `end`, this flag and a path, given twice, make a hidden path readable.
+    pub reveal: &'static str,
+    pub end: Vec<String>,
+}
+
 impl Confinement {
     /// Fails unless this machine can enforce `request`, and `request` stays within `outer`.
     #[doc(hidden)]
@@ -98,11 +109,13 @@ impl Confinement {
 
         for path in &request.hidden {
             let path = expand_home(path)?;
+            let notice = named::check_hidden(&path, &request.dir, &confinement.root).await?;
+            confinement.notices.lock().extend(notice);
             confinement.hidden.push(request.dir.join(&path));
             confinement.hidden.push(path);
         }
-        for path in &request.writable {
-            let path = confinement.follow_links(&request.dir.join(expand_home(path)?))?;
+        for name in &request.writable {
+            let path = confinement.follow_links(&request.dir.join(expand_home(name)?))?;
             confinement.refuse_if_hidden(&path, &request.dir)?;
             if let Some(outer) = outer {
                 let dir = resolve(&request.dir);
@@ -111,7 +124,7 @@ impl Confinement {
                 }
             }
             if !path.exists() {
-                fs::create_dir_all(&path).map_err(|cause| failed_at(&path, &cause))?;
+                named::create_writable(name, &path)?;
             }
             confinement.writable.push(path);
         }
@@ -161,14 +174,17 @@ impl Confinement {
     }
 
     /// The words before a program that an agent's CLI runs, which take away the CLI's network and
-    /// the `hidden` paths. The `readable` ones within those stay.
+    /// the `hidden` paths. The `readable` ones within those stay, and so does what the author has
+    /// made writable.
     #[doc(hidden)]
-    pub fn shell_prefix(&self, hidden: &[PathBuf], readable: &[PathBuf]) -> Vec<String> {
-        let mut words = vec![self.bubblewrap.display().to_string()];
-        for argument in bubblewrap::narrowing_arguments(self.has_network, hidden, readable) {
-            words.push(argument.to_string_lossy().into_owned());
-        }
-        words
+    pub fn shell_prefix(&self, hidden: &[PathBuf], readable: &[PathBuf]) -> ShellPrefix {
+        let arguments =
+            bubblewrap::narrowing_arguments(self.has_network, hidden, readable, &self.writable);
+        let mut start = vec![self.bubblewrap.display().to_string()];
+        start.extend(arguments.iter().map(|argument| argument.to_string_lossy().into_owned()));
+        let mounts_end = start.iter().position(|word| word == bubblewrap::SEAL || word == "--");
+        let end = start.split_off(mounts_end.unwrap_or(start.len()));
+        ShellPrefix { start, reveal: bubblewrap::READ, end }
     }
 
     /// `path` without links. It refuses a link that leads out of a folder in which an earlier step

@@ -103,6 +103,16 @@ impl Repository {
         }
     }
 
+    /// Whether `git ls-files` with `flags` has anything at or below `path`.
+    pub async fn lists(&self, path: &Path, flags: &[&str]) -> bool {
+        let Some(path) = path.strip_prefix(&self.top).ok().and_then(Path::to_str) else {
+            return false;
+        };
+        let command = ["-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files"];
+        let args = [&command, flags, &["--", path]].concat();
+        git(&self.top, &Env::default(), &args).await.is_some_and(|files| !files.is_empty())
+    }
+
     /// What a commit writes to.
     pub fn writable_paths(&self) -> Vec<PathBuf> {
         let mut paths = vec![self.git_dir.clone()];

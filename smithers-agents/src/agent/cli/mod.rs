@@ -145,7 +145,8 @@ pub async fn run_cli(
         Err(error) => Err(error),
     };
     let result = match exit {
-        Ok(exit) => conclude(&program, &exit, &protocol, &mut progress),
+        Ok(exit) => conclude(&program, &exit, &protocol, &mut progress)
+            .map_err(|failure| blame_args(&program, &request.settings.args, &exit.stderr, failure)),
         Err(ProcessError::NotFound(_)) => {
             let message = match request.settings.program {
                 Some(_) => format!("`{program}` was not found; correct the step's `program`"),
@@ -161,6 +162,22 @@ pub async fn run_cli(
     let conversation_id =
         progress.conversation_id.or_else(|| request.conversation.continued_id().map(str::to_owned));
     Outcome { result, spend: progress.spend, conversation_id, duration: started.elapsed() }
+}
+
+/// A CLI that refuses an argument is taken to be too old, unless that is one of the step's `args`.
+fn blame_args(program: &str, args: &[String], stderr: &str, failure: Failure) -> Failure {
+    if failure.kind != FailureKind::NotInstalled {
+        return failure;
+    }
+    for arg in args {
+        let name = arg.split_once('=').map_or(arg.as_str(), |(name, _)| name);
+        if stderr.contains(&format!("'{arg}'")) || stderr.contains(&format!("'{name}'")) {
+            return Failure::settings(format!(
+                "`{program}` does not take `{name}`; correct the step's `args`"
+            ));
+        }
+    }
+    failure
 }
 
 /// Feeds the output to `protocol`, and its events to `events`, until the process is gone.

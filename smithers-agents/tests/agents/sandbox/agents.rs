@@ -11,14 +11,14 @@ use smithers_testkit::{MockApi, Response};
 use super::{Project, only};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Vendor {
+pub(super) enum Vendor {
     Claude,
     Codex,
 }
 
 impl Vendor {
     /// An agent whose model runs `line` and is then done.
-    fn running(self, project: &Project, line: &str) -> (ConfiguredAgent, MockApi) {
+    pub(super) fn running(self, project: &Project, line: &str) -> (ConfiguredAgent, MockApi) {
         let call = match self {
             Self::Claude => Response::tool("Bash", json!({"command": line})),
             Self::Codex => {

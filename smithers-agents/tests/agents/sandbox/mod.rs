@@ -2,6 +2,8 @@
 
 mod agents;
 mod commands;
+mod hooks;
+mod paths;
 mod refusals;
 mod repository;
 

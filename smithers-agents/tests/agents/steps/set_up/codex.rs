@@ -87,7 +87,7 @@ async fn a_profile_rules_and_hooks_block_what_they_block_for_the_plain_cli() {
     assert_eq!((sent(&api, &marks), trial.made(&files)), (vec!["OPEN-TEXT"], vec!["project/in"]));
     let denied: Vec<_> = result.denied.iter().map(|denial| denial.input["cmd"].clone()).collect();
     assert_eq!(denied, calls[..5]);
-    assert_eq!(trial.notices("codex was denied the use of exec_command"), 1);
+    assert_eq!(trial.notices("codex was denied the use of exec_command"), 2, "one for each remedy");
 
     let api = calling(calls.map(shell));
     trial.ask(trial.codex(&api, config).read_only()).await;
