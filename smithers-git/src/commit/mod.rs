@@ -90,7 +90,7 @@ async fn commit_once(
         return_to_branch(step, &writer, &worktree.managed.branch).await?;
     }
     let draft = if all || worktree.is_some() {
-        report_held_back(step, &writer, &[]);
+        report_left_out(step, &writer, &Selection::default());
         writer.draft(&Listing::read(&writer).await?).await?
     } else {
         draft_own_work(step, &writer, &timeline).await?
@@ -135,7 +135,7 @@ async fn draft_own_work(step: &Step, writer: &Writer, timeline: &Timeline) -> Re
         let names = name_files(step, &selection.users);
         step.notice(format!("your earlier changes to {names} stay uncommitted"));
     }
-    report_held_back(step, writer, &selection.held_back);
+    report_left_out(step, writer, &selection);
 
     let parent = writer.resolve("HEAD").await?;
     let (scratch, _folder) = writer.with_scratch_index()?;
@@ -192,13 +192,26 @@ async fn select_own_work(
 }
 
 /// Names in the summary what the newest commit in this work tree has left out.
-fn report_held_back(step: &Step, writer: &Writer, files: &[PathBuf]) {
-    let text = format!(
-        "`<Commit>` left out {}, which may hold work of the run's; commit what belongs, or give it `all`",
-        name_files(step, files)
-    );
+fn report_left_out(step: &Step, writer: &Writer, selection: &Selection) {
+    let Selection { held_back, ignored, .. } = selection;
+    let mut parts = Vec::new();
+    if !held_back.is_empty() {
+        // `all` would take the ignored files too.
+        let or_all = if ignored.is_empty() { ", or give it `all`" } else { "" };
+        parts.push(format!(
+            "`<Commit>` left out {}, which may hold work of the run's; commit what belongs{or_all}",
+            name_files(step, held_back)
+        ));
+    }
+    if !ignored.is_empty() {
+        parts.push(format!(
+            "`<Commit>` left out {}, which git ignored when the run began and now does not; before \
+             you commit, unstage them or put their ignore rules back",
+            name_files(step, ignored)
+        ));
+    }
     let topic = format!("commit in {}", writer.dir.display());
-    step.standing_notice(&topic, (!files.is_empty()).then_some(text));
+    step.standing_notice(&topic, (!parts.is_empty()).then(|| parts.join(". ")));
 }
 
 fn name_files(step: &Step, files: &[PathBuf]) -> String {

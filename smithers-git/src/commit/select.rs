@@ -25,6 +25,8 @@ pub(super) struct Selection {
     pub users: Vec<PathBuf>,
     /// Left out, though they may hold work of the run's.
     pub held_back: Vec<PathBuf>,
+    /// Left out, as git ignored them at the start. They may hold the user's secrets.
+    pub ignored: Vec<PathBuf>,
     /// The user's edits and the run's cannot be told apart in these.
     pub overlapping: Vec<PathBuf>,
 }
@@ -125,7 +127,9 @@ impl Selector<'_> {
                 candidates.push(path);
             } else if own_files.contains(&path) {
                 continue;
-            } else if start.leaves_out(&path) || ignored.contains(&path) || was_added {
+            } else if ignored.contains(&path) {
+                self.selection.ignored.push(path);
+            } else if start.leaves_out(&path) || was_added {
                 self.selection.held_back.push(path);
             } else if !self.has_changed(&path) && self.head.get(&path) == self.first_head.get(&path)
             {

@@ -33,7 +33,9 @@ async fn what_was_ignored_or_untracked_at_the_start_is_named_and_only_all_takes_
     project.sh("echo key >my.env; echo plan >notes");
     commit_after(project, "rm .gitignore; echo done >>notes").await;
     assert_eq!(project.sh(COMMITTED), "D\t.gitignore");
-    assert!(project.summary.lock().concat().contains("\"my.env\", \"notes\""));
+    let summary = project.summary.lock().concat();
+    assert!(summary.contains("\"my.env\"") && summary.contains("\"notes\""), "{summary}");
+    assert!(!summary.contains("`all`"), "{summary}");
     project.run_as("second", workflow! { <Commit message="All" all /> }).await;
     assert_eq!(project.sh(COMMITTED), "A\tmy.env\nA\tnotes");
 }
@@ -158,4 +160,15 @@ async fn a_diff_in_a_worktree_shows_its_own_change_committed_or_not() {
         </Worktree>
     };
     project.completes(flow).await;
+}
+
+#[tokio::test]
+async fn all_is_not_suggested_for_an_ignored_file_that_a_step_added_by_force() {
+    let project = &Project::new().await;
+    project.sh("echo key >my.env");
+    commit_after(project, "git add -f my.env; touch new").await;
+    assert_eq!(project.sh(COMMITTED), "A\tnew");
+    let summary = project.summary.lock().concat();
+    assert!(summary.contains("\"my.env\", which git ignored"), "{summary}");
+    assert!(summary.contains("unstage") && !summary.contains("`all`"), "{summary}");
 }
