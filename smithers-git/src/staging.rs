@@ -18,9 +18,9 @@ pub(crate) struct Listing {
     /// Repositories that are no submodules.
     pub nested: Vec<String>,
     /// On disk, but marked in the index so that git does not look at them.
-    overlooked: Vec<PathBuf>,
+    pub overlooked: Vec<PathBuf>,
     /// Copied in, and no longer ignored or added by force.
-    copied: Vec<PathBuf>,
+    pub copied: Vec<PathBuf>,
 }
 
 impl Listing {
@@ -83,14 +83,17 @@ pub(crate) fn worktree_of(repo: &Repository) -> Option<EnclosingWorktree> {
 }
 
 /// The ignored files and folders that were copied into `repo`.
-fn copied_into(repo: &Repository) -> Result<Vec<PathBuf>> {
+pub(crate) fn copied_into(repo: &Repository) -> Result<Vec<PathBuf>> {
     let Some(worktree) = worktree_of(repo) else { return Ok(Vec::new()) };
     Ok(worktree.managed.copied()?.into_iter().map(PathBuf::from).collect())
 }
 
 /// Those of `paths` that neither the base nor the target has. One that the user has committed since
 /// it was copied is a file like any other.
-async fn never_committed(repo: &Repository, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+pub(crate) async fn never_committed(
+    repo: &Repository,
+    mut paths: Vec<PathBuf>,
+) -> Result<Vec<PathBuf>> {
     let Some(worktree) = worktree_of(repo).filter(|_| !paths.is_empty()) else { return Ok(paths) };
     let mut commits = vec![worktree.managed.landed()?];
     if let Some(target) = &worktree.target {

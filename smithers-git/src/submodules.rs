@@ -80,7 +80,7 @@ pub(crate) async fn inspect(git: &Git, main: &Path) -> Result<Inspection> {
             inspection.hold_work |= submodule.own.dir.exists() && !is_empty(&submodule.own.dir);
             continue;
         }
-        let status = Status::of(&submodule.own).await?;
+        let status = Status::of_all_files(&submodule.own).await?;
         let nested = Box::pin(inspect(&submodule.own, &submodule.main.dir)).await?;
         inspection.hold_work |= nested.hold_work || submodule.holds_work(&status).await?;
         for path in status.ignored.iter().chain(&nested.ignored) {

@@ -68,7 +68,7 @@ pub(super) struct Contents {
 impl Contents {
     pub async fn of(managed: &ManagedWorktree) -> Result<Self> {
         let repo = managed.repo().await?;
-        let mut status = Status::of(&repo).await?;
+        let mut status = Status::of_all_files(&repo).await?;
         // A copied file is no work, even if a step has taken its rule out.
         for path in managed.copied()? {
             if status.changed.remove(&path) {

@@ -6,7 +6,7 @@
 //! | `enter.rs`, `earlier.rs` | Make or take up the worktree; deal with what an earlier execution left |
 //! | `provide.rs` | Makes it ready, with `include.rs`, `copy.rs` and `setup.rs` |
 //! | `lacks.rs` | Names what the main checkout has and it does not |
-//! | `leave.rs`, `contents.rs` | Remove it, unless that would lose work |
+//! | `leave.rs`, `contents.rs`, `overlooked.rs` | Remove it, unless that would lose work |
 //! | `record.rs`, `relocate.rs` | What is stored of it; following a repository that was moved or copied |
 
 mod base;
@@ -17,6 +17,7 @@ mod enter;
 mod include;
 mod lacks;
 mod leave;
+mod overlooked;
 mod provide;
 mod record;
 mod relocate;

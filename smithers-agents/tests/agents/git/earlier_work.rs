@@ -194,3 +194,20 @@ async fn a_branch_that_the_user_has_made_their_own_is_left_alone() {
         assert_eq!(project.sh("git show-ref"), before);
     }
 }
+
+#[tokio::test]
+async fn a_worktree_with_an_edit_that_git_was_told_to_overlook_is_kept() {
+    for work in [
+        "git update-index --assume-unchanged b.txt; echo new >b.txt",
+        "git update-index --skip-worktree b.txt; echo new >b.txt",
+        "git update-index --assume-unchanged b.txt; git update-index --split-index; echo new >b.txt",
+    ] {
+        let project = Project::new().await;
+        project.completes(leaves(work)).await;
+        let kept = std::fs::read_to_string(project.worktree("t/w").join("b.txt"));
+        assert_eq!(kept.unwrap(), "new\n", "{work}");
+    }
+    let project = Project::new().await;
+    project.completes(leaves("git update-index --assume-unchanged b.txt")).await;
+    project.assert_tidy();
+}
