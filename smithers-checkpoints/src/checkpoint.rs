@@ -26,6 +26,14 @@ pub struct Checkpoint {
     pub(crate) excludes: u64,
     /// A hash of the paths that the user's repository tracks although its rules ignore them.
     pub(crate) forced: u64,
+    /// Changes whenever what is ignored does, and does not change back with it. An ignored file that
+    /// came into view meanwhile stays in the tree, and only this says that there may be one.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) epoch: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Checkpoint {

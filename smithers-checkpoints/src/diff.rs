@@ -179,6 +179,7 @@ pub(crate) fn may_ignore_less(
 ) -> bool {
     before.excludes != after.excludes
         || before.forced != after.forced
+        || before.epoch != after.epoch
         || differences.iter().any(|difference| difference.path.ends_with(IGNORE_FILE))
 }
 

@@ -1,6 +1,6 @@
 //! What a run did to each of the directories that it worked in.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -9,6 +9,7 @@ use smithers_db::Seq;
 use crate::diff::Difference;
 use crate::history::Change;
 use crate::store::Store;
+use crate::undo::is_merge;
 
 /// The net change of one directory.
 #[derive(Clone, Debug)]
@@ -31,17 +32,25 @@ impl DirectoryChange {
 impl Store {
     /// What `changes`, which are oldest first, did to each directory, in the order of first use.
     ///
-    /// A worktree's work that a merge landed in another of the directories counts only there.
+    /// A worktree's work that a merge landed in another of the directories counts only there. What
+    /// a merge did in its own worktree is mostly others' work from the target, so that counts only
+    /// if `changes` are of nothing but merges.
     pub async fn net_by_directory(&self, changes: &[Change]) -> Result<Vec<DirectoryChange>> {
         let mut landed_until = HashMap::<&Path, Seq>::new();
-        for (source, _) in Change::landings(changes) {
+        let mut landings = HashSet::new();
+        for (source, landing) in Change::landings(changes) {
             landed_until.insert(&source.dir, source.id);
+            landings.insert(landing.id);
         }
+        let has_other_steps = !changes.iter().all(is_merge);
 
         let mut groups = Vec::<Vec<Change>>::new();
         let mut places = HashMap::<&Path, usize>::new();
         for change in changes {
             if landed_until.get(&*change.dir).is_some_and(|until| change.id <= *until) {
+                continue;
+            }
+            if has_other_steps && is_merge(change) && !landings.contains(&change.id) {
                 continue;
             }
             let place = *places.entry(&change.dir).or_insert(groups.len());

@@ -49,6 +49,9 @@ pub struct Outsiders {
     /// Whether a step of another execution worked there.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_other_run: bool,
+    /// The id of one such execution, if it is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_run: Option<String>,
 }
 
 /// Sums up any number of nodes whose code ran during a change.
@@ -68,6 +71,14 @@ impl Outsiders {
     /// Whether there were none.
     pub fn is_empty(&self) -> bool {
         self.code.is_none() && !self.has_other_run
+    }
+
+    /// What a message calls the other execution.
+    pub fn name_other_run(&self) -> String {
+        match &self.other_run {
+            Some(id) => format!("another run ({id})"),
+            None => "another run".to_owned(),
+        }
     }
 }
 
@@ -141,18 +152,32 @@ impl Change {
     }
 }
 
-/// Serde's own form of a path refuses one that is not UTF-8.
+/// Serde's own form of a path refuses one that is not UTF-8. Any other is stored as text, which is
+/// what the database rewrites when a project is moved or copied.
 mod any_path {
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};
 
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        Text(String),
+        Bytes(OsString),
+    }
+
     pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().serialize(serializer)
+        match path.to_str() {
+            Some(text) => text.serialize(serializer),
+            None => path.as_os_str().serialize(serializer),
+        }
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        OsString::deserialize(deserializer).map(PathBuf::from)
+        Ok(match Stored::deserialize(deserializer)? {
+            Stored::Text(text) => text.into(),
+            Stored::Bytes(bytes) => bytes.into(),
+        })
     }
 }

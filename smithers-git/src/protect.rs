@@ -154,7 +154,7 @@ impl Guard {
         let paths = list_paths(plan.differences());
         if let Some(shared) = unchecked.iter().filter(is_here).find(|attempt| attempt.is_shared) {
             let other = match &shared.outsiders.code {
-                _ if shared.outsiders.has_other_run => "another run".to_owned(),
+                _ if shared.outsiders.has_other_run => shared.outsiders.name_other_run(),
                 Some(code) => format!("`{}`", code.farthest),
                 None => "another step".to_owned(),
             };

@@ -19,6 +19,11 @@ const HEADS: &str = "refs/heads/";
 pub(crate) struct Branch(String);
 
 impl Branch {
+    /// The branch with a full name that git has printed, if that is a branch's.
+    pub fn of_reference(reference: &str) -> Option<Self> {
+        Some(Self(reference.strip_prefix(HEADS)?.into()))
+    }
+
     pub fn name(&self) -> &str {
         &self.0
     }
@@ -122,7 +127,7 @@ impl Repository {
     /// The branch that is checked out.
     pub async fn branch(&self) -> Result<Option<Branch>> {
         let reference = self.run_optional(&["symbolic-ref", "--quiet", "HEAD"]).await?;
-        Ok(reference.and_then(|reference| Some(Branch(reference.strip_prefix(HEADS)?.into()))))
+        Ok(reference.and_then(|reference| Branch::of_reference(&reference)))
     }
 
     /// `name`, if a branch may have it.

@@ -93,7 +93,7 @@ fn refuse_shared(container: &Step, own: &[&Change], others: &[&Change]) -> anyho
         let code = change.outsiders.code.as_ref().filter(|code| code.within < container.id());
         let other = match step.map(|step| &step.path).or(code.map(|code| &code.farthest)) {
             Some(other) => format!("`{other}`"),
-            None if change.outsiders.has_other_run => "another run".to_owned(),
+            None if change.outsiders.has_other_run => change.outsiders.name_other_run(),
             None => continue,
         };
         bail!(

@@ -2,6 +2,7 @@
 //!
 //! A scan that finds nothing changed starts no git.
 
+mod epoch;
 mod folders;
 mod forced;
 mod indexed;
@@ -18,6 +19,7 @@ use anyhow::{Context, Result};
 use smithers_db::engine::stable_hash;
 use tempfile::TempDir;
 
+use self::epoch::Epoch;
 use self::forced::ForcedFiles;
 use self::listing::Cache;
 use self::select::select;
@@ -48,6 +50,7 @@ pub(crate) struct Scanner {
     /// When the last scan ended.
     scanned_at: Option<Now>,
     forced: ForcedFiles,
+    epoch: Epoch,
     /// These stay left out, so that they are not listed again at each scan.
     large_folders: Vec<PathBuf>,
     /// It is there only while it agrees with the index.
@@ -73,7 +76,7 @@ impl Scanner {
             store.dir().join(format!("indexes/{:016x}", stable_hash(&root.to_string_lossy())));
         // Git replaces an index and never writes into one, so a link is as good as a copy. Without
         // one, every file is read again.
-        _ = fs::hard_link(&shared_index, scratch.path().join("index"));
+        let is_inherited = fs::hard_link(&shared_index, scratch.path().join("index")).is_ok();
         Ok(Self {
             private_paths: PrivatePaths::of(store, &root),
             cache: None,
@@ -88,6 +91,7 @@ impl Scanner {
             continued: None,
             scanned_at: None,
             forced: ForcedFiles::default(),
+            epoch: Epoch::new(is_inherited),
             large_folders: Vec::new(),
         })
     }
@@ -141,8 +145,10 @@ impl Scanner {
         let (added_modes, mut selection) = cache.with(&self.root, choose).await??;
         modes.extend(added_modes);
         self.private_paths.add(modes)?;
+        self.epoch.note(&selection);
         self.update_index(store, &mut selection).await?;
         let tree = self.write_tree(store, selection.added.len() + selection.removed.len()).await?;
+        let epoch = self.advance_epoch(store, &tree).await?;
 
         for path in &selection.removed {
             cache.indexed.remove(path);
@@ -170,6 +176,7 @@ impl Scanner {
             left_out,
             excludes: self.excludes,
             forced: self.forced.hash,
+            epoch,
         })
     }
 
@@ -209,6 +216,17 @@ impl Scanner {
             return Ok(());
         }
         self.refresh_forced_files(store).await?;
+        let ignored = self.ignored_in_index(store).await?;
+        if !ignored.is_empty() {
+            self.cache = None;
+        }
+        self.remove(store, &ignored).await?;
+        self.epoch.is_inherited = false;
+        Ok(())
+    }
+
+    /// The files that the index has only because a scan once found them in view.
+    async fn ignored_in_index(&self, store: &Store) -> Result<Vec<PathBuf>> {
         let listed = self
             .git(store)?
             .args([
@@ -223,9 +241,6 @@ impl Scanner {
             .await?;
         let mut ignored: Vec<_> = items(&listed).map(path_of).collect();
         ignored.retain(|path| !self.forced.contains(path));
-        if !ignored.is_empty() {
-            self.cache = None;
-        }
-        self.remove(store, &ignored).await
+        Ok(ignored)
     }
 }

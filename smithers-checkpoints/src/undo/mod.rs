@@ -14,6 +14,7 @@ use smithers_db::{Db, Seq};
 
 pub use self::record::Scope;
 pub use self::remake::Remake;
+pub(crate) use self::select::is_merge;
 use crate::diff::Difference;
 use crate::history::Change;
 use crate::store::Store;
@@ -102,7 +103,7 @@ impl Undo {
             }
             // Of a removed worktree's commits, only what it landed is on a branch.
             if let Some(repository) = &repository {
-                let merges = changes.iter().filter(|change| select::is_merge(change));
+                let merges = changes.iter().filter(|change| is_merge(change));
                 undo.note_commits(repository, scope, merges).await;
             }
             undo.notes.missing_dirs.push(dir);
@@ -172,7 +173,7 @@ impl Undo {
             let to = change.after.as_ref().and_then(|after| after.head.as_deref());
             let Some(to) = to.filter(|to| Some(*to) != from) else { continue };
             let mut commits = commits_between(repository, from, to).await;
-            if select::is_merge(change) {
+            if is_merge(change) {
                 // Those before the newest are what it caught up with.
                 commits.truncate(1);
             }

@@ -25,7 +25,7 @@ fn tag_of(path: &str) -> Option<&str> {
     }
 }
 
-pub(super) fn is_merge(change: &Change) -> bool {
+pub(crate) fn is_merge(change: &Change) -> bool {
     matches!(tag_of(&change.path), Some("Merge" | "PullRequest"))
 }
 
@@ -163,7 +163,7 @@ async fn refuse_outsiders(store: &Store, scope: Scope, change: &Change) -> Resul
     let earlier_code = change.outsiders.code.as_ref().filter(|code| code.oldest < scope.since);
     let (other, remedy) = match earlier_code {
         _ if change.outsiders.has_other_run => (
-            "another run".to_owned(),
+            change.outsiders.name_other_run(),
             "name a later step, or revert by hand what `smithers diff` shows",
         ),
         Some(code) => (format!("`{}`", code.oldest_path), "name a step from before both"),

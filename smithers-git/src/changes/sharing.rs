@@ -73,7 +73,7 @@ pub(super) struct Presence<'d> {
     key: Seq,
     work: Arc<Work>,
     entered: u64,
-    /// With how many steps of other runs it had heard of at the start.
+    /// With how much of other runs it had heard of at the start.
     marker: Option<(Arc<RunMarker>, u64)>,
 }
 
@@ -89,11 +89,11 @@ impl<'d> Presence<'d> {
         let mut meet_other_runs = || {
             let marker = match occupancy.marker.upgrade() {
                 Some(marker) => marker,
-                None => Arc::new(RunMarker::place(root)?),
+                None => Arc::new(RunMarker::place(root, step.execution_id())?),
             };
             occupancy.marker = Arc::downgrade(&marker);
             let heard_of = marker.steps_of_others();
-            state.outsiders.has_other_run = marker.announce_step()?;
+            marker.announce_step(&mut state.outsiders)?;
             anyhow::Ok((marker, heard_of))
         };
         let marker = meet_other_runs();
@@ -212,7 +212,7 @@ impl<'d> Presence<'d> {
         let known = (state.has_other_steps, state.outsiders.has_other_run);
         state.has_other_steps |= self.directory.occupancy.lock().entered != self.entered;
         if let Some((marker, heard_of)) = &self.marker {
-            state.outsiders.has_other_run |= marker.steps_of_others() > *heard_of;
+            marker.note_others_since(*heard_of, &mut state.outsiders);
         }
         known != (state.has_other_steps, state.outsiders.has_other_run)
     }

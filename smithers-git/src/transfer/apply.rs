@@ -133,7 +133,7 @@ impl TransferTree {
             self.set_head(&changed.head).await?;
         }
         if changed.index != base.index {
-            let ours = self.index().await?.staged;
+            let ours = self.index(None).await?.staged;
             let theirs = &changed.index.staged;
             let staged = self.combine(&base.index.staged, &ours, theirs).await?;
             let staged = staged.unwrap_or_else(|_| theirs.clone());

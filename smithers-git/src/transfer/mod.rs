@@ -3,6 +3,7 @@
 //! This is for an executor that runs steps elsewhere. Moving the objects is up to it.
 
 pub(crate) mod apply;
+mod copies;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,10 +14,12 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 pub use self::apply::Applied;
+use self::copies::find_copies;
 use crate::command::{Git, nul_terminated};
 use crate::draft::merge_heads;
 use crate::files::remove_file;
 use crate::repository::{Branch, Repository, path_arg};
+use crate::staging::Listing;
 use crate::writer::Writer;
 
 /// A work tree at one moment: `HEAD`, a merge in progress, the index, and every file that git does
@@ -93,13 +96,20 @@ impl TransferTree {
     }
 
     /// Its state now. A file of `earlier` that is still there counts, even if it has come to be
-    /// ignored.
+    /// ignored. One that `<Worktree copy>` brought never does.
     pub async fn snapshot(&self, earlier: Option<&Snapshot>) -> Result<Snapshot> {
         // The lock keeps this from seeing half of what another step is applying.
         let _lock = Writer::acquire(&self.0).await?;
         let known: Vec<_> = earlier.iter().map(|snapshot| &*snapshot.files).collect();
-        let files = self.files(&known).await?.id;
-        Ok(Snapshot { head: self.head().await?, index: self.index().await?, files })
+        let head = self.head().await?;
+        let merging = merge_heads(&self.0);
+        let commits: Vec<_> = head.commit.as_deref().into_iter().chain(merging.lines()).collect();
+        let copies = find_copies(&self.0, &commits).await?;
+        let mut files = self.files(&known).await?;
+        if let Some(listing) = copies.as_ref().filter(|listing| !listing.copied.is_empty()) {
+            files.id = listing.write_tree(&files.git).await?;
+        }
+        Ok(Snapshot { head, index: self.index(copies.as_ref()).await?, files: files.id })
     }
 
     /// Writes a commit whose history holds every object of `snapshot`.
@@ -109,6 +119,14 @@ impl TransferTree {
     }
 
     async fn head(&self) -> Result<Head> {
+        // One process does for both, unless the branch has no commit or a tag is called `HEAD`.
+        let args = ["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"];
+        let run = self.0.run_unchecked(&args, "").await?;
+        if run.ending.success()
+            && let [commit, name, "--"] = run.output.lines().collect::<Vec<_>>()[..]
+        {
+            return Ok(Head { commit: Some(commit.into()), branch: Branch::of_reference(name) });
+        }
         Ok(Head { commit: self.0.resolve("HEAD").await?, branch: self.0.branch().await? })
     }
 
@@ -124,16 +142,24 @@ impl TransferTree {
         Ok(())
     }
 
-    async fn index(&self) -> Result<Index> {
+    /// It lacks the copied files that `listing` has found.
+    async fn index(&self, listing: Option<&Listing>) -> Result<Index> {
         let (git, _folder) = self.0.with_scratch_index()?;
-        let unmerged = git.list(&["ls-files", "-z", "--unmerged"]).await?;
+        let mut unmerged = BTreeSet::new();
+        if listing.is_none_or(|listing| listing.has_conflicts) {
+            unmerged = git.list(&["ls-files", "-z", "--unmerged"]).await?;
+        }
         if !unmerged.is_empty() {
             let paths = unmerged.iter().filter_map(|entry| Some(entry.split_once('\t')?.1.into()));
             let args = ["update-index", "--force-remove", "-z", "--stdin"];
             git.run_with_stdin(&args, &nul_terminated(&paths.collect())).await?;
         }
         let merging = merge_heads(&self.0).lines().map(Into::into).collect();
-        Ok(Index { staged: git.run(&["write-tree"]).await?, unmerged, merging })
+        let staged = match listing {
+            Some(listing) => listing.write_tree(&git).await?,
+            None => git.run(&["write-tree"]).await?,
+        };
+        Ok(Index { staged, unmerged, merging })
     }
 
     async fn set_index(&self, Index { staged, unmerged, merging }: &Index) -> Result<()> {

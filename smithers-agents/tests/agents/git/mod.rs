@@ -22,7 +22,9 @@ mod secrets;
 mod set_up;
 mod sharing;
 mod stall;
+mod summary;
 mod take_back;
+mod transfer;
 mod worktree;
 
 use std::path::{Path, PathBuf};

@@ -215,13 +215,22 @@ async fn what_another_run_writes_meanwhile_is_neither_rolled_back_nor_undone() {
             let result = <Command run="echo work >other" />;
             assert!(result.changes.is_shared);
         };
-        Agents::new().dir(project.sandbox.dir()).runner().run(workflow).await.unwrap();
+        let db = Db::in_memory().await.unwrap().with_execution("theirs");
+        Agents::new()
+            .dir(project.sandbox.dir())
+            .runner()
+            .db(db.clone())
+            .run(workflow)
+            .await
+            .unwrap();
+        let change = Change::of_steps(&db).await.unwrap().pop().unwrap();
+        assert_eq!(change.outsiders.other_run.as_deref(), Some("first"));
         project.sh("touch theirs");
     };
-    tokio::join!(project.fails(ours, "at the same time as another run"), theirs);
+    tokio::join!(project.fails(ours, "at the same time as another run (theirs)"), theirs);
     assert_eq!(project.sh("cat other"), "work");
     let refusal = project.undo_since(0).await.unwrap_err().to_string();
-    assert!(refusal.contains("another run and"), "{refusal}");
+    assert!(refusal.contains("another run (theirs) and"), "{refusal}");
 
     let later = workflow! {
         let result = <Command run="true" />;
