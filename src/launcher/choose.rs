@@ -19,6 +19,8 @@ const LAUNCH_LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 /// The execution to run.
 pub struct Choice {
     pub db: Db,
+    /// Whether nothing is stored of it yet.
+    pub is_new: bool,
     /// Keeps other launchers from choosing until this one owns its execution.
     pub launch_lock: File,
     /// What the user should know about the choice.
@@ -83,16 +85,19 @@ pub async fn choose(invocation: &Invocation) -> Result<Choice> {
                 None => match needs_earlier_run {
                     Some(flag) => bail!(
                         "`{flag}` applies to a resume, but this command has no unfinished execution \
-                     here; leave it out to start a new one, or name one with `--resume ID`"
+                         here; leave it out to start a new one, or name one with `--resume ID`"
                     ),
-                    None => new_execution_id(),
+                    None => {
+                        let db = db.with_execution(new_execution_id());
+                        return Ok(Choice { db, is_new: true, launch_lock, notices });
+                    }
                 },
             }
         }
     };
     fork::refuse_if_undone(&db.with_execution(&id), invocation).await?;
     refuse_unknown_steps(&db, &id, flags.retry.iter().chain(&flags.skip).collect()).await?;
-    Ok(Choice { db: db.with_execution(id), launch_lock, notices })
+    Ok(Choice { db: db.with_execution(id), is_new: false, launch_lock, notices })
 }
 
 /// Without this, two processes could both find nothing to resume, and both start the work.

@@ -202,7 +202,7 @@ async fn execute(
     workers: &Runtime,
     audience: &Audience,
 ) -> Result<Outcome> {
-    let Choice { db, launch_lock, notices } = choice;
+    let Choice { db, launch_lock, notices, .. } = choice;
     let mut signals = Signals::listen()?;
     let observe = audience.observer(db.clone(), workers.handle().clone());
     let until_started = Mutex::new(Some((launch_lock, notices)));

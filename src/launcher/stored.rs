@@ -24,7 +24,9 @@ pub async fn keep(
     mut launch: Launch,
     choice: &mut Choice,
 ) -> Result<(Runner, Option<String>)> {
-    let execution = choice.db.executions().get(choice.db.execution_id()).await?;
+    let db = &choice.db;
+    let execution =
+        if choice.is_new { None } else { db.executions().get(db.execution_id()).await? };
     let last_launch = execution.and_then(|execution| execution.launch);
     let stored = last_launch.unwrap_or_default().args;
     let mut announce = |kept: &str, value: &str| {

@@ -48,7 +48,7 @@ impl RetryLoop<'_> {
         let share = if agent.is_scripted() { None } else { step.share_cost(ways).await? };
         let pricing = Pricing::new(step, agent)?;
         let model = agent.configured.settings.model.as_deref();
-        let attempt = step.agent_attempt(agent.name(), model).await?;
+        let attempt = step.queue_agent_attempt(agent.name(), model)?;
         // The outcome is stored before the files are read again, so a kill then costs no turn.
         let work = async {
             let share_usd = share.as_ref().map(|share| share.usd());

@@ -1,7 +1,7 @@
 //! The writes that wait for the next commit, and those who wait for them to be on disk.
 
 use std::future::poll_fn;
-use std::mem::take;
+use std::mem::{replace, take};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
@@ -54,7 +54,13 @@ impl State {
     fn take_next(&mut self) -> Batch {
         self.next_number += 1;
         self.next_transcript_bytes = 0;
-        take(&mut self.next)
+        // The next batch is likely to be as long, and growing it would copy its rows several times.
+        let next = Batch {
+            nodes: Vec::with_capacity(self.next.nodes.len()),
+            tasks: Vec::with_capacity(self.next.tasks.len()),
+            ..Batch::default()
+        };
+        replace(&mut self.next, next)
     }
 
     fn has_backlog(&self) -> bool {

@@ -30,18 +30,30 @@ enum AttemptEnd {
 impl Step {
     /// Begins an attempt of this `kind`, such as `"command"`. It returns once that is on disk.
     pub async fn attempt(&self, kind: &str) -> Result<Attempt, Halt> {
-        self.begin(kind, self.name(), None).await
+        self.once_stored(self.begin(kind, self.name(), None)?).await
     }
 
     /// Begins an attempt that calls an agent, and so counts against budgets.
     ///
     /// Its task has the step's name, or else `model`.
     pub async fn agent_attempt(&self, kind: &str, model: Option<&str>) -> Result<Attempt, Halt> {
-        self.begin(kind, self.name().or_else(|| model.map(Into::into)), Some(Usage::default()))
-            .await
+        self.once_stored(self.queue_agent_attempt(kind, model)?).await
     }
 
-    async fn begin(
+    /// [`agent_attempt`](Self::agent_attempt) for a caller that has more to store, and calls
+    /// [`sync`](Self::sync) itself before the agent starts.
+    #[doc(hidden)]
+    pub fn queue_agent_attempt(&self, kind: &str, model: Option<&str>) -> Result<Attempt, Halt> {
+        self.begin(kind, self.name().or_else(|| model.map(Into::into)), Some(Usage::default()))
+    }
+
+    async fn once_stored(&self, attempt: Attempt) -> Result<Attempt, Halt> {
+        self.sync().await?;
+        self.node.interrupter().check()?;
+        Ok(attempt)
+    }
+
+    fn begin(
         &self,
         kind: &str,
         name: Option<Arc<str>>,
@@ -64,10 +76,7 @@ impl Step {
         let kind = Arc::<str>::from(kind);
         let (id, path) = node.start_task(Arc::clone(&kind), name, usage);
         node.run.emit(|| Event::StepStarted { task: id, path: Arc::clone(&path), kind });
-        let attempt = Attempt { node, id, path, usage, budgets, end: AttemptEnd::Interrupted };
-        self.sync().await?;
-        self.node.interrupter().check()?;
-        Ok(attempt)
+        Ok(Attempt { node, id, path, usage, budgets, end: AttemptEnd::Interrupted })
     }
 }
 

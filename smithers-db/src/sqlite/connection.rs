@@ -73,11 +73,14 @@ impl Connection {
         self.file.as_ref().map_or(Path::new(MEMORY), |file| &file.path)
     }
 
+    pub(super) fn is_empty_file(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.path.metadata().is_ok_and(|it| it.len() == 0))
+    }
+
     /// Lets readers and the writer work at once.
     pub(super) fn use_write_ahead_log(&mut self) -> Result<()> {
         // An empty file has nothing to roll back to, and a journal file would cost three syncs.
-        let is_empty = |file: &FileIdentity| file.path.metadata().is_ok_and(|it| it.len() == 0);
-        if !self.file.as_ref().is_some_and(is_empty) {
+        if !self.is_empty_file() {
             return self.switch_to_log();
         }
         // If another process is ahead of this one, the switch below finds nothing left to do.

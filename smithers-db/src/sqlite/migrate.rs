@@ -9,7 +9,8 @@ const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format
 
 /// Brings the database to the current format. One that is refused is not written to.
 pub(super) fn migrate(connection: &mut Connection, mode: OpenMode) -> Result<()> {
-    let found = version(connection)?;
+    let is_new = connection.is_empty_file();
+    let found = if is_new { 0 } else { version(connection)? };
     if found == 0 && mode == OpenMode::Existing {
         return Err(Error::Missing { path: connection.name().into() });
     }
@@ -17,13 +18,21 @@ pub(super) fn migrate(connection: &mut Connection, mode: OpenMode) -> Result<()>
     if found == MIGRATIONS.len() {
         return Ok(());
     }
-    connection.transaction(|connection| {
-        // Another process may have got there while this one waited for the lock.
-        for script in &MIGRATIONS[version(connection)?..] {
-            connection.run_once(script)?;
-        }
-        Ok(())
-    })
+    if !is_new {
+        return connection.transaction(run_scripts);
+    }
+    // Empty tables are no loss, and the first commit that follows syncs them too.
+    connection.run_once("PRAGMA synchronous = NORMAL")?;
+    let created = connection.transaction(run_scripts);
+    connection.run_once("PRAGMA synchronous = FULL").and(created)
+}
+
+fn run_scripts(connection: &mut Connection) -> Result<()> {
+    // Another process may have got there while this one waited for the lock.
+    for script in &MIGRATIONS[version(connection)?..] {
+        connection.run_once(script)?;
+    }
+    Ok(())
 }
 
 fn version(connection: &mut Connection) -> Result<usize> {
