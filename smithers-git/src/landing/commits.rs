@@ -162,7 +162,8 @@ impl Landing<'_> {
             if plan.tree == made.tree && index + 1 < plans.len() {
                 continue;
             }
-            let message = format!("{refused}{}", plan.message);
+            // The subject is that of the commit that the hooks accept.
+            let message = format!("{}{refused}", plan.message);
             let mut approved = Approved { files: plan.tree.clone(), message };
             if has_hooks {
                 if plans.len() > 1 || plan.tree != combined.tree {
@@ -176,7 +177,7 @@ impl Landing<'_> {
                         self.step.notice(format!(
                             "a hook refused the commit \"{subject}\", so it joins the next"
                         ));
-                        refused = format!("{}\n\n", approved.message);
+                        refused += &format!("\n\n{}", plan.message);
                         continue;
                     }
                     result => result?,

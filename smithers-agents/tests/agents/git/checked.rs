@@ -192,6 +192,18 @@ async fn the_summary_says_that_a_step_committed_straight_to_the_target() {
 }
 
 #[tokio::test]
+async fn a_commit_that_a_hook_refuses_does_not_give_the_next_its_subject() {
+    let project = Project::new().await;
+    project.sh("mkdir -p .git/hooks; cd .git/hooks
+         printf '#!/bin/sh\\n! head -1 \"$1\" | grep WIP\\n' >commit-msg; chmod +x commit-msg");
+    let work = "for text in WIP Done; do echo $text >a.txt; git commit -qnam $text; done";
+    let flow =
+        workflow! { <Worktree branch="w"><Sh run={work} /><Merge keep_commits /></Worktree> };
+    project.completes(flow).await;
+    assert_eq!(project.sh("git log -1 --format=%B"), "Done\n\nWIP");
+}
+
+#[tokio::test]
 async fn moving_a_submodule_to_a_published_commit_lands_and_a_stale_one_does_not_undo_that() {
     let init = format!("{FILES_ALLOWED} submodule -q update --init");
     let bump = format!(

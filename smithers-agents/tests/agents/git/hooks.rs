@@ -114,7 +114,7 @@ async fn with_keep_commits_one_that_a_hook_refuses_joins_the_next() {
     project.completes(flow).await;
     assert_eq!(
         project.sh("git log -2 --format=%B; git show HEAD~:a.txt a.txt | head -1"),
-        "TODO\n\nThree\n\nOne\n\nOne"
+        "Three\n\nTODO\n\nOne\n\nOne"
     );
     project.assert_tidy();
 }
