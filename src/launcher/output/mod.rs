@@ -45,6 +45,9 @@ const ABANDON_TIMEOUT: Duration = Duration::from_millis(100);
 pub struct Output {
     view: Arc<Mutex<RunView>>,
     streams: Arc<Streams>,
+    /// The lines of steps that have started. Their work waits for the next commit, so the lines can
+    /// too, and a wide fan-out then takes one write for many.
+    starts: Arc<Mutex<String>>,
     verbosity: Verbosity,
     painter: Painter,
 }
@@ -65,7 +68,8 @@ impl Output {
         let view = Arc::new(Mutex::new(RunView::new(invocation.named_database())));
         let screen =
             (verbosity == Verbosity::Live).then(|| Screen::new(Arc::clone(&view), painter));
-        Self { view, streams: Arc::new(Streams::take(flags.json, screen)), verbosity, painter }
+        let streams = Arc::new(Streams::take(flags.json, screen));
+        Self { view, streams, starts: Arc::default(), verbosity, painter }
     }
 
     /// What shows the events of the run in `db`, and asks its questions.
@@ -74,7 +78,7 @@ impl Output {
         let questions = QuestionQueue::new(self.clone(), db, runtime);
         move |event| {
             if let Event::Committed = event {
-                return;
+                return output.print_starts();
             }
             let mut view = output.view.lock();
             view.note(event);
@@ -83,8 +87,10 @@ impl Output {
                 view.note_logged(event);
             }
             drop(view);
-            if let Some(line) = line {
-                output.print(&line);
+            match (line, event) {
+                (Some(line), Event::StepStarted { .. }) => output.starts.lock().push_str(&line),
+                (Some(line), _) => output.print(&line),
+                (None, _) => {}
             }
             output.streams.json(|| json::line(event));
             questions.note(event);
@@ -122,11 +128,8 @@ impl Output {
         if self.verbosity != Verbosity::Quiet {
             let note = self.painter.paint(ALERT, "note:");
             for notice in notices {
-                self.print(&format!(
-                    "{note} {}
-",
-                    text::safe(notice).replace('\n', "\n  ")
-                ));
+                let notice = text::safe(notice).replace('\n', "\n  ");
+                self.print(&format!("{note} {notice}\n"));
             }
             let target = shell::target(execution, invocation.named_database().as_deref());
             self.print(&text::safe(&format!(
@@ -172,7 +175,13 @@ impl Output {
         std::process::exit(code.into())
     }
 
+    fn print_starts(&self) {
+        let starts = std::mem::take(&mut *self.starts.lock());
+        _ = io::stderr().write_all(starts.as_bytes());
+    }
+
     fn print(&self, text: &str) {
+        self.print_starts();
         _ = io::stderr().write_all(text.as_bytes());
     }
 }
