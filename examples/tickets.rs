@@ -106,12 +106,14 @@ fn tickets(
 #[component]
 fn Deliver(ticket: &Ticket, check: String, approve: bool) -> Workflow {
     let objection = create_signal(String::new());
+    let id = ticket.id.clone();
+    on_cleanup(move || {
+        if !objection.get().is_empty() {
+            eprintln!("{id:?} did not land, because {}", objection.get());
+        }
+    });
     workflow! {
-        <Ralph
-            max_iterations=5
-            stall_after=1
-            on_max_iterations={|| eprintln!("{:?} did not land, because {}", ticket.id, objection.get())}
-        >
+        <Ralph max_iterations=5 stall_after=1>
             <Claude name="implement" allowed_tools={["Read", "Glob", "Grep", "Edit", "Write", "Bash"]}>
                 "Implement ticket {ticket.id}: {ticket.title}. `{check}` must pass.
 
@@ -147,7 +149,7 @@ fn Deliver(ticket: &Ticket, check: String, approve: bool) -> Workflow {
             }
             let merged = <Try only={needs_repair}><Merge check={check} message={ticket.title} /></Try>;
             match &merged {
-                Ok(Some(_)) => <Break />,
+                Ok(Some(_)) => { objection.set(String::new()); <Break /> }
                 Ok(None) => { objection.set("it changes nothing".into()); }
                 Err(failure) => { objection.set(failure.message().into()); }
             }

@@ -172,6 +172,7 @@ fn a_ticket_that_changes_nothing_does_not_count_as_landed() {
         .expect(3)
         .says(r#""idle" did not land, because it changes nothing"#)
         .says("blocked by `idle`: `next`");
+    run(&mut tickets(&sandbox, Vec::new())).expect(3).says("because it changes nothing");
 
     let script =
         vec![tickets_of_plan, implement("idle", "idle", ""), implement("next", "next", "")];
