@@ -16,7 +16,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, open, statat};
 use super::stamp::{Now, Stamp};
 
 /// A thread is worth starting for this many files.
-const FILES_FOR_A_THREAD: usize = 2_000;
+const FILES_FOR_A_THREAD: usize = 400;
 const MAX_THREADS: usize = 8;
 
 /// A larger file that has not settled is given to git again, in place of being hashed here.
