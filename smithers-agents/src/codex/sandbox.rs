@@ -66,7 +66,10 @@ pub(super) async fn confine_shell(
     }
     let own_dir = make_own_dir(NAME, home(settings))?;
     if !confinement.is_writable(&own_dir) {
-        entries.extend(READABLE.iter().map(|name| (own_dir.join(name), "read")));
+        for name in READABLE {
+            // Codex's sandbox sometimes fails to start over a readable path that is missing.
+            entries.push((make_own_dir(NAME, Some(own_dir.join(name)))?, "read"));
+        }
         entries.push((own_dir, "deny"));
     }
     for (path, access) in entries {

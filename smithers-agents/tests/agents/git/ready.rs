@@ -153,9 +153,9 @@ async fn the_include_file_is_read_however_an_editor_saved_it() {
 async fn a_write_to_a_copy_never_reaches_the_original() {
     let project = Project::new().await;
     project.sh(&format!(
-        "{IGNORE_MORE}; mkdir -p node_modules/.bin ../shared
-         for file in .env ../shared/key hidden.env node_modules/tool; do echo mine >$file; done
-         ln -s $PWD/../shared/key outside.env; ln -s hidden.env relative.env; ln -s $PWD/a.txt tracked.env
+        "{IGNORE_MORE}; mkdir -p node_modules/.bin ../keys
+         for file in .env ../keys/key hidden.env node_modules/tool; do echo mine >$file; done
+         ln -s $PWD/../keys/key outside.env; ln -s hidden.env relative.env; ln -s $PWD/a.txt tracked.env
          ln -s ../tool node_modules/.bin/near; ln -s $PWD/node_modules/tool node_modules/.bin/far"
     ));
     let files =

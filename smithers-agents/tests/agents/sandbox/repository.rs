@@ -78,12 +78,12 @@ async fn set_up_and_commit_hooks_are_confined_and_a_hook_sees_what_is_staged() {
 async fn no_file_that_tells_git_what_to_run_can_be_changed() {
     let project = Project::new().await;
     project.repo.sh(
-        "mkdir -p tools/hooks; touch tools/hooks/keep shared.gitconfig; git add -A; git commit -qm Set-up
-         git config core.hooksPath tools/hooks; git config include.path ../shared.gitconfig
+        "mkdir -p tools/hooks; touch tools/hooks/keep team.gitconfig; git add -A; git commit -qm Set-up
+         git config core.hooksPath tools/hooks; git config include.path ../team.gitconfig
          git config extensions.worktreeConfig true",
     );
     let line = r#"own=$(git rev-parse --git-dir); shared=$(git rev-parse --git-common-dir)
-        for path in $own/commondir $own/config.worktree $shared/config $shared/../shared.gitconfig \
+        for path in $own/commondir $own/config.worktree $shared/config $shared/../team.gitconfig \
             $shared/hooks/pre-commit $shared/info/attributes $shared/worktrees/new \
             $shared/smithers/new tools/hooks/pre-commit .git
         do (echo >>$path) 2>/dev/null && echo wrote $path; done
