@@ -22,6 +22,8 @@ struct Suspect {
     diff: FileDiff,
     /// Whether `HEAD` has been somewhere that suggests it.
     is_visited: bool,
+    /// For the loss of a change: the file in the commit where `HEAD` was.
+    there: Option<Version>,
 }
 
 /// The files in which the real base of the tree `files` differs from [`History::anchor`].
@@ -104,25 +106,34 @@ pub(crate) async fn real_base(
 /// For each file, the changes to try, in order.
 async fn suspects(repo: &Repository, history: &History) -> Result<BTreeMap<PathBuf, Vec<Suspect>>> {
     let mut suspects = BTreeMap::<_, Vec<_>>::new();
-    let mut add = |diff: FileDiff, is_visited| {
-        suspects.entry(diff.path.clone()).or_default().push(Suspect { diff, is_visited });
+    let mut add = |diff: FileDiff, is_visited, there| {
+        suspects.entry(diff.path.clone()).or_default().push(Suspect { diff, is_visited, there });
     };
     let anchor = [history.anchor.as_str()];
     let visited: Vec<_> = history.visited.iter().map(String::as_str).collect();
     for commit in &visited {
-        for lost in FileDiff::of_commits(repo, &anchor, &[commit]).await?.into_iter().rev() {
-            add(lost.reversed(), true);
+        let lost = FileDiff::of_commits(repo, &anchor, &[commit]).await?;
+        if lost.is_empty() {
+            continue;
+        }
+        // A file that is the same there has lost nothing, though its commits were rewritten.
+        let differing = FileDiff::between(repo, &history.anchor, commit).await?;
+        let versions: HashMap<_, _> = differing.into_iter().map(|it| (it.path, it.new)).collect();
+        for diff in lost.into_iter().rev() {
+            if let Some(there) = versions.get(&diff.path) {
+                add(diff.reversed(), true, Some(there.clone()));
+            }
         }
     }
     for gained in FileDiff::of_commits(repo, &visited, &anchor).await? {
-        add(gained, true);
+        add(gained, true, None);
     }
     // `git merge --squash`, `git cherry-pick` and `git restore` take files and leave no trace.
     let recent: Vec<_> = history.recent_tips.iter().map(String::as_str).collect();
     let mut known: Vec<_> = history.earlier_tips.iter().map(String::as_str).collect();
     known.push(&history.start);
     for taken in FileDiff::of_commits(repo, &recent, &known).await? {
-        add(taken, false);
+        add(taken, false, None);
     }
     Ok(suspects)
 }
@@ -138,12 +149,17 @@ struct Search<'a> {
 
 impl Search<'_> {
     async fn base(&mut self, mut base: Version, suspects: &[Suspect]) -> Result<Version> {
-        for Suspect { diff, is_visited } in suspects {
+        for Suspect { diff, is_visited, there } in suspects {
             if base == *self.now {
                 break;
             }
             let is_exact = diff.new == *self.now && (*is_visited || diff.old == base);
             if !is_exact && !self.texts.shows_any(diff, &base, self.now) {
+                continue;
+            }
+            if let Some(there) = there
+                && self.was_never_lost(there, diff).await?
+            {
                 continue;
             }
             let moved = match merge(self.repo, &diff.old, &base, &diff.new).await? {
@@ -157,6 +173,15 @@ impl Search<'_> {
             }
         }
         Ok(base)
+    }
+
+    /// Whether `there` still has the change that `loss` undoes, from a rewritten commit. If the
+    /// worktree lacks that change, it has removed it itself.
+    async fn was_never_lost(&self, there: &Version, loss: &FileDiff) -> Result<bool> {
+        if loss.new.is_none() {
+            return Ok(there.is_some());
+        }
+        self.has(there, &loss.new, &loss.old).await
     }
 
     /// Whether to take it that the file has the change from `base` to `moved`.

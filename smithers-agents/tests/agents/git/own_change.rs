@@ -48,6 +48,24 @@ async fn nothing_that_others_landed_meanwhile_is_undone() {
 }
 
 #[tokio::test]
+async fn what_the_worktree_removes_stays_removed_though_the_commit_that_added_it_was_rewritten() {
+    let reword = "git commit -q --amend -m Reworded";
+    let edit = "sed -i 1s/.*/others/ shared; git commit -qa --amend -m Edited";
+    for (rewrite, first_line) in [(reword, "1"), (edit, "others")] {
+        for is_root in [true, false] {
+            let project = project().await;
+            project.sh("echo added >added.txt; sed -i '5a added' shared; git add .");
+            project.sh(if is_root { "git commit -q --amend -m Add" } else { "git commit -qm Add" });
+            let remove = "rm added.txt; sed -i /added/d shared";
+            land(&project, &format!("{}; git reset -q --hard main; {remove}", at_home(rewrite)))
+                .await;
+            let expected = format!("a.txt b.txt shared {first_line} 2 3 4 5 6 7 8 9");
+            assert_eq!(project.sh(STATE), expected, "{rewrite}, {is_root}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn going_back_before_the_base_undoes_nothing() {
     for reset in ["--hard", "--soft"] {
         let project = project().await;
