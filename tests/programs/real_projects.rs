@@ -30,9 +30,9 @@ fn lands_work_in(project: &Project) {
     let repository = Repository::new(
         &sandbox,
         &format!(
-            "git init -q ../shared; printf world >../shared/name
-             (cd ../shared; git add -A; git -c user.name=T -c user.email=t@example.com commit -qm Name)
-             git -c protocol.file.allow=always submodule -q add ../shared shared
+            "git init -q ../common; printf world >../common/name
+             (cd ../common; git add -A; git -c user.name=T -c user.email=t@example.com commit -qm Name)
+             git -c protocol.file.allow=always submodule -q add ../common common
              printf hello >.env; {}",
             project.prepared_by
         ),
@@ -75,7 +75,7 @@ fn tickets_land_in_a_node_project() {
             (
                 "test.js",
                 "const read = (file) => require('fs').readFileSync(file, 'utf8');
-                 require('assert').equal(require('text'), `${read('.env')} ${read('shared/name')}`);\n",
+                 require('assert').equal(require('text'), `${read('.env')} ${read('common/name')}`);\n",
             ),
         ],
         prepared_by: "npm install",
@@ -99,7 +99,7 @@ fn tickets_land_in_a_python_project_with_a_virtual_environment() {
             ("src/app.py", "TEXT = ''\n"),
             (
                 "check.py",
-                "import app\nassert app.TEXT == open('.env').read() + ' ' + open('shared/name').read()\n",
+                "import app\nassert app.TEXT == open('.env').read() + ' ' + open('common/name').read()\n",
             ),
         ],
         prepared_by: "sh install.sh",
@@ -133,7 +133,7 @@ fn tickets_land_in_a_cargo_workspace() {
                 r#"pub mod text;
                    #[test]
                    fn greets() {
-                       let parts = [include_str!("../../.env"), include_str!("../../shared/name")];
+                       let parts = [include_str!("../../.env"), include_str!("../../common/name")];
                        assert_eq!(text::TEXT, parts.join(" "));
                    }"#,
             ),
