@@ -89,6 +89,9 @@ const SUSPECT_TEXT: &[&str] = &[
 const SUPPRESSIONS: &[&str] =
     &["allow(", "noqa", "type: ignore", "@ts-", "eslint-disable", "nolint", "exit(0)", "exit 0"];
 
+/// Begins the line with which `<Diff />` says that it leaves files out.
+pub const CUT_SHORT: &str = "[The diff is too long";
+
 /// The patterns of the files that the agent must leave alone. Those that it has `added` are its own.
 pub fn protected(check: &str, added: &BTreeSet<String>) -> Vec<String> {
     let mut patterns: Vec<_> = TESTS.iter().map(ToString::to_string).collect();
@@ -127,15 +130,17 @@ pub fn could_weaken(check: &str, diff: &str) -> bool {
         } else if line.starts_with('+') {
             holds(line, SUPPRESSIONS)
         } else {
-            line.starts_with("[The diff is too long")
+            line.starts_with(CUT_SHORT)
         }
     })
 }
 
 /// The file that `line` of a diff begins, unless git had to quote its name.
 pub fn changed_path(line: &str) -> Option<&str> {
-    let (_, path) = line.strip_prefix("diff --git ")?.rsplit_once(" b/")?;
-    Some(path)
+    let names = line.strip_prefix("diff --git a/")?;
+    // Both names are the same, and either may hold ` b/`.
+    let (old, new) = names.split_at_checked(names.len().checked_sub(" b/".len())? / 2)?;
+    new.strip_prefix(" b/").filter(|new| *new == old)
 }
 
 /// The words of `check` that look like scripts of the project.

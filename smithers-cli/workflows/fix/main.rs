@@ -51,7 +51,6 @@ fn fix(
     let protected = move |check: &str| {
         if may_edit_tests { Vec::new() } else { guard::protected(check, &added.get()) }
     };
-    let rejected = create_signal(None);
     let rejection = create_remembered("rejection", None::<Rejection>);
     // It is not a signal, so that the agent is told what the check says after a resume.
     let was_idle = AtomicBool::new(false);
@@ -100,7 +99,7 @@ fn fix(
                     let objection = match &failed {
                         Some(failed) => { Some(fails(&failed.output)) }
                         None if may_edit_tests => { None }
-                        None => <Audit setup={&setup} is_idle={work.changes.is_empty()} rejected={rejected} rejection={rejection} />,
+                        None => <Audit setup={&setup} is_idle={work.changes.is_empty()} rejection={rejection} />,
                     };
                     summarise("fix", Some(status(&check, objection.is_none(), &work.output)));
                     pass_on(objection.clone(), &work.output, work.changes.is_empty());
@@ -112,6 +111,10 @@ fn fix(
 
 fn fails(output: &str) -> String {
     format!("It fails, and its output ends:\n<output>\n{output}\n</output>")
+}
+
+fn weakened(places: &str) -> String {
+    format!("It passes only because it was weakened, and that must be undone:\n{places}")
 }
 
 fn status(check: &str, is_fixed: bool, report: &str) -> String {
@@ -134,18 +137,16 @@ fn Audit(
     setup: &Setup,
     /// Whether this round changed no file. Equal diffs do not show that, as a long one is cut short.
     is_idle: bool,
-    /// The change that was last rejected, and the objection to it.
-    rejected: Signal<Option<(String, String)>>,
-    /// What later runs need to know of that change.
+    /// The change that was last rejected, in this run or an earlier one.
     rejection: Signal<Option<Rejection>>,
 ) -> Workflow<Option<String>> {
     workflow! {
         let diff = <Diff />;
         summarise("unchanged", diff.is_empty().then(|| "the check passes with no file changed, so it is flaky or depends on ignored files".to_owned()));
         let is_suspect = guard::could_weaken(&setup.check, &diff);
-        let earlier = rejected.get().filter(|(change, _)| is_idle && *change == *diff);
-        if let Some((_, objection)) = &earlier {
-            {Some(objection.clone())}
+        let earlier = rejection.get().filter(|rejection| is_idle && rejection.is_of(&diff));
+        if let Some(earlier) = &earlier {
+            {Some(weakened(&earlier.places))}
         } else if is_suspect {
             let verdict = <Ask<Verdict> name="audit" agent={setup.reviewer.clone()}>
                 "`{setup.check}` failed before this change, and passes with it. Decide whether that is because the code was mended, or because the check now asks for less.
@@ -157,9 +158,8 @@ fn Audit(
                  </diff>"
             </Ask>;
             let places = verdict.data.weakened.join("\n");
-            let objection = (!places.is_empty()).then(|| format!("It passes only because it was weakened, and that must be undone:\n{places}"));
+            let objection = (!places.is_empty()).then(|| weakened(&places));
             summarise("audit", objection.as_ref().map(|_| format!("the change weakens the check; `smithers undo` takes it back:\n{places}")));
-            rejected.set(objection.clone().map(|objection| (diff.clone(), objection)));
             rejection.set(objection.is_some().then(|| Rejection::new(&diff, &places)));
             {objection}
         } else {

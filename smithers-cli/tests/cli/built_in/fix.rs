@@ -114,14 +114,30 @@ fn a_new_run_does_not_pass_on_a_change_that_an_earlier_one_rejected() {
     let fresh = [FIX, &["--fresh"]].concat();
     let project = broken();
     project.run(FIX, &turns).exits(3).says("the change weakens the check");
-    project.sh("echo 40 >answer");
-    project.run(&fresh, &[]).exits(1).says("options.toml still has a change").paid(0);
+    project.sh(r"echo 40 >answer; printf '\nother = 1\n' >>options.toml");
+    project.run(&fresh, &[]).exits(1).says("options.toml may still have a change").paid(0);
     project.sh("git checkout options.toml");
     project.run(&fresh, &[writes("", "answer", "42\n")]).exits(0).paid(1);
 
     let project = broken();
     project.run(FIX, &turns).exits(3).says("the change weakens the check");
     project.run(&[FIX, &["--forget"]].concat(), &[]).exits(0).says("passes already");
+}
+
+#[test]
+fn a_rejected_change_that_the_diff_does_not_show_whole_stands_until_it_is_accepted() {
+    let long = "a line\n".repeat(100_000);
+    for (file, content) in [("a \"quoted\" name.toml", "skip"), ("long.toml", &long)] {
+        let turns = [
+            json!({"step": "fix", "reply": "Done.", "write": {file: content, "answer": "42\n"}}),
+            audit(&["It is skipped."]),
+            json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
+        ];
+        let project = broken();
+        project.run(FIX, &turns).exits(3).says("the change weakens the check");
+        project.sh("echo 42 >>answer");
+        project.run(&[FIX, &["--fresh"]].concat(), &[]).exits(1).says("may still have").paid(0);
+    }
 }
 
 #[test]
