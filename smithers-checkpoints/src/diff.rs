@@ -17,8 +17,24 @@ use crate::store::{MISSING, Store};
 
 pub(crate) const IGNORE_FILE: &str = ".gitignore";
 
-/// The options that make git print what [`parse`] reads.
-const FORMAT: [&str; 5] = ["-z", "--no-renames", "--raw", "--numstat", "--end-of-options"];
+/// How much a comparison finds out.
+#[derive(Clone, Copy)]
+enum Detail {
+    /// Which files differ.
+    Files,
+    /// And by how many lines, for which git must read them all.
+    Lines,
+}
+
+impl Detail {
+    /// The options that make git print what [`parse`] reads.
+    fn options(self) -> &'static [&'static str] {
+        match self {
+            Self::Files => &["-z", "--no-renames", "--raw", "--end-of-options"],
+            Self::Lines => &["-z", "--no-renames", "--raw", "--numstat", "--end-of-options"],
+        }
+    }
+}
 
 const RECENT_DIFFS: usize = 32;
 
@@ -35,7 +51,7 @@ pub struct Difference {
     pub old: Option<Entry>,
     /// `None` if it was deleted.
     pub new: Option<Entry>,
-    /// `None` for a binary file.
+    /// `None` for a binary file, or if they were not counted.
     pub lines: Option<Lines>,
 }
 
@@ -105,10 +121,28 @@ impl Store {
     /// A path that either of them leaves out is not among them. Nor is a new one that `before`
     /// ignored: that may have been there all along, and must never be deleted for having been added.
     pub async fn diff(&self, before: &Checkpoint, after: &Checkpoint) -> Result<Vec<Difference>> {
+        self.compare(before, after, Detail::Lines).await
+    }
+
+    /// The same without counting lines, which takes most of the time.
+    pub async fn diff_uncounted(
+        &self,
+        before: &Checkpoint,
+        after: &Checkpoint,
+    ) -> Result<Vec<Difference>> {
+        self.compare(before, after, Detail::Files).await
+    }
+
+    async fn compare(
+        &self,
+        before: &Checkpoint,
+        after: &Checkpoint,
+        detail: Detail,
+    ) -> Result<Vec<Difference>> {
         if before.tree == after.tree {
             return Ok(Vec::new());
         }
-        let mut differences = self.diff_trees(&before.tree, &after.tree).await?;
+        let mut differences = self.compare_trees(&before.tree, &after.tree, detail).await?;
         let may_ignore_less = may_ignore_less(before, after, &differences);
         differences.retain(|it| !before.leaves_out(&it.path) && !after.leaves_out(&it.path));
         if may_ignore_less {
@@ -127,12 +161,16 @@ impl Store {
 
     /// All that differs between two trees, whatever a checkpoint says of it.
     pub(crate) async fn diff_trees(&self, old: &str, new: &str) -> Result<Vec<Difference>> {
+        self.compare_trees(old, new, Detail::Lines).await
+    }
+
+    async fn compare_trees(&self, old: &str, new: &str, detail: Detail) -> Result<Vec<Difference>> {
         if let Ok(recent) = self.recent_diffs().0.lock()
             && let Some((_, differences)) = recent.iter().find(|(trees, _)| *trees == [old, new])
         {
             return Ok(differences.clone());
         }
-        let git = self.git()?.args(["diff-tree", "-r"]).args(FORMAT).args([old, new]);
+        let git = self.git()?.args(["diff-tree", "-r"]).args(detail.options()).args([old, new]);
         let output = git.run().await.context(MISSING)?;
         parse(&output).context("`git diff-tree` printed something unexpected")
     }
@@ -140,7 +178,7 @@ impl Store {
     /// The same between a tree and an index.
     pub(crate) async fn diff_index(&self, old: &str, index: &Path) -> Result<Vec<Difference>> {
         let git = self.git()?.env("GIT_INDEX_FILE", index).args(["diff-index", "--cached"]);
-        let output = git.args(FORMAT).args([old, "--"]).run().await?;
+        let output = git.args(Detail::Lines.options()).args([old, "--"]).run().await?;
         parse(&output).context("`git diff-index` printed something unexpected")
     }
 

@@ -5,12 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use futures_util::future::try_join_all;
 use smithers_db::Seq;
 
 use crate::checkpoint::Checkpoint;
 use crate::diff::{Difference, may_ignore_less};
 use crate::history::Change;
 use crate::store::Store;
+
+/// Each is a git of its own.
+const DIFFS_AT_ONCE: usize = 4;
 
 /// A time in which one step or another was always at work.
 pub(crate) struct Stretch<'c> {
@@ -50,11 +54,13 @@ impl Store {
         self.fold(in_order).await
     }
 
-    /// One diff for each time in which any of `changes` was at work, for a take-back.
+    /// One diff for each time in which any of `changes` was at work, for a take-back. Lines are not
+    /// counted.
     pub async fn diffs(&self, changes: &[Change]) -> Result<Vec<Vec<Difference>>> {
         let mut diffs = Vec::new();
-        for stretch in stretches(changes) {
-            diffs.push(self.diff(stretch.before, stretch.after).await?);
+        for some in stretches(changes).chunks(DIFFS_AT_ONCE) {
+            let started = some.iter().map(|it| self.diff_uncounted(it.before, it.after));
+            diffs.extend(try_join_all(started).await?);
         }
         Ok(diffs)
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
-use smithers_checkpoints::{Change, Store};
+use smithers_checkpoints::{Change, Entry, Store};
 
 /// After this long, two versions of a file are matched more roughly.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(5);
@@ -15,6 +15,8 @@ const DIFF_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Line {
     content: Vec<u8>,
+    /// The id of that content, if it was read from the store.
+    id: Option<String>,
     /// From 0.
     index: usize,
 }
@@ -23,18 +25,28 @@ impl Line {
     /// The line with this number, from 1, if `content` has so many.
     pub fn new(content: Vec<u8>, number: usize) -> Option<Self> {
         let index = number.checked_sub(1).filter(|index| *index < lines(&content).len())?;
-        Some(Self { content, index })
+        Some(Self { content, id: None, index })
     }
 
     /// The same line in another version of the file, if that has it.
-    fn find_in(&self, content: Vec<u8>) -> Option<Self> {
+    async fn find_in(&self, store: &Store, version: &Entry) -> Result<Option<Self>> {
+        // A step usually finds the file as the one before left it.
+        if self.id.as_ref() == Some(&version.id) {
+            return Ok(Some(self.clone()));
+        }
+        let content = store.read(version).await?;
+        let index = self.index_in(&content);
+        Ok(index.map(|index| Self { content, id: Some(version.id.clone()), index }))
+    }
+
+    fn index_in(&self, content: &[u8]) -> Option<usize> {
         let deadline = Some(Instant::now() + DIFF_TIMEOUT);
-        let (other, own) = (lines(&content), lines(&self.content));
+        let (other, own) = (lines(content), lines(&self.content));
         for operation in capture_diff_slices_deadline(Algorithm::Patience, &other, &own, deadline) {
             if let DiffOp::Equal { old_index, new_index, len } = operation
                 && (new_index..new_index + len).contains(&self.index)
             {
-                return Some(Self { content, index: old_index + (self.index - new_index) });
+                return Some(old_index + (self.index - new_index));
             }
         }
         None
@@ -125,16 +137,16 @@ impl Search<'_> {
 
     async fn effect_of(&self, change: &Change) -> Result<Effect> {
         let Some(after) = &change.after else { return Ok(Effect::Unrelated) };
-        let differences = self.store.diff(&change.before, after).await?;
+        let differences = self.store.diff_uncounted(&change.before, after).await?;
         let Some(difference) = differences.iter().find(|it| it.path == self.path) else {
             return Ok(Effect::Unrelated);
         };
         let Some(new) = &difference.new else { return Ok(Effect::Unrelated) };
-        let Some(left) = self.line.find_in(self.store.read(new).await?) else {
+        let Some(left) = self.line.find_in(self.store, new).await? else {
             return Ok(Effect::Unrelated);
         };
         let found = match &difference.old {
-            Some(old) => left.find_in(self.store.read(old).await?),
+            Some(old) => left.find_in(self.store, old).await?,
             None => None,
         };
         Ok(found.map_or(Effect::Wrote(left), Effect::Kept))

@@ -180,7 +180,7 @@ async fn refuse_outsiders(store: &Store, scope: Scope, change: &Change) -> Resul
 }
 
 async fn diff(store: &Store, change: &Change) -> Result<Vec<Difference>> {
-    store.diff(&change.before, change.after.as_ref().unwrap_or(&change.before)).await
+    store.diff_uncounted(&change.before, change.after.as_ref().unwrap_or(&change.before)).await
 }
 
 /// One diff for each time in which a step in `scope` was at work, oldest first.

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use smithers_checkpoints::{Change, Store};
-use smithers_db::engine::git_dir_of;
 use smithers_db::inspect::{Attempt, AttemptFilter, Inspection};
-use smithers_db::{Db, Entry, Execution, Page};
+use smithers_db::{Db, Entry, Execution, Page, work_tree_of};
 use smithers_report::labels::one_line;
 use smithers_report::style::{ALERT, BOLD, DIM, PLAIN};
 use smithers_secrets::{REDACTED, Redactor};
@@ -109,7 +108,7 @@ async fn written_elsewhere<'r>(
     file: &Path,
     line: &Line,
 ) -> Result<Option<(&'r Execution, Origin)>> {
-    let top = file.ancestors().find(|dir| dir.join(".git").exists() && git_dir_of(dir).is_some());
+    let top = work_tree_of(file);
     let Some(path) = top.and_then(|top| file.strip_prefix(top).ok()) else { return Ok(None) };
     for (run, changes) in all {
         let mut seen = BTreeSet::new();
