@@ -36,11 +36,8 @@ pub async fn inspect(db: &Db, id: Option<&str>) -> Result<Inspection> {
 }
 
 pub async fn list(db: &Db, page: Page) -> Result<Vec<Inspection>> {
-    let mut runs = Vec::new();
-    for execution in db.executions().list(page).await? {
-        runs.push(db.executions().inspect(execution).await?);
-    }
-    Ok(runs)
+    let executions = db.executions();
+    Ok(executions.inspect_all(executions.list(page).await?).await?)
 }
 
 /// The newest `limit` runs that wait for a person, however many have started since.

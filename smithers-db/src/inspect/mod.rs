@@ -18,6 +18,7 @@ mod waits;
 
 use std::fmt;
 
+use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -35,7 +36,6 @@ pub use step::{Exchange, StepDetail};
 pub use timeline::{Delay, Resume, TimelinePage};
 pub use waits::OpenWait;
 
-use crate::engine::TOP;
 use crate::journal::caught;
 use crate::sqlite::{Connection, ExecutionNo, args};
 use crate::time::timestamp;
@@ -101,11 +101,14 @@ impl Executions {
         let handle = db.clone();
         let inspect = move |connection: &mut Connection, number: ExecutionNo| {
             let totals = connection.row(
-                "SELECT active_at, completed_tasks, iteration FROM smithers_executions
-                 WHERE number = ?",
-                args![number.0],
+                concat!(
+                    "SELECT active_at, completed_tasks, iteration, (",
+                    caught::select_count!(),
+                    ") FROM smithers_executions WHERE number = ?3"
+                ),
+                args![number.first_slot(), number.last_slot(), number.0],
             )?;
-            let (active_at, steps, iteration): (Option<Millis>, _, _) =
+            let (active_at, steps, iteration, caught): (Option<Millis>, _, _, _) =
                 totals.ok_or(Error::UnknownExecution { execution: execution.id.clone() })?;
             let waits = if execution.status.is_final() {
                 Vec::new()
@@ -113,7 +116,6 @@ impl Executions {
                 waits::open(connection, number)?
             };
             let spend = attempts::spend(connection, number)?;
-            let caught = caught::count(connection, number, TOP)?;
             let last_active = active_at.map_or(execution.started_at, timestamp);
             let is_scripted = spend.calls > 0 && notices::is_scripted(connection, number)?;
             Ok(Inspection {
@@ -129,6 +131,11 @@ impl Executions {
             })
         };
         handle.read(inspect).await
+    }
+
+    /// The same for each of `executions`, in less time than one after another takes.
+    pub async fn inspect_all(&self, executions: Vec<Execution>) -> Result<Vec<Inspection>> {
+        try_join_all(executions.into_iter().map(|execution| self.inspect(execution))).await
     }
 }
 

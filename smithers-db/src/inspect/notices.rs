@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Inspection;
-use super::outline::newest_root;
+use super::outline::of_newest_root;
 use crate::Result;
-use crate::sqlite::{Connection, ExecutionNo, args, from_json};
+use crate::engine::NodeKind;
+use crate::sqlite::{Connection, ExecutionNo, SqlEnum, args, from_json};
 
 /// The things that the summary says, besides the outcome.
 #[derive(Clone, Debug, Default)]
@@ -53,19 +54,21 @@ impl Inspection {
 }
 
 pub(super) fn is_scripted(connection: &mut Connection, number: ExecutionNo) -> Result<bool> {
-    let Some(since) = since(connection, number)? else { return Ok(false) };
     let is_scripted = connection.scalar(
-        "SELECT value IS 'true' FROM smithers_nodes WHERE parent = ? AND label = ? LIMIT 1",
-        args![number.first_slot(), format!("{since}:scripted")],
+        concat!(
+            "SELECT value IS 'true' FROM smithers_nodes WHERE parent = ?1 AND label = (",
+            of_newest_root!("detail"),
+            ") || ':scripted' LIMIT 1"
+        ),
+        args![number.first_slot(), NodeKind::Root.code()],
     )?;
     Ok(is_scripted.unwrap_or(false))
 }
 
 /// The moment at which the newest pass began, which is in the names of its facts.
 fn since(connection: &mut Connection, number: ExecutionNo) -> Result<Option<String>> {
-    let Some(root) = newest_root(connection, number)? else { return Ok(None) };
-    let sql = "SELECT detail FROM smithers_nodes WHERE slot = ?";
-    Ok(connection.scalar::<Option<String>>(sql, args![number.slot(root)])?.flatten())
+    let arguments = args![number.first_slot(), NodeKind::Root.code()];
+    Ok(connection.scalar::<Option<String>>(of_newest_root!("detail"), arguments)?.flatten())
 }
 
 /// The rest of the name and the newest value of each of the execution's facts that begins with

@@ -190,10 +190,20 @@ fn read(
     Ok(Some((root, below)))
 }
 
+/// The query for a column of the newest root. `?1` is the first slot, and `?2` the code of a root.
+macro_rules! of_newest_root {
+    ($column:literal) => {
+        concat!(
+            "SELECT ",
+            $column,
+            " FROM smithers_nodes WHERE parent = ?1 AND kind = ?2 ORDER BY slot DESC LIMIT 1"
+        )
+    };
+}
+pub(super) use of_newest_root;
+
 pub(super) fn newest_root(connection: &mut Connection, number: ExecutionNo) -> Result<Option<Seq>> {
-    let slot = connection.scalar(
-        "SELECT slot FROM smithers_nodes WHERE parent = ? AND kind = ? ORDER BY slot DESC LIMIT 1",
-        args![number.first_slot(), NodeKind::Root.code()],
-    )?;
+    let arguments = args![number.first_slot(), NodeKind::Root.code()];
+    let slot = connection.scalar(of_newest_root!("slot"), arguments)?;
     Ok(slot.map(seq_of))
 }

@@ -119,9 +119,9 @@ type Columns = (
 impl Row {
     /// Whether it is an `if`, `match`, `for` or `{…}` whose label does not begin with a phase.
     pub fn is_plain_region(&self) -> bool {
-        let is_expression = self.kind == NodeKind::Element && self.label.starts_with("{…}");
-        (self.kind == NodeKind::Region || is_expression)
-            && StepPath::new(&self.label).segments().count() <= 1
+        let mut segments = StepPath::new(&self.label).segments();
+        let is_syntax = segments.next().is_some_and(|first| first.label().is_syntax());
+        is_syntax && segments.next().is_none()
     }
 }
 
