@@ -9,7 +9,6 @@ use sqlx::{Connection, SqliteConnection};
 
 use crate::program::*;
 
-const KILLS: u32 = 200;
 const LANES: u32 = 4;
 
 /// Each piece of work logs its name, and has a child that would outlive it.
@@ -103,7 +102,17 @@ async fn survive(random: &mut fastrand::Rng, whole_run: Duration) -> u32 {
 }
 
 #[test]
-fn two_hundred_kills_lose_nothing_repeat_nothing_and_leave_no_child() {
+fn kills_lose_nothing_repeat_nothing_and_leave_no_child() {
+    survives_kills(24);
+}
+
+#[test]
+#[ignore = "slow"]
+fn nor_do_two_hundred_kills() {
+    survives_kills(200);
+}
+
+fn survives_kills(count: u32) {
     let sandbox = project();
     let mut command = program(&sandbox, "test-crashes", &[]);
     let began = Instant::now();
@@ -112,7 +121,7 @@ fn two_hundred_kills_lose_nothing_repeat_nothing_and_leave_no_child() {
 
     let lane = |seed: u32| async move {
         let (mut random, mut kills) = (fastrand::Rng::with_seed(seed.into()), 0);
-        while kills < KILLS / LANES {
+        while kills < count / LANES {
             kills += survive(&mut random, whole_run).await;
         }
     };

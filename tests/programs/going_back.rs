@@ -237,7 +237,7 @@ async fn a_kill_during_a_checkpoint_or_a_restore_loses_no_file() {
 }
 
 #[tokio::test]
-#[ignore = "takes minutes"]
+#[ignore = "slow"]
 async fn two_hundred_kills_during_checkpoints_and_restores_lose_no_file() {
     survives_kills(100).await;
 }

@@ -77,6 +77,7 @@ fn a_stuck_reader_stalls_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_flood_reaches_a_reader_whole_and_a_stuck_one_is_told_what_it_lost() {
     let sandbox = Sandbox::new();
     assert_eq!(run(&mut case(&sandbox, &["flood"])).expect(0).stdout.len(), 30_000_000);

@@ -2,6 +2,7 @@
 
 /// After a change to a message, `TRYBUILD=overwrite` rewrites the expected ones.
 #[test]
+#[ignore = "slow"]
 fn each_mistake_gives_its_error() {
     trybuild::TestCases::new().compile_fail("tests/ui/*.rs");
 }

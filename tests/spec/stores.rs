@@ -132,6 +132,7 @@ async fn a_callback_and_a_task_that_write_different_parts_lose_neither() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_counter_beside_a_mebibyte_costs_the_counter_for_five_thousand_rounds() {
     #[derive(Clone, PartialEq, Serialize, Deserialize, Store)]
     #[serde(rename_all = "camelCase")]

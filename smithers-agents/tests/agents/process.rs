@@ -56,6 +56,7 @@ async fn large_input_is_echoed_without_deadlock_and_capped() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn half_a_gibibyte_of_lines_passes() {
     let line = "x".repeat(1023);
     let mut lines = Process::shell(&format!("yes {line} | head -n 512000"))

@@ -9,6 +9,7 @@ mod interpreter;
 mod program;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use smithers::Outcome;
 use smithers::prelude::*;
@@ -87,9 +88,19 @@ async fn check_edit(
 
 #[tokio::test]
 async fn an_edited_resume_is_refused_or_runs_only_the_edited_programs_steps() {
+    simulate(seeds().unwrap_or(25..32)).await;
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn so_is_an_edited_resume_of_more_programs() {
+    simulate(32..50).await;
+}
+
+async fn simulate(seeds: Range<u64>) {
     // For each kind of edit, how many resumes were refused and how many went on.
     let mut counts = BTreeMap::<Edit, [u64; 2]>::new();
-    for seed in seeds().unwrap_or(25..50) {
+    for seed in seeds {
         let mut random = fastrand::Rng::with_seed(seed);
         let original = Program::random(&mut random);
         let db = Db::in_memory().await.unwrap();

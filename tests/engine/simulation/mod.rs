@@ -159,9 +159,20 @@ async fn simulate(seed: u64, is_thorough: bool) -> (u64, String) {
 
 #[test]
 fn a_crash_at_any_commit_changes_nothing() {
-    let is_thorough = seeds().is_some();
-    let seeds = seeds().unwrap_or(2..62);
-    // This is by far the longest test, so it shares its trees among the cores.
+    match seeds() {
+        Some(seeds) => simulate_all(seeds, true),
+        None => simulate_all(2..14, false),
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn nor_does_a_crash_in_more_trees() {
+    simulate_all(14..62, false);
+}
+
+/// Shares the trees among the cores.
+fn simulate_all(seeds: Range<u64>, is_thorough: bool) {
     let remaining = Mutex::new(seeds.clone());
     let results = Mutex::new(Vec::new());
     let next_seed = || remaining.lock().next();

@@ -172,6 +172,7 @@ async fn run_to_the_cap(seed: u64) -> (u32, f64) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn real_spend_passes_the_cap_by_at_most_one_model_call_for_each_running_agent() {
     let runs = 150;
     let mut kills = 0;

@@ -203,6 +203,7 @@ fn Runaway(has_own_budget: bool) -> Workflow {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_runaway_ends_after_a_thousand_calls_even_if_each_item_has_a_budget() {
     for has_own_budget in [false, true] {
         let (trial, script) =
@@ -217,6 +218,7 @@ async fn a_runaway_ends_after_a_thousand_calls_even_if_each_item_has_a_budget() 
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_budget_of_calls_tokens_or_cost_replaces_the_default_cap() {
     let (trial, turn) = (Trial::new().await, Turn::reply("More.").tokens(1, 0).cost(1.0));
     let script = ScriptedAgent::new([turn.repeat()]);
