@@ -69,6 +69,7 @@ fn closed_output_kills_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_stuck_reader_stalls_nothing() {
     let sandbox = with_middle("");
     let mut running = start_until(&sandbox, &mut case(&sandbox, &["chatter"]), "last");

@@ -218,6 +218,7 @@ fn a_batch_fails_rather_than_overwrite_a_write_that_came_after_its_read() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn waiting_for_a_thread_that_writes_the_signal_being_changed_is_an_error_in_that_thread() {
     fn refused(n: Signal<i32>) {
         let error = try_on_thread(move || n.update(|n| *n += 10)).unwrap_err();

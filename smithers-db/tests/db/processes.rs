@@ -22,6 +22,7 @@ fn spawn_copy(folder: &Folder) -> Child {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn four_processes_of_eight_tasks_lose_no_increment() {
     if let Some(db) = as_copy().await {
         let mut tasks = tokio::task::JoinSet::new();

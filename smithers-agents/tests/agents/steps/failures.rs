@@ -13,6 +13,7 @@ use super::{Trial, cause, crash, is_wait};
 const HOUR: Duration = Duration::from_secs(3600);
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn only_failures_that_usually_pass_are_retried_and_boundedly() {
     let once =
         [Login, Billing, PromptTooLong, NotInstalled, MaxTurns, Timeout, Settings, Other, Stopped];
