@@ -62,6 +62,7 @@ async fn an_iteration_that_does_nothing_counts_toward_the_limit_wherever_the_bre
         workflow! { <Ralph max_iterations=3 until={never}> let ready = never(); if ready { <Break /> } </Ralph> },
         workflow! { <Ralph max_iterations=3><Phase name="poll"><Parallel> if never() { <Break /> } </Parallel></Phase></Ralph> },
         workflow! { <Ralph max_iterations=3> let ready = never(); if ready { <Try><Break /></Try> } </Ralph> },
+        workflow! { <Ralph max_iterations=3> let ready = never(); if ready { <Sandbox><Break /></Sandbox> } </Ralph> },
         workflow! { <Ralph max_iterations=3><BreakIfReady /></Ralph> },
         workflow! { <Ralph max_iterations=3><Wrap> if never() { <Break /> } </Wrap></Ralph> },
         workflow! { <Ralph max_iterations=3>{workflow! { if never() { <Break /> } {()} }}</Ralph> },

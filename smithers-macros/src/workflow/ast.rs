@@ -120,6 +120,15 @@ impl Element {
         Keyword::named(&self.tag().to_string()).filter(|_| is_ours)
     }
 
+    /// Whether it is built in, and runs its children once and in no loop of its own.
+    pub fn is_plain_container(&self) -> bool {
+        const OTHERS: &[&str] = &["Orchestration", "Remote", "Sandbox", "Try", "Using", "Worktree"];
+        match self.keyword() {
+            Some(keyword) => matches!(keyword, Keyword::Parallel | Keyword::Transparent),
+            None => OTHERS.iter().any(|name| self.tag() == name),
+        }
+    }
+
     pub fn prop(&self, name: &str) -> Option<&Prop> {
         self.props.iter().find(|prop| prop.name == name)
     }

@@ -3,10 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::ast::{Element, Keyword, Kind, Node, only_regions};
-
-/// The built-in containers that are no keywords. None of them is a loop.
-const CONTAINERS: &[&str] = &["Orchestration", "Try", "Using", "Worktree"];
+use super::ast::{Keyword, Kind, Node, only_regions};
 
 /// An expression that gives the list's `BodyTraits`.
 pub fn traits(nodes: &[Node]) -> TokenStream {
@@ -25,16 +22,9 @@ pub fn traits(nodes: &[Node]) -> TokenStream {
 pub fn has_break(nodes: &[Node]) -> bool {
     nodes.iter().any(|node| match &node.kind {
         Kind::Element(_) if node.keyword() == Some(Keyword::Break) => true,
-        Kind::Element(element) if !is_plain_container(element) => false,
+        Kind::Element(element) if !element.is_plain_container() => false,
         _ => node.lists().into_iter().any(has_break),
     })
-}
-
-fn is_plain_container(element: &Element) -> bool {
-    match element.keyword() {
-        Some(keyword) => matches!(keyword, Keyword::Parallel | Keyword::Transparent),
-        None => CONTAINERS.iter().any(|name| element.tag() == name),
-    }
 }
 
 /// Whether `nodes` hold a `<Break>` or a `<Continue>`, and nothing else to run.

@@ -8,21 +8,6 @@ use quote::quote;
 
 use super::ast::{Element, Kind, Node, is_prompt};
 
-/// The built-in elements that run their children in the same repository.
-const CONTAINERS: &[&str] = &[
-    "Orchestration",
-    "Parallel",
-    "Phase",
-    "Ralph",
-    "Remote",
-    "Sandbox",
-    "Sequence",
-    "SmithersProvider",
-    "Try",
-    "Using",
-    "Worktree",
-];
-
 /// Statements for the top of the workflow.
 pub fn prologue(nodes: &[Node]) -> TokenStream {
     let mut found = Vec::new();
@@ -41,7 +26,10 @@ fn find<'n>(nodes: &'n [Node], is_certain: bool, found: &mut Vec<(&'n Element, b
                 found.push((element, is_certain));
                 continue;
             }
-            Kind::Element(element) => CONTAINERS.iter().any(|tag| element.tag() == tag),
+            Kind::Element(element) => {
+                let tag = element.tag();
+                element.is_plain_container() || tag == "Ralph" || tag == "SmithersProvider"
+            }
             Kind::Choice(_) => false,
             _ => true,
         };
