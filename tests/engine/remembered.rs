@@ -89,6 +89,35 @@ async fn what_overlapping_executions_add_is_all_kept() {
 }
 
 #[tokio::test]
+async fn of_two_changes_that_conflict_the_later_wins_whichever_execution_began_first() {
+    #[component]
+    fn Sets(to: &'static str, log: Log, fuse: Option<Fuse>) -> Workflow {
+        let last = create_remembered("last", String::new());
+        let found = last.get();
+        workflow! {
+            if let Some(fuse) = &fuse { <Crash fuse={fuse.clone()} /> }
+            last.set(to.into());
+            <Say log={log}>"found {found}"</Say>
+        }
+    }
+    fn sets(execution: &Execution, to: &'static str, crashes: bool) -> Workflow {
+        let log = execution.log;
+        let fuse = crashes.then(|| execution.fuse.clone());
+        workflow! { <Sets to={to} log={log} maybe_fuse={fuse} /> }
+    }
+
+    let db = Db::in_memory().await.unwrap();
+    let [first, second, third] = ["1", "2", "3"].map(|id| Execution::of(db.with_execution(id)));
+    first.crash(sets(&first, "late", true)).await;
+    second.run(sets(&second, "early", false)).await;
+    // Times are stored to the millisecond.
+    tokio::time::sleep(Duration::from_millis(2)).await;
+    first.run(sets(&first, "late", true)).await;
+    third.run(sets(&third, "", false)).await;
+    assert_eq!(third.log.take(), "found late");
+}
+
+#[tokio::test]
 async fn it_outlasts_the_deletion_of_its_execution_and_one_that_never_creates_it() {
     let db = Db::in_memory().await.unwrap();
     whole_night(&db, "first").await;

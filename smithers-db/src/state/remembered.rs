@@ -147,9 +147,11 @@ fn merge_changes(connection: &mut Connection, id: i64, key: &str) -> Result<Opti
     let Some(stored) = connection.scalar::<String>(sql, args![id])? else { return Ok(None) };
     let mut value: Value = from_json(&stored)?;
     let uses: Vec<(i64, Option<i64>, Option<i64>)> = connection.rows(
-        "SELECT execution, merged_slot,
+        "SELECT uses.execution, merged_slot, newest.slot
+         FROM smithers_remembered_uses AS uses
+         LEFT JOIN smithers_transitions AS newest ON newest.slot =
              (SELECT max(slot) FROM smithers_transitions WHERE execution = uses.execution AND key = ?)
-         FROM smithers_remembered_uses AS uses WHERE remembered = ? ORDER BY rowid",
+         WHERE remembered = ? ORDER BY newest.at, uses.rowid",
         args![key, id],
     )?;
     for (execution, merged_slot, newest_slot) in uses {
