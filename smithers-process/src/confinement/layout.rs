@@ -49,6 +49,7 @@ const CREDENTIALS: &[&str] = &[
 /// The variables that move some of those elsewhere.
 const CREDENTIAL_VARIABLES: &[&str] = &[
     "AWS_SHARED_CREDENTIALS_FILE",
+    "AZURE_CONFIG_DIR",
     "CLAUDE_CONFIG_DIR",
     "CLOUDSDK_CONFIG",
     "CODEX_HOME",
@@ -58,11 +59,17 @@ const CREDENTIAL_VARIABLES: &[&str] = &[
     "GNUPGHOME",
     "GOOGLE_APPLICATION_CREDENTIALS",
     "KUBECONFIG",
+    "NETRC",
+    "NPM_CONFIG_USERCONFIG",
+    "PASSWORD_STORE_DIR",
+    "npm_config_userconfig",
 ];
 
 /// The variables that move a folder of the home directory that has some of them.
 const FOLDER_VARIABLES: &[(&str, &str)] = &[
     ("CARGO_HOME", ".cargo/"),
+    // It stands for the home directory itself.
+    ("GEMINI_CLI_HOME", ""),
     ("XDG_CONFIG_HOME", ".config/"),
     ("XDG_DATA_HOME", ".local/share/"),
 ];

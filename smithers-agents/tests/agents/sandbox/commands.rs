@@ -151,13 +151,13 @@ async fn a_hidden_file_is_hidden_both_in_the_main_checkout_and_in_the_worktree_s
 #[ignore = "needs bubblewrap: run .ci/install-sandbox"]
 async fn credentials_are_hidden_in_the_folders_that_variables_move_them_to() {
     let project = Project::new().await;
-    for path in ["moved/gh/hosts.yml", "moved/credentials.toml", "moved/opencode/auth.json"] {
-        project.folders.write(path, "hidden");
+    for name in ["gh/hosts.yml", "credentials.toml", "opencode/auth.json", ".gemini/key", "npm"] {
+        project.folders.write(&format!("moved/{name}"), "hidden");
     }
     project.folders.write("moved/config.toml", "open");
     let moved = project.folders.path("moved").display().to_string();
-    let mut env = project.env();
-    for variable in ["CARGO_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"] {
+    let mut env = project.env().set("NPM_CONFIG_USERCONFIG", format!("{moved}/npm"));
+    for variable in ["CARGO_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"] {
         env = env.set(variable, &moved);
     }
     let workflow = workflow! {
