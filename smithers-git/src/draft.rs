@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use smithers_core::Failure;
 
 use crate::causes::quote_paths;
+use crate::command::Git;
 use crate::conflicts::Conflicts;
 use crate::repository::Repository;
 use crate::staging::{Listing, worktree_of};
@@ -37,6 +38,11 @@ impl Writer {
 
     /// Stages every change, and drafts a commit of that.
     pub async fn draft(&self, listing: &Listing) -> Result<Draft> {
+        self.draft_in(self, listing).await
+    }
+
+    /// The same, but the changes are staged in the index of `git`.
+    pub async fn draft_in(&self, git: &Git, listing: &Listing) -> Result<Draft> {
         if listing.has_conflicts || Conflicts::file(self).path.exists() {
             Conflicts::require_resolved(self).await?;
         }
@@ -49,8 +55,8 @@ impl Writer {
                 listing.stop_overlooking(self).await?;
             }
             let stage = async {
-                self.run(&["add", "--all", "--sparse"]).await?;
-                listing.write_tree(self).await
+                git.run(&["add", "--all", "--sparse"]).await?;
+                listing.write_tree(git).await
             };
             let (files, head) = tokio::join!(stage, self.head_and_tree());
             self.draft_on(files?, &head?).await

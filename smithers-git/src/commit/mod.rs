@@ -1,6 +1,7 @@
 //! The `<Commit>` step.
 
 mod guard;
+mod index;
 pub(crate) mod listing;
 mod object;
 mod select;
@@ -14,6 +15,7 @@ use smithers_core::{Callback, Failure, Halt, Workflow, component};
 use smithers_process::limits::COMMAND_TIMEOUT;
 
 use self::guard::{refusal, refuse_other_branch, refuse_users_operation};
+use self::index::Unstaged;
 use self::listing::{lines, stage, unquote};
 use self::select::{Evidence, Selection, select};
 use crate::changes::{Tracker, change_files};
@@ -89,17 +91,22 @@ async fn commit_once(
         let Some(worktree) = &worktree else { return Err(refusal) };
         return_to_branch(step, &writer, &worktree.managed.branch).await?;
     }
-    let draft = if all || worktree.is_some() {
+    let (draft, unstaged) = if worktree.is_some() {
         report_left_out(step, &writer, &Selection::default());
-        writer.draft(&Listing::read(&writer).await?).await?
+        (writer.draft(&Listing::read(&writer).await?).await?, Unstaged::Entries(Vec::new()))
+    } else if all {
+        report_left_out(step, &writer, &Selection::default());
+        let (scratch, _folder) = writer.with_scratch_index()?;
+        (writer.draft_in(&scratch, &Listing::read(&writer).await?).await?, Unstaged::Everything)
     } else {
         draft_own_work(step, &writer, &timeline).await?
     };
     drop(writer);
     let hooks = Hooks::read(step, &repo, no_verify, COMMAND_TIMEOUT).await?;
-    let Some(commit) = object::create(&repo, &hooks, &draft, message).await? else {
-        return Ok(None);
-    };
+    let created = object::create(&repo, &hooks, &draft, message).await?;
+    // This comes before the branch moves, so that no kill leaves an index which would undo the commit.
+    index::update(&Writer::acquire(&repo).await?, &draft, unstaged, &created.files).await?;
+    let Some(commit) = created.commit else { return Ok(None) };
 
     let args = [
         "diff-tree",
@@ -121,7 +128,11 @@ async fn commit_once(
     Ok(Some(commit))
 }
 
-async fn draft_own_work(step: &Step, writer: &Writer, timeline: &Timeline) -> Result<Draft, Halt> {
+async fn draft_own_work(
+    step: &Step,
+    writer: &Writer,
+    timeline: &Timeline,
+) -> Result<(Draft, Unstaged), Halt> {
     Conflicts::require_resolved(writer).await?;
     let selection = select_own_work(step, writer, timeline).await?;
     if !selection.overlapping.is_empty() {
@@ -145,13 +156,8 @@ async fn draft_own_work(step: &Step, writer: &Writer, timeline: &Timeline) -> Re
     };
     stage(&scratch, &selection.committed).await?;
     let files = scratch.run(&["write-tree"]).await?;
-    let draft = writer.change_work_tree(async {
-        // This comes first, so that no kill leaves an index which would undo the commit.
-        stage(writer, &selection.staged).await?;
-        writer.run_optional(&["update-index", "-q", "--refresh"]).await?;
-        writer.draft_tree(files).await
-    });
-    Ok(draft.await?)
+    let draft = writer.change_work_tree(writer.draft_tree(files)).await?;
+    Ok((draft, Unstaged::Entries(selection.staged)))
 }
 
 async fn select_own_work(

@@ -3,23 +3,29 @@
 use anyhow::Result;
 use smithers_core::Halt;
 
-use super::listing::stage;
 use crate::draft::{Draft, create_final_commit};
-use crate::file_diff::FileDiff;
 use crate::files::remove_file;
 use crate::hooks::{Approved, Hooks};
 use crate::repository::{Repository, path_arg};
 use crate::writer::Writer;
 
-/// Writes a commit of `draft`, and moves no branch. `None` if there is nothing to commit.
+/// What the hooks have made of a draft.
+pub(super) struct Created {
+    /// The id of the tree.
+    pub files: String,
+    /// `None` if there is nothing to commit.
+    pub commit: Option<String>,
+}
+
+/// Writes a commit of `draft`. It moves no branch and stages nothing.
 pub(super) async fn create(
     repo: &Repository,
     hooks: &Hooks<'_>,
     draft: &Draft,
     message: &str,
-) -> Result<Option<String>, Halt> {
+) -> Result<Created, Halt> {
     if draft.is_empty {
-        return Ok(None);
+        return Ok(Created { files: draft.files.clone(), commit: None });
     }
     let mut approved = Approved { files: draft.files.clone(), message: message.to_owned() };
     if hooks.judge_commits() {
@@ -27,19 +33,13 @@ pub(super) async fn create(
     }
     let Approved { files, message } = approved;
     if files != draft.files {
-        // Otherwise the user's index would undo what a hook has staged.
-        let diffs = FileDiff::between(repo, &draft.files, &files).await?;
-        let staged: Vec<_> = diffs.into_iter().map(|diff| (diff.path, diff.new)).collect();
         let writer = Writer::acquire(repo).await?;
-        let work = async {
-            stage(&writer, &staged).await?;
-            writer.draft_tree(files.clone()).await
-        };
-        if writer.change_work_tree(work).await?.is_empty {
-            return Ok(None);
+        if writer.change_work_tree(writer.draft_tree(files.clone())).await?.is_empty {
+            return Ok(Created { files, commit: None });
         }
     }
-    Ok(Some(create_final_commit(repo, &files, &draft.parents, &message, hooks.signs).await?))
+    let commit = create_final_commit(repo, &files, &draft.parents, &message, hooks.signs).await?;
+    Ok(Created { files, commit: Some(commit) })
 }
 
 /// The hooks get an index of their own, as the user's may hold more than the commit will.

@@ -28,6 +28,22 @@ async fn only_the_runs_work_is_committed_and_the_users_index_is_kept() {
 }
 
 #[tokio::test]
+async fn a_commit_that_a_hook_refuses_leaves_the_users_index_as_it_was() {
+    for (all, status) in [(false, "A  mine"), (true, "")] {
+        let project = &Project::new().await;
+        project.sh("touch mine; git add mine; mkdir -p .git/hooks; cd .git/hooks
+                    printf '#!/bin/sh\nexit 1\n' >pre-commit; chmod +x pre-commit");
+        let flow = || workflow! { <Sh run="echo edit >>a.txt; touch new" /><Commit message="Work" all={all} /> };
+        assert!(project.run(flow()).await.to_string().contains("pre-commit"));
+        assert_eq!(project.sh("git diff --cached --name-only"), "mine");
+
+        project.sh("rm .git/hooks/pre-commit");
+        project.completes(flow()).await;
+        assert_eq!(project.sh("git status --porcelain"), status);
+    }
+}
+
+#[tokio::test]
 async fn what_was_ignored_or_untracked_at_the_start_is_named_and_only_all_takes_it() {
     let project = &Project::new().await;
     project.sh("echo key >my.env; echo plan >notes");
