@@ -13,7 +13,7 @@ use crate::diff::{Difference, may_ignore_less};
 use crate::history::Change;
 use crate::store::Store;
 
-/// Each is a git of its own.
+/// Each diff starts its own git process.
 const DIFFS_AT_ONCE: usize = 4;
 
 /// A time in which one step or another was always at work.
