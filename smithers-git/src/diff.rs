@@ -1,12 +1,13 @@
 //! The `<Diff />` step.
 
+use std::collections::HashSet;
 use std::fs;
 
 use anyhow::Result;
-use smithers_checkpoints::{FilePatch, Reason, redact_patch};
+use smithers_checkpoints::{Change, Checkpoint, FilePatch, Reason, redact_patch};
 use smithers_context::use_dir;
 use smithers_core::engine::{Step, StepOptions, step};
-use smithers_core::{Callback, Failure, Halt, Workflow, component, use_context};
+use smithers_core::{Callback, Failure, Halt, Workflow, component, use_context, use_db};
 
 use crate::landing::real_base;
 use crate::limits::{MAX_DIFF_BYTES, MAX_FILES_LEFT_OUT_OF_A_DIFF};
@@ -19,12 +20,19 @@ use crate::worktree::EnclosingWorktree;
 /// The kind of its attempts.
 pub(crate) const KIND: &str = "diff";
 
+/// The line with which [`Diff`] says that it was too long to show every change.
+pub const DIFF_CUT_SHORT: &str =
+    "[The diff is too long. These changes are left out or cut short; read the files:]";
+
 /// Gives the enclosing worktree's change from its base, or else the execution's, as a patch for a
 /// prompt.
 ///
 /// It is empty if nothing has changed. It is redacted and bounded, and says what it leaves out.
 #[component]
 pub fn Diff(
+    /// Gives what is left of this other execution's change instead: the files that it changed in
+    /// this directory, from its start until now.
+    execution: Option<String>,
     /// Receives the result.
     on_finished: Option<Callback<String>>,
     /// Observes a failure, which goes on up regardless.
@@ -32,14 +40,15 @@ pub fn Diff(
 ) -> Workflow<String> {
     step(StepOptions { on_finished, on_error, ..StepOptions::default() }, async move |step| {
         let attempt = step.attempt(KIND).await?;
-        attempt.end(describe(&step).await)
+        attempt.end(describe(&step, execution.as_deref()).await)
     })
 }
 
-async fn describe(step: &Step) -> Result<String, Halt> {
-    let (patch, notes) = match use_context::<EnclosingWorktree>() {
-        Some(worktree) => (of_worktree(&worktree).await?, Vec::new()),
-        None => of_execution(step).await?,
+async fn describe(step: &Step, other: Option<&str>) -> Result<String, Halt> {
+    let (patch, notes) = match (other, use_context::<EnclosingWorktree>()) {
+        (Some(other), _) => of_other_execution(step, other).await?,
+        (None, Some(worktree)) => (of_worktree(&worktree).await?, Vec::new()),
+        (None, None) => of_execution(step).await?,
     };
     let secrets = step.secrets().redactor();
     // A secret that was cut short would no longer be recognised, so this comes first.
@@ -77,6 +86,33 @@ async fn of_execution(step: &Step) -> Result<(String, Vec<String>), Halt> {
     if timeline.begins_late(step).await? {
         notes.push("What steps changed before the first checkpoint is not shown.".to_owned());
     }
+    notes.extend(not_compared(start, &now));
+    Ok((files.store().readable_patch(&differences).await?, notes))
+}
+
+async fn of_other_execution(step: &Step, id: &str) -> Result<(String, Vec<String>), Halt> {
+    let (files, now) = require_checkpoint(step, &use_dir(), "`<Diff />`").await?;
+    let changes = Change::in_dir(&use_db().with_execution(id), files.root(), 0).await?;
+    let Some(first) = changes.first() else {
+        let note = format!("Run {id} has no checkpoints here, so its change is not shown.");
+        return Ok((String::new(), vec![note]));
+    };
+    let mut differences = files.store().diff(&first.before, &now).await?;
+    // A step that was killed has no end, and may have changed any file.
+    if changes.iter().all(|change| change.after.is_some())
+        && let Some(last) = changes.iter().max_by_key(|change| change.ended)
+        && let Some(end) = &last.after
+    {
+        let changed = files.store().diff_uncounted(&first.before, end).await?;
+        let paths: HashSet<_> = changed.iter().map(|difference| &difference.path).collect();
+        differences.retain(|difference| paths.contains(&difference.path));
+    }
+    Ok((files.store().readable_patch(&differences).await?, not_compared(&first.before, &now)))
+}
+
+/// Notes on the files that either checkpoint leaves out.
+fn not_compared(start: &Checkpoint, now: &Checkpoint) -> Vec<String> {
+    let mut notes = Vec::new();
     for left_out in start.left_out.iter().chain(&now.left_out) {
         let note = format!("{:?} is not compared, as {}.", left_out.path, left_out.reason);
         if left_out.reason != Reason::Own && !notes.contains(&note) {
@@ -87,7 +123,7 @@ async fn of_execution(step: &Step) -> Result<(String, Vec<String>), Halt> {
             break;
         }
     }
-    Ok((files.store().readable_patch(&differences).await?, notes))
+    notes
 }
 
 /// Keeps the files that fit whole, and the first lines of one that does not.
@@ -108,7 +144,7 @@ fn abridge(patch: &str) -> String {
         }
         text += line;
     }
-    text += "[The diff is too long. These changes are left out or cut short; read the files:]\n";
+    text += &format!("{DIFF_CUT_SHORT}\n");
     for part in left_out.iter().take(MAX_FILES_LEFT_OUT_OF_A_DIFF) {
         text += &format!("[{}]\n", part.names());
     }

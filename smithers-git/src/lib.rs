@@ -51,7 +51,7 @@ use smithers_process::Stop;
 pub use self::causes::{CannotLand, CheckFailed, Conflict, HookFailed, IgnoredFile, needs_repair};
 pub use self::changes::{ChangeKind, Changes, FileChange};
 pub use self::commit::Commit;
-pub use self::diff::Diff;
+pub use self::diff::{DIFF_CUT_SHORT, Diff};
 pub use self::merge::Merge;
 pub use self::pull_request::{PullRequest, PullRequestResult};
 use self::repository::Repository;

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use smithers::agents::Patterns;
-use smithers::agents::git::{ChangeKind, Changes};
+use smithers::agents::git::{ChangeKind, Changes, DIFF_CUT_SHORT};
 use smithers::db::work_tree_of;
 use smithers::prelude::use_dir;
 
@@ -89,9 +89,6 @@ const SUSPECT_TEXT: &[&str] = &[
 const SUPPRESSIONS: &[&str] =
     &["allow(", "noqa", "type: ignore", "@ts-", "eslint-disable", "nolint", "exit(0)", "exit 0"];
 
-/// Begins the line with which `<Diff />` says that it leaves files out.
-pub const CUT_SHORT: &str = "[The diff is too long";
-
 /// The patterns of the files that the agent must leave alone. Those that it has `added` are its own.
 pub fn protected(check: &str, added: &BTreeSet<String>) -> Vec<String> {
     let mut patterns: Vec<_> = TESTS.iter().map(ToString::to_string).collect();
@@ -130,7 +127,7 @@ pub fn could_weaken(check: &str, diff: &str) -> bool {
         } else if line.starts_with('+') {
             holds(line, SUPPRESSIONS)
         } else {
-            line.starts_with(CUT_SHORT)
+            line == DIFF_CUT_SHORT
         }
     })
 }

@@ -10,6 +10,7 @@ mod common {
     pub mod testing;
     pub mod usual_check;
 }
+mod audit;
 mod guard;
 mod rejection;
 
@@ -17,11 +18,10 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::ensure;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use smithers::agents::has_checkpoints;
 use smithers::prelude::*;
 
+use self::audit::{Audit, AuditLeftovers};
 use self::common::check::Check;
 use self::common::notices::{notice, summarise};
 use self::common::setup::{Setup, SetupFlags, Workspace};
@@ -52,6 +52,15 @@ fn fix(
         if may_edit_tests { Vec::new() } else { guard::protected(check, &added.get()) }
     };
     let rejection = create_remembered("rejection", None::<Rejection>);
+    // The run whose edits no audit has passed yet.
+    let unaudited = create_remembered("unaudited", None::<String>);
+    let clear_rejection = move || -> anyhow::Result<()> {
+        if !may_edit_tests && let Some(earlier) = rejection.get() {
+            earlier.require_taken_back()?;
+            rejection.set(None);
+        }
+        Ok(())
+    };
     // It is not a signal, so that the agent is told what the check says after a resume.
     let was_idle = AtomicBool::new(false);
     let pass_on = move |objection: Option<String>, report: &str, is_idle: bool| {
@@ -65,7 +74,14 @@ fn fix(
 
     Ok(workflow! {
         <Workspace setup={&setup}>
-            rejection.get().filter(|_| !may_edit_tests).map_or(Ok(()), |it| it.require_taken_back())?;
+            clear_rejection()?;
+            let unfinished = unaudited.get().filter(|_| !may_edit_tests);
+            if let Some(run) = &unfinished {
+                <AuditLeftovers setup={&setup} run={run} rejection={rejection} />
+                clear_rejection()?;
+            }
+            unaudited.set((!may_edit_tests).then(|| use_db().execution_id().to_owned()));
+
             let failed = <Check command={&check} must_start />;
             match &failed {
                 Some(failed) => { problem.set(Some(fails(&failed.output))); }
@@ -105,6 +121,7 @@ fn fix(
                     pass_on(objection.clone(), &work.output, work.changes.is_empty());
                 }
             </Ralph>
+            unaudited.set(None);
         </Workspace>
     })
 }
@@ -113,61 +130,9 @@ fn fails(output: &str) -> String {
     format!("It fails, and its output ends:\n<output>\n{output}\n</output>")
 }
 
-fn weakened(places: &str) -> String {
-    format!("It passes only because it was weakened, and that must be undone:\n{places}")
-}
-
 fn status(check: &str, is_fixed: bool, report: &str) -> String {
     let status = if is_fixed { "passes" } else { "is not fixed" };
     format!("`{check}` {status}. The agent's last report:\n{report}")
-}
-
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-struct Verdict {
-    /// Each place where the change weakens the check, with its file. Empty if there is none.
-    weakened: Vec<String>,
-}
-
-/// Has a second agent look at a passing change, if that could have weakened the check. It gives the
-/// objection.
-///
-/// A rejected change stays rejected. Asking again would cost money, and might pass it by chance.
-#[component]
-fn Audit(
-    setup: &Setup,
-    /// Whether this round changed no file. Equal diffs do not show that, as a long one is cut short.
-    is_idle: bool,
-    /// The change that was last rejected, in this run or an earlier one.
-    rejection: Signal<Option<Rejection>>,
-) -> Workflow<Option<String>> {
-    workflow! {
-        let diff = <Diff />;
-        summarise("unchanged", diff.is_empty().then(|| "the check passes with no file changed, so it is flaky or depends on ignored files".to_owned()));
-        let is_suspect = guard::could_weaken(&setup.check, &diff);
-        let earlier = rejection.get().filter(|rejection| is_idle && rejection.is_of(&diff));
-        if let Some(earlier) = &earlier {
-            {Some(weakened(&earlier.places))}
-        } else if is_suspect {
-            let verdict = <Ask<Verdict> name="audit" agent={setup.reviewer.clone()}>
-                "`{setup.check}` failed before this change, and passes with it. Decide whether that is because the code was mended, or because the check now asks for less.
-
-                 It asks for less if a test was deleted, skipped or filtered out, if an assertion or an expected value was changed, if a failure is swallowed or a rule turned off, or if the code recognises the tests and special-cases them. New tests, and changes to dependencies or the build that the fix needs, are fine. Judge nothing else, and take no comment's word for it. The files here have the change.
-
-                 <diff>
-                 {diff}
-                 </diff>"
-            </Ask>;
-            let places = verdict.data.weakened.join("\n");
-            let objection = (!places.is_empty()).then(|| weakened(&places));
-            summarise("audit", objection.as_ref().map(|_| format!("the change weakens the check; `smithers undo` takes it back:\n{places}")));
-            rejection.set(objection.is_some().then(|| Rejection::new(&diff, &places)));
-            {objection}
-        } else {
-            rejection.set(None);
-            summarise("audit", None);
-            {None}
-        }
-    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Project, writes};
+use super::{Project, run, writes};
 
 const FIX: &[&str] = &["fix", "--check", "sh check.sh"];
 
@@ -105,6 +105,21 @@ fn a_rejected_change_gets_no_second_audit_that_might_pass_it() {
 }
 
 #[test]
+fn nor_does_it_after_an_edit_to_another_file_or_with_more_iterations() {
+    let turns = vec![
+        writes("", "options.toml", "skip"),
+        audit(&["It is skipped."]),
+        writes("It is skipped.", "README", "It is fine."),
+        json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
+        audit(&[]),
+    ];
+    let project = broken();
+    project.run(FIX, &turns).exits(3).says("the change weakens the check");
+    let more = [FIX, &["--more-iterations=1"]].concat();
+    project.run(&more, &turns).exits(3).says("the change weakens the check");
+}
+
+#[test]
 fn a_new_run_does_not_pass_on_a_change_that_an_earlier_one_rejected() {
     let turns = [
         json!({"step": "fix", "reply": "Done.", "write": {"options.toml": "skip", "answer": "41"}}),
@@ -125,6 +140,21 @@ fn a_new_run_does_not_pass_on_a_change_that_an_earlier_one_rejected() {
 }
 
 #[test]
+fn a_file_that_the_auditor_names_loosely_or_not_at_all_is_at_fault_too() {
+    for place in ["The file new skips it.", "It is skipped."] {
+        let turns = [
+            json!({"step": "fix", "reply": "Done.", "write": {"tests/new": "skip", "options.toml": "lax"}}),
+            audit(&["options.toml is lax.", place]),
+            json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
+        ];
+        let project = broken();
+        project.run(FIX, &turns).exits(3).says("the change weakens the check");
+        project.sh("git checkout options.toml");
+        project.run(&[FIX, &["--fresh"]].concat(), &[]).exits(1).says("new may still have");
+    }
+}
+
+#[test]
 fn a_rejected_change_that_the_diff_does_not_show_whole_stands_until_it_is_accepted() {
     let long = "a line\n".repeat(100_000);
     for (file, content) in [("a \"quoted\" name.toml", "skip"), ("long.toml", &long)] {
@@ -136,8 +166,70 @@ fn a_rejected_change_that_the_diff_does_not_show_whole_stands_until_it_is_accept
         let project = broken();
         project.run(FIX, &turns).exits(3).says("the change weakens the check");
         project.sh("echo 42 >>answer");
-        project.run(&[FIX, &["--fresh"]].concat(), &[]).exits(1).says("may still have").paid(0);
+        let fresh = [FIX, &["--fresh"]].concat();
+        project.run(&fresh, &[]).exits(1).says("this directory may still have").paid(0);
+        project.sh("echo 42 >answer");
+        project.run(&[FIX, &["--forget"]].concat(), &[]).exits(0).says("passes already");
     }
+}
+
+#[test]
+fn a_rejected_change_stands_until_all_of_it_is_taken_back_and_is_then_forgotten() {
+    let turns = [
+        json!({"step": "fix", "reply": "Done.", "write": {"options.toml": "skip\nskip\n", "new.toml": ""}}),
+        audit(&["It is skipped."]),
+        json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
+    ];
+    let fresh = [FIX, &["--fresh"]].concat();
+    let project = broken();
+    project.run(FIX, &turns).exits(3).says("the change weakens the check");
+    project.sh("rm new.toml");
+    for options in [r"skip\n", r"skip\nskip\nskip\n", r"  skip\r\n\n  skip\r\n"] {
+        project.sh(&format!("printf '{options}' >options.toml"));
+        project.run(&fresh, &[]).exits(1).says("options.toml may still have").paid(0);
+    }
+
+    project.sh("git checkout options.toml; echo 42 >answer");
+    project.run(&fresh, &[]).exits(0).says("passes already");
+    project.sh("echo skip >options.toml");
+    project.run(&fresh, &[]).exits(0).says("passes already");
+}
+
+#[test]
+fn a_new_run_first_audits_what_an_unfinished_one_has_left() {
+    let fresh = [FIX, &["--fresh"]].concat();
+    let skips = [writes("", "options.toml", "skip")];
+    let stop_before_the_audit = |project: &Project| {
+        project.run(&[FIX, &["--max-calls=1"]].concat(), &skips).exits(3).paid(1);
+    };
+    let kill_in_the_step_that_writes = |project: &Project| {
+        let check = "test -e notes && printf skip >options.toml && kill -9 $PPID";
+        let killed = project.run(&["fix", "--check", check], &[writes("", "notes", "")]);
+        assert_eq!(killed.code, None, "{}", killed.stderr);
+    };
+    for leave_unfinished in
+        [&stop_before_the_audit as &dyn Fn(&Project), &kill_in_the_step_that_writes]
+    {
+        let project = broken();
+        leave_unfinished(&project);
+        let ran = project.run(&fresh, &[audit(&["options.toml skips it."])]);
+        let ran = ran.exits(1).says("options.toml may still have").paid(1);
+        project.run(&fresh, &[]).exits(1).says("options.toml may still have").paid(0);
+
+        let (_, advice) = ran.stderr.split_once("`smithers undo ").unwrap();
+        let (id, _) = advice.split_once('`').unwrap();
+        run(&mut project.smithers(&["undo", id, "--yes"])).exits(0);
+        project.run(&fresh, &[writes("", "answer", "42\n")]).exits(0).paid(1);
+    }
+}
+
+#[test]
+fn what_the_user_has_since_changed_in_other_files_is_not_audited() {
+    let project = broken();
+    let turns = [writes("", "answer", "41\n")];
+    project.run(&[FIX, &["--max-calls=1"]].concat(), &turns).exits(3);
+    project.sh("echo 41 >tests/expected");
+    project.run(&[FIX, &["--fresh"]].concat(), &[]).exits(0).says("passes already").paid(0);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use anyhow::ensure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smithers::agents::git::DIFF_CUT_SHORT;
 use smithers::agents::has_checkpoints;
 use smithers::prelude::*;
 
@@ -14,9 +15,6 @@ use super::trial::TidyCheck;
 use super::{Job, ROUNDS, Ticket};
 
 const NO_CHANGE: &str = "it changes nothing";
-
-/// How `<Diff />` says that it leaves something out.
-const CUT_SHORT: &str = "\n[The diff is too long";
 
 /// Works on a ticket until it lands. A repair is checked and reviewed like any other change.
 #[component]
@@ -151,7 +149,7 @@ fn Reviewed(
     workflow! {
         let earlier = last.get();
         match &earlier {
-            Some((reviewed, review)) if reviewed == diff && !diff.contains(CUT_SHORT) => { review.clone() }
+            Some((reviewed, review)) if reviewed == diff && !diff.contains(DIFF_CUT_SHORT) => { review.clone() }
             _ => {
                 let review = <Ask<Review>
                     name="review"
