@@ -15,7 +15,7 @@ use smithers_core::{Callback, Failure, Halt, Workflow, component};
 use smithers_process::limits::COMMAND_TIMEOUT;
 
 use self::guard::{refusal, refuse_other_branch, refuse_users_operation};
-use self::index::Unstaged;
+use self::index::Entries;
 use self::listing::{lines, stage, unquote};
 use self::select::{Evidence, Selection, select};
 use crate::changes::{Tracker, change_files};
@@ -93,19 +93,21 @@ async fn commit_once(
     }
     let (draft, unstaged) = if worktree.is_some() {
         report_left_out(step, &writer, &Selection::default());
-        (writer.draft(&Listing::read(&writer).await?).await?, Unstaged::Entries(Vec::new()))
+        (writer.draft(&Listing::read(&writer).await?).await?, Entries::new())
     } else if all {
         report_left_out(step, &writer, &Selection::default());
         let (scratch, _folder) = writer.with_scratch_index()?;
-        (writer.draft_in(&scratch, &Listing::read(&writer).await?).await?, Unstaged::Everything)
+        let draft = writer.draft_in(&scratch, &Listing::read(&writer).await?).await?;
+        let unstaged = index::lacking(&writer, &draft).await?;
+        (draft, unstaged)
     } else {
         draft_own_work(step, &writer, &timeline).await?
     };
     drop(writer);
     let hooks = Hooks::read(step, &repo, no_verify, COMMAND_TIMEOUT).await?;
-    let created = object::create(&repo, &hooks, &draft, message).await?;
+    let created = object::create(&repo, &hooks, &draft, &unstaged, message).await?;
     // This comes before the branch moves, so that no kill leaves an index which would undo the commit.
-    index::update(&Writer::acquire(&repo).await?, &draft, unstaged, &created.files).await?;
+    index::update(&Writer::acquire(&repo).await?, &draft, &unstaged, &created.files).await?;
     let Some(commit) = created.commit else { return Ok(None) };
 
     let args = [
@@ -132,7 +134,7 @@ async fn draft_own_work(
     step: &Step,
     writer: &Writer,
     timeline: &Timeline,
-) -> Result<(Draft, Unstaged), Halt> {
+) -> Result<(Draft, Entries), Halt> {
     Conflicts::require_resolved(writer).await?;
     let selection = select_own_work(step, writer, timeline).await?;
     if !selection.overlapping.is_empty() {
@@ -157,7 +159,7 @@ async fn draft_own_work(
     stage(&scratch, &selection.committed).await?;
     let files = scratch.run(&["write-tree"]).await?;
     let draft = writer.change_work_tree(writer.draft_tree(files)).await?;
-    Ok((draft, Unstaged::Entries(selection.staged)))
+    Ok((draft, selection.staged))
 }
 
 async fn select_own_work(

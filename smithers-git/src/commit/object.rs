@@ -3,6 +3,8 @@
 use anyhow::Result;
 use smithers_core::Halt;
 
+use super::index::Entries;
+use super::listing::stage;
 use crate::draft::{Draft, create_final_commit};
 use crate::files::remove_file;
 use crate::hooks::{Approved, Hooks};
@@ -22,6 +24,7 @@ pub(super) async fn create(
     repo: &Repository,
     hooks: &Hooks<'_>,
     draft: &Draft,
+    unstaged: &Entries,
     message: &str,
 ) -> Result<Created, Halt> {
     if draft.is_empty {
@@ -29,7 +32,7 @@ pub(super) async fn create(
     }
     let mut approved = Approved { files: draft.files.clone(), message: message.to_owned() };
     if hooks.judge_commits() {
-        approved = run_hooks(repo, hooks, &draft.files, message).await?;
+        approved = run_hooks(repo, hooks, &draft.files, unstaged, message).await?;
     }
     let Approved { files, message } = approved;
     if files != draft.files {
@@ -47,11 +50,14 @@ async fn run_hooks(
     repo: &Repository,
     hooks: &Hooks<'_>,
     files: &str,
+    unstaged: &Entries,
     message: &str,
 ) -> Result<Approved, Halt> {
     let index = repo.git_dir.join("smithers-index");
     remove_file(&index.with_extension("lock"))?;
     let (scratch, _folder) = repo.with_scratch_index()?;
+    // `read-tree` alone would leave an empty file as merely intended to be added.
+    stage(&scratch, unstaged).await?;
     scratch.run(&["read-tree", "--reset", files]).await?;
     // A hook in a sandbox cannot see the temporary folder.
     std::fs::copy(scratch.env.get("GIT_INDEX_FILE").unwrap_or_default(), &index)?;

@@ -44,6 +44,17 @@ async fn a_commit_that_a_hook_refuses_leaves_the_users_index_as_it_was() {
 }
 
 #[tokio::test]
+async fn all_keeps_what_the_user_stages_while_a_hook_runs_and_stages_what_the_hook_does() {
+    let project = &Project::new().await;
+    let hook = "#!/bin/sh\ntouch mine tidy; git add tidy; env -u GIT_INDEX_FILE git add mine";
+    project.sh(&format!("mkdir -p .git/hooks; echo '{hook}' >.git/hooks/pre-commit"));
+    project.sh("chmod +x .git/hooks/pre-commit; touch empty; git add --intent-to-add empty");
+    project.completes(workflow! { <Commit message="Work" all /> }).await;
+    assert_eq!(project.sh(COMMITTED), "A\tempty\nA\ttidy");
+    assert_eq!(project.sh("git status --porcelain"), "A  mine");
+}
+
+#[tokio::test]
 async fn what_was_ignored_or_untracked_at_the_start_is_named_and_only_all_takes_it() {
     let project = &Project::new().await;
     project.sh("echo key >my.env; echo plan >notes");
