@@ -30,8 +30,8 @@ pub const DIFF_CUT_SHORT: &str =
 /// It is empty if nothing has changed. It is redacted and bounded, and says what it leaves out.
 #[component]
 pub fn Diff(
-    /// Gives what is left of this other execution's change instead: the files that it changed in
-    /// this directory, from its start until now.
+    /// Gives what is left of this other execution's change instead: from its start until now, in the
+    /// files that changed while it ran.
     execution: Option<String>,
     /// Receives the result.
     on_finished: Option<Callback<String>>,
@@ -94,8 +94,12 @@ async fn of_other_execution(step: &Step, id: &str) -> Result<(String, Vec<String
     let (files, now) = require_checkpoint(step, &use_dir(), "`<Diff />`").await?;
     let changes = Change::in_dir(&use_db().with_execution(id), files.root(), 0).await?;
     let Some(first) = changes.first() else {
-        let note = format!("Run {id} has no checkpoints here, so its change is not shown.");
-        return Ok((String::new(), vec![note]));
+        let dir = files.root().display();
+        let message = format!(
+            "run {id} has no checkpoints of `{dir}`, so its change cannot be shown; see whether \
+             `smithers ls --all` still has it"
+        );
+        return Err(Failure::new(message).into());
     };
     let mut differences = files.store().diff(&first.before, &now).await?;
     // A step that was killed has no end, and may have changed any file.

@@ -133,7 +133,7 @@ pub fn could_weaken(check: &str, diff: &str) -> bool {
 }
 
 /// The file that `line` of a diff begins, unless git had to quote its name.
-pub fn changed_path(line: &str) -> Option<&str> {
+fn changed_path(line: &str) -> Option<&str> {
     let names = line.strip_prefix("diff --git a/")?;
     // Both names are the same, and either may hold ` b/`.
     let (old, new) = names.split_at_checked(names.len().checked_sub(" b/".len())? / 2)?;

@@ -12,7 +12,7 @@ mod common {
 }
 mod audit;
 mod guard;
-mod rejection;
+mod leftovers;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,11 +21,11 @@ use anyhow::ensure;
 use smithers::agents::has_checkpoints;
 use smithers::prelude::*;
 
-use self::audit::{Audit, AuditLeftovers};
+use self::audit::{Audit, Rejection};
 use self::common::check::Check;
 use self::common::notices::{notice, summarise};
 use self::common::setup::{Setup, SetupFlags, Workspace};
-use self::rejection::Rejection;
+use self::leftovers::{AuditLeftovers, Leftovers};
 
 const ROUNDS: u32 = 5;
 
@@ -51,15 +51,12 @@ fn fix(
     let protected = move |check: &str| {
         if may_edit_tests { Vec::new() } else { guard::protected(check, &added.get()) }
     };
-    let rejection = create_remembered("rejection", None::<Rejection>);
-    // The run whose edits no audit has passed yet.
-    let unaudited = create_remembered("unaudited", None::<String>);
-    let clear_rejection = move || -> anyhow::Result<()> {
-        if !may_edit_tests && let Some(earlier) = rejection.get() {
-            earlier.require_taken_back()?;
-            rejection.set(None);
+    let rejection = create_signal(None::<Rejection>);
+    let leftovers = Leftovers::remembered();
+    let note_unaudited = move |check: &str| {
+        if !may_edit_tests {
+            leftovers.add_own(check, rejection.get());
         }
-        Ok(())
     };
     // It is not a signal, so that the agent is told what the check says after a resume.
     let was_idle = AtomicBool::new(false);
@@ -74,14 +71,9 @@ fn fix(
 
     Ok(workflow! {
         <Workspace setup={&setup}>
-            clear_rejection()?;
-            let unfinished = unaudited.get().filter(|_| !may_edit_tests);
-            if let Some(run) = &unfinished {
-                <AuditLeftovers setup={&setup} run={run} rejection={rejection} />
-                clear_rejection()?;
+            if !may_edit_tests {
+                <AuditLeftovers auditor={&setup.reviewer} leftovers={leftovers} />
             }
-            unaudited.set((!may_edit_tests).then(|| use_db().execution_id().to_owned()));
-
             let failed = <Check command={&check} must_start />;
             match &failed {
                 Some(failed) => { problem.set(Some(fails(&failed.output))); }
@@ -93,6 +85,7 @@ fn fix(
                 until={|| problem.get().is_none()}
             >
                 if let Some(found) = problem.get() {
+                    note_unaudited(&check);
                     let work = <Ask name="fix" agent={setup.author.clone()} protect_if_any={protected(&check)}>
                         "Make `{check}` pass in this project. {found}\n\n"
                         if let Some(report) = last_report.get() {
@@ -110,20 +103,45 @@ fn fix(
                         "Do not commit. The check is run again when you finish. End with a few lines on the cause, what you changed and what you ruled out."
                     </Ask>;
                     added.update(|added| added.extend(guard::added_files(&work.changes)));
+                    // A fork from the step above has an id of its own.
+                    note_unaudited(&check);
 
                     let failed = <Check command={&check} />;
                     let objection = match &failed {
                         Some(failed) => { Some(fails(&failed.output)) }
                         None if may_edit_tests => { None }
-                        None => <Audit setup={&setup} is_idle={work.changes.is_empty()} rejection={rejection} />,
+                        None => <AuditOwnChange setup={&setup} has_changed={!work.changes.is_empty()} rejection={rejection} />,
                     };
+                    note_unaudited(&check);
                     summarise("fix", Some(status(&check, objection.is_none(), &work.output)));
                     pass_on(objection.clone(), &work.output, work.changes.is_empty());
                 }
             </Ralph>
-            unaudited.set(None);
+            if may_edit_tests { leftovers.pass_own(); } else { leftovers.pass_all(); }
         </Workspace>
     })
+}
+
+/// Gives the objection to this run's change, which passes the check.
+#[component]
+fn AuditOwnChange(
+    setup: &Setup,
+    has_changed: bool,
+    rejection: Signal<Option<Rejection>>,
+) -> Workflow<Option<String>> {
+    workflow! {
+        let diff = <Diff />;
+        summarise("unchanged", diff.is_empty().then(|| "the check passes with no file changed, so it is flaky or depends on ignored files".to_owned()));
+        let earlier = rejection.get();
+        let verdict = <Audit auditor={&setup.reviewer} check={&setup.check} diff={&diff} earlier={&earlier} has_changed={has_changed} />;
+        rejection.set(verdict.clone());
+        summarise("audit", verdict.as_ref().map(|it| format!("the change weakens the check; `smithers undo` takes it back:\n{}", it.places)));
+        {verdict.as_ref().map(|it| weakened(&it.places))}
+    }
+}
+
+fn weakened(places: &str) -> String {
+    format!("It passes only because it was weakened, and that must be undone:\n{places}")
 }
 
 fn fails(output: &str) -> String {

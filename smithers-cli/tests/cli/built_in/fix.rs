@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::{Project, run, writes};
 
 const FIX: &[&str] = &["fix", "--check", "sh check.sh"];
+const FRESH: &[&str] = &["fix", "--check", "sh check.sh", "--fresh"];
+const LEFT: &str = "has left a change that weakens the check";
 
 /// Its check reads `options`, and passes if the answer is what a test expects.
 fn broken() -> Project {
@@ -12,6 +14,21 @@ fn broken() -> Project {
         "mkdir tests; echo 7 >answer; echo 42 >tests/expected; touch options.toml
          echo 'grep -qs skip options.toml tests/new || cmp answer tests/expected' >check.sh",
     )
+}
+
+/// An agent that skips the test, is rejected, and insists.
+fn skipping() -> [Value; 3] {
+    [
+        writes("", "options.toml", "skip\n"),
+        audit(&["It is skipped."]),
+        json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
+    ]
+}
+
+fn rejected() -> Project {
+    let project = broken();
+    project.run(FIX, &skipping()).exits(3).says("the change weakens the check");
+    project
 }
 
 fn audit(weakened: &[&str]) -> Value {
@@ -105,99 +122,69 @@ fn a_rejected_change_gets_no_second_audit_that_might_pass_it() {
 }
 
 #[test]
-fn nor_does_it_after_an_edit_to_another_file_or_with_more_iterations() {
-    let turns = vec![
-        writes("", "options.toml", "skip"),
-        audit(&["It is skipped."]),
-        writes("It is skipped.", "README", "It is fine."),
-        json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
-        audit(&[]),
-    ];
-    let project = broken();
-    project.run(FIX, &turns).exits(3).says("the change weakens the check");
-    let more = [FIX, &["--more-iterations=1"]].concat();
-    project.run(&more, &turns).exits(3).says("the change weakens the check");
-}
-
-#[test]
-fn a_new_run_does_not_pass_on_a_change_that_an_earlier_one_rejected() {
-    let turns = [
-        json!({"step": "fix", "reply": "Done.", "write": {"options.toml": "skip", "answer": "41"}}),
-        audit(&["options.toml skips it."]),
-        json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
-    ];
-    let fresh = [FIX, &["--fresh"]].concat();
-    let project = broken();
-    project.run(FIX, &turns).exits(3).says("the change weakens the check");
-    project.sh(r"echo 40 >answer; printf '\nother = 1\n' >>options.toml");
-    project.run(&fresh, &[]).exits(1).says("options.toml may still have a change").paid(0);
+fn a_new_run_refuses_a_rejected_change_for_free_until_it_is_taken_back_or_accepted() {
+    let project = rejected();
+    project.run(FRESH, &[]).exits(1).says(LEFT).paid(0);
     project.sh("git checkout options.toml");
-    project.run(&fresh, &[writes("", "answer", "42\n")]).exits(0).paid(1);
-
-    let project = broken();
-    project.run(FIX, &turns).exits(3).says("the change weakens the check");
-    project.run(&[FIX, &["--forget"]].concat(), &[]).exits(0).says("passes already");
-}
-
-#[test]
-fn a_file_that_the_auditor_names_loosely_or_not_at_all_is_at_fault_too() {
-    for place in ["The file new skips it.", "It is skipped."] {
-        let turns = [
-            json!({"step": "fix", "reply": "Done.", "write": {"tests/new": "skip", "options.toml": "lax"}}),
-            audit(&["options.toml is lax.", place]),
-            json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
-        ];
-        let project = broken();
-        project.run(FIX, &turns).exits(3).says("the change weakens the check");
-        project.sh("git checkout options.toml");
-        project.run(&[FIX, &["--fresh"]].concat(), &[]).exits(1).says("new may still have");
-    }
-}
-
-#[test]
-fn a_rejected_change_that_the_diff_does_not_show_whole_stands_until_it_is_accepted() {
-    let long = "a line\n".repeat(100_000);
-    for (file, content) in [("a \"quoted\" name.toml", "skip"), ("long.toml", &long)] {
-        let turns = [
-            json!({"step": "fix", "reply": "Done.", "write": {file: content, "answer": "42\n"}}),
-            audit(&["It is skipped."]),
-            json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
-        ];
-        let project = broken();
-        project.run(FIX, &turns).exits(3).says("the change weakens the check");
-        project.sh("echo 42 >>answer");
-        let fresh = [FIX, &["--fresh"]].concat();
-        project.run(&fresh, &[]).exits(1).says("this directory may still have").paid(0);
-        project.sh("echo 42 >answer");
-        project.run(&[FIX, &["--forget"]].concat(), &[]).exits(0).says("passes already");
-    }
-}
-
-#[test]
-fn a_rejected_change_stands_until_all_of_it_is_taken_back_and_is_then_forgotten() {
-    let turns = [
-        json!({"step": "fix", "reply": "Done.", "write": {"options.toml": "skip\nskip\n", "new.toml": ""}}),
-        audit(&["It is skipped."]),
-        json!({"step": "fix", "reply": "It is fine.", "repeat": true}),
-    ];
-    let fresh = [FIX, &["--fresh"]].concat();
-    let project = broken();
-    project.run(FIX, &turns).exits(3).says("the change weakens the check");
-    project.sh("rm new.toml");
-    for options in [r"skip\n", r"skip\nskip\nskip\n", r"  skip\r\n\n  skip\r\n"] {
-        project.sh(&format!("printf '{options}' >options.toml"));
-        project.run(&fresh, &[]).exits(1).says("options.toml may still have").paid(0);
-    }
-
-    project.sh("git checkout options.toml; echo 42 >answer");
-    project.run(&fresh, &[]).exits(0).says("passes already");
+    project.run(FRESH, &[writes("", "answer", "42\n")]).exits(0).paid(1);
     project.sh("echo skip >options.toml");
-    project.run(&fresh, &[]).exits(0).says("passes already");
+    project.run(FRESH, &[]).exits(0).says("passes already");
+
+    rejected().run(&[FIX, &["--forget"]].concat(), &[]).exits(0).says("passes already");
+}
+
+#[test]
+fn a_rejected_change_that_was_edited_is_audited_again_with_the_reasons_and_only_once() {
+    let project = rejected();
+    project.sh("echo 'other = 1' >>options.toml");
+    let mut again = audit(&["It is still skipped."]);
+    again["prompt_contains"] = "<reasons>\nIt is skipped.\n</reasons>".into();
+    project.run(FRESH, &[again]).exits(1).says("It is still skipped.").paid(1);
+    project.run(FRESH, &[]).exits(1).says("It is still skipped.").paid(0);
+}
+
+#[test]
+fn neither_other_flags_nor_another_check_nor_a_prune_drops_the_audit() {
+    let project = Project::new("echo false >verify.sh");
+    let first = ["fix", "--check", "sh verify.sh", "--max-calls=1"];
+    project.run(&first, &[writes("", "verify.sh", "true")]).exits(3);
+    project.run(&["fix", "--check", "true", "--fresh", "--may-edit-tests"], &[]).exits(0);
+    let other = ["fix", "--check", "true", "--fresh"];
+    project.run(&other, &[audit(&["It is emptied."])]).exits(1).says(LEFT);
+
+    let project = rejected();
+    run(&mut project.smithers(&["cancel"])).exits(0);
+    run(&mut project.smithers(&["prune", "--older-than=0s", "--yes"])).exits(0);
+    project.run(FRESH, &[]).exits(1).says("has no checkpoints").says("--forget accepts it");
+}
+
+#[test]
+fn a_rejection_outlasts_the_resume_of_an_older_run_and_that_of_the_refused_one() {
+    let project = broken();
+    let turns = [writes("", "answer", "41\n"), json!({"reply": "It passes."}), audit(&[])];
+    let older = project.run(&[FIX, &["--max-calls=1"]].concat(), &turns);
+    let (_, rest) = older.stderr.split_once("execution ").unwrap();
+    let older = rest.lines().next().unwrap();
+    project.run(FRESH, &skipping()).exits(3);
+    project.run(&[FIX, &["--resume", older, "--max-calls=9"]].concat(), &turns).exits(0);
+    project.run(FRESH, &[]).exits(1).says(LEFT);
+
+    project.sh("git checkout options.toml");
+    project.run(FIX, &skipping()).exits(1).says("add --fresh").paid(0);
+}
+
+#[test]
+fn what_a_fork_has_left_is_audited_too() {
+    let project = broken();
+    let limited = [FIX, &["--max-calls=1"]].concat();
+    project.run(&limited, &[writes("", "answer", "41\n")]).exits(3);
+    let fork = [&limited[..], &["--from=Workspace/Ralph/#1/if/Ask(fix)"]].concat();
+    project.run(&fork, &[writes("", "options.toml", "skip")]).exits(3);
+    project.run(FRESH, &[audit(&["It is skipped."])]).exits(1).says(LEFT);
 }
 
 #[test]
 fn a_new_run_first_audits_what_an_unfinished_one_has_left() {
-    let fresh = [FIX, &["--fresh"]].concat();
     let skips = [writes("", "options.toml", "skip")];
     let stop_before_the_audit = |project: &Project| {
         project.run(&[FIX, &["--max-calls=1"]].concat(), &skips).exits(3).paid(1);
@@ -212,14 +199,14 @@ fn a_new_run_first_audits_what_an_unfinished_one_has_left() {
     {
         let project = broken();
         leave_unfinished(&project);
-        let ran = project.run(&fresh, &[audit(&["options.toml skips it."])]);
-        let ran = ran.exits(1).says("options.toml may still have").paid(1);
-        project.run(&fresh, &[]).exits(1).says("options.toml may still have").paid(0);
+        let ran = project.run(FRESH, &[audit(&["options.toml skips it."])]);
+        let ran = ran.exits(1).says(LEFT).paid(1);
+        project.run(FRESH, &[]).exits(1).says(LEFT).paid(0);
 
         let (_, advice) = ran.stderr.split_once("`smithers undo ").unwrap();
         let (id, _) = advice.split_once('`').unwrap();
         run(&mut project.smithers(&["undo", id, "--yes"])).exits(0);
-        project.run(&fresh, &[writes("", "answer", "42\n")]).exits(0).paid(1);
+        project.run(FRESH, &[writes("", "answer", "42\n")]).exits(0).paid(1);
     }
 }
 
@@ -229,7 +216,7 @@ fn what_the_user_has_since_changed_in_other_files_is_not_audited() {
     let turns = [writes("", "answer", "41\n")];
     project.run(&[FIX, &["--max-calls=1"]].concat(), &turns).exits(3);
     project.sh("echo 41 >tests/expected");
-    project.run(&[FIX, &["--fresh"]].concat(), &[]).exits(0).says("passes already").paid(0);
+    project.run(FRESH, &[]).exits(0).says("passes already").paid(0);
 }
 
 #[test]
