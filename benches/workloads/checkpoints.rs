@@ -99,14 +99,19 @@ impl Project {
         (times[COMMANDS as usize] - times[0]) / COMMANDS
     }
 
+    /// The shortest of three runs, since noise in one can exceed what checkpoints add.
     async fn time_of_fan_out(&self, has_checkpoints: bool) -> Duration {
-        let started = Instant::now();
-        let workflow = workflow! {
-            <Parallel> for _command in 0..AT_ONCE { <Command run="true" /> } </Parallel>
-        };
-        let outcome = self.runner(has_checkpoints).run(workflow).await.unwrap();
-        assert_eq!(outcome.steps, u64::from(AT_ONCE));
-        started.elapsed()
+        let mut shortest = Duration::MAX;
+        for _ in 0..3 {
+            let started = Instant::now();
+            let workflow = workflow! {
+                <Parallel> for _command in 0..AT_ONCE { <Command run="true" /> } </Parallel>
+            };
+            let outcome = self.runner(has_checkpoints).run(workflow).await.unwrap();
+            assert_eq!(outcome.steps, u64::from(AT_ONCE));
+            shortest = shortest.min(started.elapsed());
+        }
+        shortest
     }
 
     fn store_bytes(&self) -> u64 {
