@@ -96,8 +96,8 @@ async fn of_other_execution(step: &Step, id: &str) -> Result<(String, Vec<String
     let Some(first) = changes.first() else {
         let dir = files.root().display();
         let message = format!(
-            "run {id} has no checkpoints of `{dir}`, so its change cannot be shown; see whether \
-             `smithers ls --all` still has it"
+            "run {id} has no checkpoints of `{dir}`, so its change cannot be shown; it may have \
+             been pruned, or have worked in another folder"
         );
         return Err(Failure::new(message).into());
     };

@@ -16,6 +16,9 @@ struct Unaudited {
     run: String,
     work_tree: String,
     check: String,
+    /// How many of its rounds have edited files. A run that is resumed after another has passed it
+    /// must store a new value, or the pass would stand.
+    edits: u32,
     rejection: Option<Rejection>,
 }
 
@@ -30,16 +33,16 @@ impl Leftovers {
     }
 
     /// Notes that this run's edits have yet to pass.
-    pub fn add_own(self, check: &str, rejection: Option<Rejection>) {
+    pub fn add_own(self, check: &str, edits: u32, rejection: Option<Rejection>) {
         let check = check.to_owned();
-        self.set(Unaudited { run: own_id(), work_tree: work_tree(), check, rejection });
+        self.set(Unaudited { run: own_id(), work_tree: work_tree(), check, edits, rejection });
     }
 
     pub fn pass_own(self) {
         self.pass(&own_id());
     }
 
-    /// Passes this run, and any that it was forked from.
+    /// Passes every run of this work tree. By now that is this one, and any that it was forked from.
     pub fn pass_all(self) {
         for left in self.here() {
             self.pass(&left.run);
@@ -64,8 +67,10 @@ fn own_id() -> String {
     use_db().execution_id().to_owned()
 }
 
+/// It is empty for the main checkout, so that the project can be moved.
 fn work_tree() -> String {
-    guard::top().display().to_string()
+    let top = guard::top();
+    if top.join(".git").is_file() { top.display().to_string() } else { String::new() }
 }
 
 /// Fails if what an earlier run has left weakens the check.
@@ -93,7 +98,8 @@ pub fn AuditLeftovers(auditor: &ConfiguredAgent, leftovers: Leftovers) -> Workfl
 fn refusal(run: &str, rejection: &Rejection) -> String {
     format!(
         "run {run} has left a change that weakens the check. Take it back with `smithers undo {run}` \
-         or by hand, and add --fresh; or accept it with --forget:\n{}",
+         or by hand, and add --fresh. If it is an edit of your own, or you accept it, add --forget \
+         instead:\n{}",
         rejection.places
     )
 }

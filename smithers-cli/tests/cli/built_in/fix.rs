@@ -163,14 +163,23 @@ fn a_rejection_outlasts_the_resume_of_an_older_run_and_that_of_the_refused_one()
     let project = broken();
     let turns = [writes("", "answer", "41\n"), json!({"reply": "It passes."}), audit(&[])];
     let older = project.run(&[FIX, &["--max-calls=1"]].concat(), &turns);
-    let (_, rest) = older.stderr.split_once("execution ").unwrap();
-    let older = rest.lines().next().unwrap();
+    let older = older.id();
     project.run(FRESH, &skipping()).exits(3);
     project.run(&[FIX, &["--resume", older, "--max-calls=9"]].concat(), &turns).exits(0);
     project.run(FRESH, &[]).exits(1).says(LEFT);
 
     project.sh("git checkout options.toml");
     project.run(FIX, &skipping()).exits(1).says("add --fresh").paid(0);
+}
+
+#[test]
+fn a_run_that_is_resumed_after_its_leftovers_have_passed_is_audited_anew() {
+    let project = broken();
+    let turns = [writes("", "answer", "41\n"), writes("", "options.toml", "skip")];
+    let first = project.run(&[FIX, &["--max-calls=1"]].concat(), &turns).exits(3);
+    project.run(&["fix", "--check", "true", "--fresh"], &[]).exits(0);
+    project.run(&[FIX, &["--resume", first.id(), "--max-calls=2"]].concat(), &turns).exits(3);
+    project.run(FRESH, &[audit(&["It is skipped."])]).exits(1).says(LEFT);
 }
 
 #[test]

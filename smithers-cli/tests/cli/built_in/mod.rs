@@ -101,6 +101,12 @@ fn run(command: &mut Command) -> Ran {
 }
 
 impl Ran {
+    /// The id of the execution that it began.
+    fn id(&self) -> &str {
+        let (_, rest) = self.stderr.split_once("execution ").unwrap();
+        rest.lines().next().unwrap()
+    }
+
     #[track_caller]
     fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "{}", self.stderr);
