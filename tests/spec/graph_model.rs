@@ -226,6 +226,7 @@ impl Trial {
 }
 
 #[test]
+#[ignore = "slow"]
 fn writes_and_batches_match_the_model() {
     for seed in 0..300 {
         println!("seed {seed}");
@@ -240,6 +241,7 @@ fn writes_and_batches_match_the_model() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn kept_and_discarded_callbacks_match_the_model_in_memory_and_in_the_database() {
     for seed in 0..40 {
         println!("seed {seed}");

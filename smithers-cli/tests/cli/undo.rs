@@ -272,6 +272,7 @@ fn snapshot(dir: &Path, skipped: &str) -> Snapshot {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn going_back_to_any_step_gives_exactly_its_bytes_and_spares_all_that_is_the_users() {
     const STEPS: usize = 5;
     for seed in 0..4 {

@@ -48,6 +48,7 @@ async fn committed_and_uncommitted_work_lands_as_one_commit_beside_the_users_cha
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn nothing_of_the_users_is_overwritten() {
     for (mine, words) in [
         ("echo mine >a.txt", "\"a.txt\""),

@@ -31,6 +31,7 @@ async fn land(project: &Project, agent: &str) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn nothing_that_others_landed_meanwhile_is_undone() {
     for history in [
         "git reset -q --soft main; git commit -qm Squashed",

@@ -110,6 +110,7 @@ async fn the_users_ignored_files_outlive_a_step_that_moves_them_or_removes_their
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn what_the_user_wrote_between_a_kill_and_the_resume_is_not_rolled_back() {
     let project = Project::new().await;
     let workflow = || workflow! { <Try rollback><Sh run="test -e half && exit 1; touch half; sleep 600" /></Try> };

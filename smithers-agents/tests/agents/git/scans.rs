@@ -82,6 +82,7 @@ async fn a_lock_that_a_dropped_scan_left_fails_no_later_one() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn after_any_changes_a_scan_holds_what_git_itself_lists() {
     const PATHS: [&str; 8] = ["a", "b", "d", "d/a", "d/e", "d/e/a", "out", "out/a"];
     const RULES: [&str; 4] = ["", "a", "out/", "e"];

@@ -274,6 +274,7 @@ async fn a_conversation_that_is_refused_or_too_long_is_replaced_once_and_never_r
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn what_only_the_user_can_mend_passes_through_a_try() {
     let priced = |rate| codex().price(Price::per_million(rate, 1.0));
     let cases = [

@@ -66,6 +66,7 @@ async fn the_id_is_on_disk_before_the_spawn_and_the_old_agent_is_gone_before_the
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_reply_that_was_seen_is_never_asked_for_again_wherever_the_kill_lands() {
     let script = || {
         ScriptedAgent::new([

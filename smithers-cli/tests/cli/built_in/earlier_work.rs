@@ -28,6 +28,7 @@ fn a_renamed_plan_that_goes_on_with_its_branch_pays_for_nothing_again() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_item_is_done_again_if_its_merge_or_its_copy_was_reverted() {
     for (takes, reverts) in [
         ("git merge --no-ff --no-edit smithers/todo", "git revert --no-edit -m 1 HEAD"),

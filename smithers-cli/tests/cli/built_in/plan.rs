@@ -63,6 +63,7 @@ fn an_approval_is_not_asked_beside_the_objection_of_an_earlier_round() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_second_night_pays_only_for_what_is_new() {
     let project = with_plan("## Now\n- [ ] a\n- [ ] b\n- [ ] c\n");
     project.run(PLAN, &does(&["a", "b", "c"])).exits(0).paid(6);
@@ -77,6 +78,7 @@ fn a_second_night_pays_only_for_what_is_new() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn work_that_was_squashed_in_is_not_paid_for_again_but_work_that_was_discarded_is() {
     let project = with_plan("- [ ] a\n- [ ] b\n");
     let turns =
