@@ -17,7 +17,8 @@ async fn as_copy() -> Option<Db> {
 fn spawn_copy(folder: &Folder) -> Child {
     let test = std::thread::current().name().unwrap().to_owned();
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([&test, "--exact", "--nocapture"]).env(DATABASE, folder.file());
+    command.args([&test, "--exact", "--include-ignored", "--nocapture"]);
+    command.env(DATABASE, folder.file());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
 }
 
