@@ -202,7 +202,8 @@ pub fn Command(
     /// After a crash in the middle of it, a kill or a timeout, resume asks for `--retry` or
     /// `--skip`.
     once: bool,
-    /// Checks the result. Its error fails the step, so a resume runs the command again.
+    /// Checks the result. Its error fails the step, so a resume runs the command again. If that is
+    /// `once` and has succeeded, the resume asks first.
     validate: Option<Callback<CommandResult>>,
     /// Receives the result.
     on_finished: Option<Callback<CommandResult>>,
@@ -249,7 +250,15 @@ async fn execute(
     let job = Job { id, step, once, supervision: &supervision, events };
     let executor = use_executor()?;
     let dir = step_dir(process.dir.as_ref());
-    let captured = change_files(step, &dir, executor.run_command(process, job)).await?;
+    let work = async {
+        let captured = executor.run_command(process, job).await;
+        // The step can still fail, as in `validate`, but the command has had its effect.
+        if once && captured.as_ref().is_ok_and(|it| it.ending == Ending::Exited(0)) {
+            step.outcome_unknown();
+        }
+        captured
+    };
+    let captured = change_files(step, &dir, work).await?;
     let changes = changes_of(step).await?;
     step.remember(facts::ENDED_ATTEMPTS, &number)?;
 

@@ -36,8 +36,8 @@ impl OnceStarts {
 struct UsedSkips(Mutex<HashSet<String>>);
 
 impl Step {
-    /// Says that the failure which this step is about to give leaves open whether its work had its
-    /// effect, as after a kill or a timeout. If the step is `once`, a resume asks before it reruns.
+    /// Says that the work may have had its effect even if this step now fails, as after a kill or a
+    /// timeout. If the step is `once`, a resume asks before it reruns.
     pub fn outcome_unknown(&self) {
         self.node.remember(facts::OUTCOME_UNKNOWN, &true);
     }

@@ -166,6 +166,27 @@ async fn a_once_command_that_exited_with_an_error_runs_again_unasked() {
 }
 
 #[tokio::test]
+async fn a_once_command_that_succeeded_and_failed_its_validation_asks_before_it_runs_again() {
+    let trial = Trial::new().await;
+    let workflow = || {
+        workflow! {
+            <Command name="publish" run="echo x >>runs; cat runs" once validate={|result| {
+                anyhow::ensure!(result.output.lines().count() == 3, "it is not listed");
+                Ok(())
+            }} />
+        }
+    };
+    let runs = || trial.sandbox.read("project/runs").unwrap().lines().count();
+    assert_eq!(trial.runner().run(workflow()).await.unwrap_err().exit_code(), 1);
+    for expected in [1, 2] {
+        assert!(trial.runner().run(workflow()).await.unwrap_err().is_refused());
+        assert_eq!(runs(), expected);
+        let retried = trial.runner().retry("publish").run(workflow()).await;
+        assert_eq!((retried.is_ok(), runs()), (expected == 2, expected + 1));
+    }
+}
+
+#[tokio::test]
 async fn a_killed_once_command_that_the_workflow_deals_with_has_a_notice_and_never_runs_again() {
     let trial = Trial::new().await;
     let line = "echo x >>runs; kill -KILL $$";
