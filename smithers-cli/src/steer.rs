@@ -231,10 +231,6 @@ fn choose_agent<'a>(
         if named.is_empty() {
             named = agents.iter().filter(|(_, path)| path.contains(name)).collect();
         }
-        if named.is_empty() {
-            let is_named = |path| StepPath::new(path).is_abbreviated_as(name);
-            named = agents.iter().filter(|(_, path)| is_named(path)).collect();
-        }
         ensure!(
             !named.is_empty(),
             "no agent `{name}` of run {run} is at work, so none was told; these are:{}",

@@ -10,8 +10,7 @@ type Step = (Seq, String, NodeRow);
 
 /// The id of the first node of what `name` names, and its path.
 ///
-/// `name` is looked for among the paths of nodes, then of phases, then among `let` variables, and
-/// last among abbreviated paths.
+/// `name` is looked for among the paths of nodes, then of phases, and last among `let` variables.
 pub fn find_step<'s>(execution: &str, name: &str, steps: &'s [Step]) -> Result<(Seq, &'s str)> {
     let mut found = newest_where(steps, |path, node| {
         node.kind != NodeKind::Root && StepPath::new(path).matches(name)
@@ -21,9 +20,6 @@ pub fn find_step<'s>(execution: &str, name: &str, steps: &'s [Step]) -> Result<(
     }
     if found.is_empty() {
         found = newest_where(steps, |_, node| binds(node, name));
-    }
-    if found.is_empty() && name.contains(StepPath::DISPLAY_SEPARATOR) {
-        found = newest_where(steps, |path, _| StepPath::new(path).is_abbreviated_as(name));
     }
     match (found.iter().find(|(_, path)| *path == name), &found[..]) {
         (Some(step), _) | (None, [step]) => Ok(*step),

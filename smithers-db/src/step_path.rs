@@ -61,8 +61,12 @@ impl<'a> StepPath<'a> {
         })
     }
 
-    /// Whether `query` names this step: by its whole path, the end of it, or its `name`.
+    /// Whether `query` names this step: by its whole path, the end of it, its `name`, or its
+    /// [abbreviation](Self::abbreviate).
     pub fn matches(self, query: &str) -> bool {
+        if query.contains(Self::DISPLAY_SEPARATOR) && self.is_abbreviated_as(query) {
+            return true;
+        }
         if let Some(above) = self.0.strip_suffix(query)
             && (above.is_empty() || above.ends_with(SEPARATOR))
         {
@@ -72,8 +76,7 @@ impl<'a> StepPath<'a> {
         without_repeat.ends_with(&format!("({query})"))
     }
 
-    /// Whether `name` is this path as it is shown when [abbreviated](Self::abbreviate).
-    pub fn is_abbreviated_as(self, name: &str) -> bool {
+    fn is_abbreviated_as(self, name: &str) -> bool {
         let (above, own) = self.abbreviate();
         name.strip_prefix(&above) == Some(own)
     }

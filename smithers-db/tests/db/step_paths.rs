@@ -34,12 +34,12 @@ fn an_unmatched_bracket_in_a_name_does_not_swallow_the_rest() {
 }
 
 #[test]
-fn a_step_is_named_by_its_path_the_end_of_it_or_its_name() {
+fn a_step_is_named_by_its_path_the_end_of_it_its_name_or_its_abbreviation() {
     let path = StepPath::new("Ralph/#2/Claude(a/b)~2");
-    for query in ["Ralph/#2/Claude(a/b)~2", "#2/Claude(a/b)~2", "a/b"] {
+    for query in ["Ralph/#2/Claude(a/b)~2", "#2/Claude(a/b)~2", "a/b", "#2 › Claude(a/b)~2"] {
         assert!(path.matches(query), "{query}");
     }
-    for query in ["Ralph", "2/Claude(a/b)~2", "Claude(a/b)", "b"] {
+    for query in ["Ralph", "2/Claude(a/b)~2", "Claude(a/b)", "b", "#1 › Claude(a/b)~2"] {
         assert!(!path.matches(query), "{query}");
     }
 }
