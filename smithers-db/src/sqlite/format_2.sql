@@ -1,3 +1,16 @@
+-- The new columns come first, as SQLite reads the whole schema again after each.
+
+-- The variables of the `let` that binds the node, with spaces between them.
+ALTER TABLE smithers_nodes ADD COLUMN variables TEXT;
+
+-- The model that an attempt called. Format 1 kept it as the task's name, unless the step had one.
+ALTER TABLE smithers_tasks ADD COLUMN model TEXT;
+UPDATE smithers_tasks SET model = component_name
+    WHERE usage IS NOT NULL AND NOT instr(path, '(' || component_name || ')');
+
+-- The id of the node whose code changed the key, or 0 if no run did.
+ALTER TABLE smithers_transitions ADD COLUMN writer INTEGER;
+
 -- The facts in which a `<Try>` counts what it has caught.
 CREATE INDEX smithers_nodes_caught ON smithers_nodes (slot)
     WHERE kind = 8 AND label = 'caught failures';
@@ -9,9 +22,6 @@ CREATE INDEX smithers_nodes_for ON smithers_nodes (slot) WHERE kind = 3 AND inst
 CREATE INDEX smithers_nodes_setbacks ON smithers_nodes (slot, ending)
     WHERE (ending = 1 OR (kind = 2 AND (instr(value, '{"approved":false,"note":') = 1
         OR (instr(value, '"exit_code":') AND NOT instr(value, '"exit_code":0')))));
-
--- The variables of the `let` that binds the node, with spaces between them.
-ALTER TABLE smithers_nodes ADD COLUMN variables TEXT;
 
 -- The changes of signals that have no name. Its columns mean what those of smithers_transitions do.
 CREATE TABLE smithers_signals (
@@ -63,14 +73,6 @@ CREATE TABLE smithers_remembered_uses (
 
 -- The folder that the database was last used in, by which a move or a copy is noticed.
 CREATE TABLE smithers_home (dir BLOB NOT NULL);
-
--- The model that an attempt called. Format 1 kept it as the task's name, unless the step had one.
-ALTER TABLE smithers_tasks ADD COLUMN model TEXT;
-UPDATE smithers_tasks SET model = component_name
-    WHERE usage IS NOT NULL AND NOT instr(path, '(' || component_name || ')');
-
--- The id of the node whose code changed the key, or 0 if no run did.
-ALTER TABLE smithers_transitions ADD COLUMN writer INTEGER;
 
 -- Each time that a process took an execution over, with how the one before had left it.
 CREATE TABLE smithers_resumes (
