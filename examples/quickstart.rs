@@ -45,5 +45,7 @@ fn main() -> anyhow::Result<ExitCode> {
         .status()?;
 
     print!("\ncalc.sh after: {}", calc()?);
+    project.close()?;
+    println!("The temporary project and its database have been removed.");
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
