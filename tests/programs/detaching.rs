@@ -65,7 +65,7 @@ async fn it_prints_the_id_of_a_recorded_run_and_holds_none_of_its_starters_pipes
 async fn a_detached_run_survives_a_hangup_of_its_job_and_a_rebuild_of_its_program() {
     let sandbox = with_middle(HOLD);
     let program = install_program(&sandbox);
-    let mut job = Command::new("sh");
+    let mut job = heeding_hangups("sh");
     job.args(["-c", "nightly steps --detach && echo detached >>log; sleep 600"]).process_group(0);
     let mut job = start_until(&sandbox, &mut confined(&sandbox, job), "detached");
     let pid = executions(&sandbox).await[0].pid.unwrap();
@@ -140,7 +140,7 @@ async fn a_run_goes_on_after_its_terminal_has_closed_and_its_death_is_still_told
     let sandbox = with_middle(&format!("{HOLD}; echo went on >>log; exec sleep 600"));
     let program = install_program(&sandbox);
     let (keyboard, device) = crate::terminal::open_pty();
-    let mut shell = Command::new("setsid");
+    let mut shell = heeding_hangups("setsid");
     shell.args(["--ctty", "sh", "-c"]);
     shell.arg("nightly steps --detach --notify 'cat >told' && echo detached >>log; exec sleep 600");
     let mut shell = confined(&sandbox, shell);

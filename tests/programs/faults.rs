@@ -56,9 +56,8 @@ async fn sigkill_stops_the_agent() {
 #[cfg(target_os = "linux")]
 fn a_hangup_stops_the_run_unless_it_was_ignored() {
     let sandbox = with_middle(HOLD);
-    // The tests themselves may be running under `nohup`.
-    let mut minding = confined(&sandbox, Command::new("env"));
-    minding.arg("--default-signal=HUP").arg(executable("test-cases")).arg("steps");
+    let mut minding = confined(&sandbox, heeding_hangups(executable("test-cases")));
+    minding.arg("steps");
     let mut running = start_until(&sandbox, &mut minding, "middle");
     running.signal(Signal::HUP);
     running.finish().expect(129).says("To resume:");

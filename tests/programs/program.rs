@@ -1,6 +1,7 @@
 //! Building a program, and running it in a sandbox.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -54,6 +55,17 @@ pub fn program(sandbox: &Sandbox, name: &str, arguments: &[&str]) -> Command {
 pub fn confined(sandbox: &Sandbox, mut command: Command) -> Command {
     command.env_clear().envs(sandbox.env()).current_dir(sandbox.dir());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// A command for `program` that a hangup ends, even if the tests themselves run under `nohup`.
+pub fn heeding_hangups(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("env");
+    // Only GNU's `env` has this option.
+    if cfg!(target_os = "linux") {
+        command.arg("--default-signal=HUP");
+    }
+    command.arg(program);
     command
 }
 
