@@ -10,19 +10,19 @@ use super::audit::{Audit, Rejection};
 use super::common::notices::summarise;
 use super::guard;
 
-/// A run whose edits no audit has passed.
+/// A run that has not passed its own edits.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Unaudited {
     run: String,
     work_tree: String,
     check: String,
-    /// How many of its rounds have edited files. A run that is resumed after another has passed it
-    /// must store a new value, or the pass would stand.
-    edits: u32,
     rejection: Option<Rejection>,
+    /// How many tasks it had started when another run passed its edits. It may be resumed, and the
+    /// pass does not cover what it does then.
+    passed_tasks: Option<usize>,
 }
 
-/// Those runs by id. One that has passed becomes `None` and is not removed, since a removal would
+/// Those runs by id. One that has finished becomes `None` and is not removed, since a removal would
 /// win over what an overlapping run has added.
 #[derive(Clone, Copy)]
 pub struct Leftovers(Signal<BTreeMap<String, Option<Unaudited>>>);
@@ -33,33 +33,47 @@ impl Leftovers {
     }
 
     /// Notes that this run's edits have yet to pass.
-    pub fn add_own(self, check: &str, edits: u32, rejection: Option<Rejection>) {
-        let check = check.to_owned();
-        self.set(Unaudited { run: own_id(), work_tree: work_tree(), check, edits, rejection });
+    pub fn add_own(self, check: &str, rejection: Option<Rejection>) {
+        self.set(Unaudited {
+            run: own_id(),
+            work_tree: work_tree(),
+            check: check.to_owned(),
+            rejection,
+            passed_tasks: None,
+        });
     }
 
     pub fn pass_own(self) {
-        self.pass(&own_id());
+        self.0.update(|runs| _ = runs.insert(own_id(), None));
     }
 
-    /// Passes every run of this work tree. By now that is this one, and any that it was forked from.
-    pub fn pass_all(self) {
-        for left in self.here() {
-            self.pass(&left.run);
+    /// Passes the other runs of this work tree. By now those are any that this one was forked from.
+    pub async fn pass_others(self) -> anyhow::Result<()> {
+        for (left, tasks) in self.to_audit().await? {
+            self.pass(left, tasks);
         }
+        Ok(())
     }
 
-    fn here(self) -> Vec<Unaudited> {
+    /// The runs of this work tree with edits that have yet to pass, and how many tasks each has.
+    async fn to_audit(self) -> anyhow::Result<Vec<(Unaudited, usize)>> {
         let work_tree = work_tree();
-        self.0.get().into_values().flatten().filter(|it| it.work_tree == work_tree).collect()
+        let mut found = Vec::new();
+        for left in self.0.get().into_values().flatten().filter(|it| it.work_tree == work_tree) {
+            let tasks = use_db().with_execution(&left.run).tasks().list().await?.len();
+            if left.passed_tasks.is_none_or(|passed| tasks > passed) {
+                found.push((left, tasks));
+            }
+        }
+        Ok(found)
     }
 
     fn set(self, left: Unaudited) {
         self.0.update(|runs| _ = runs.insert(left.run.clone(), Some(left)));
     }
 
-    fn pass(self, run: &str) {
-        self.0.update(|runs| _ = runs.insert(run.to_owned(), None));
+    fn pass(self, left: Unaudited, tasks: usize) {
+        self.set(Unaudited { rejection: None, passed_tasks: Some(tasks), ..left });
     }
 }
 
@@ -80,8 +94,8 @@ fn work_tree() -> String {
 pub fn AuditLeftovers(auditor: &ConfiguredAgent, leftovers: Leftovers) -> Workflow {
     let advise = |advice: Option<&str>| summarise("leftovers", advice.map(String::from));
     workflow! {
-        let found = leftovers.here();
-        for left in found.clone() key left.run {
+        let found = leftovers.to_audit().await?;
+        for (left, tasks) in found.clone() key left.run {
             advise(Some("an earlier run's change has not passed its review; --forget accepts it as it is"));
             let diff = <Diff execution={&left.run} />;
             let verdict = <Audit auditor={auditor} check={&left.check} diff={&diff} earlier={&left.rejection} />;
@@ -90,7 +104,7 @@ pub fn AuditLeftovers(auditor: &ConfiguredAgent, leftovers: Leftovers) -> Workfl
                 leftovers.set(Unaudited { rejection: verdict.clone(), ..left.clone() });
                 <Fail reason={refusal(&left.run, rejection)} />
             }
-            leftovers.pass(&left.run);
+            leftovers.pass(left.clone(), tasks);
         }
     }
 }

@@ -53,12 +53,11 @@ fn fix(
     };
     let rejection = create_signal(None::<Rejection>);
     let leftovers = Leftovers::remembered();
-    let edits = create_signal(0);
     // A round calls this before the agent, in case of a kill; after it, since a fork from there has
     // an id of its own; and after the audit, to keep a rejection.
     let note_unaudited = move |check: &str| {
         if !may_edit_tests {
-            leftovers.add_own(check, edits.get(), rejection.get());
+            leftovers.add_own(check, rejection.get());
         }
     };
     // It is not a signal, so that the agent is told what the check says after a resume.
@@ -106,7 +105,6 @@ fn fix(
                         "Do not commit. The check is run again when you finish. End with a few lines on the cause, what you changed and what you ruled out."
                     </Ask>;
                     added.update(|added| added.extend(guard::added_files(&work.changes)));
-                    edits.update(|edits| *edits += u32::from(!work.changes.is_empty()));
                     note_unaudited(&check);
 
                     let failed = <Check command={&check} />;
@@ -121,7 +119,8 @@ fn fix(
                 }
             </Ralph>
             summarise("audit", None);
-            if may_edit_tests { leftovers.pass_own(); } else { leftovers.pass_all(); }
+            leftovers.pass_own();
+            if !may_edit_tests { leftovers.pass_others().await?; }
         </Workspace>
     })
 }

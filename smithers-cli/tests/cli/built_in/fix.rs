@@ -174,12 +174,31 @@ fn a_rejection_outlasts_the_resume_of_an_older_run_and_that_of_the_refused_one()
 
 #[test]
 fn a_run_that_is_resumed_after_its_leftovers_have_passed_is_audited_anew() {
+    let finishes = writes("", "options.toml", "skip");
+    let fails_midway = json!({"write": {"options.toml": "skip"}, "fail": "login"});
+    for (second, code) in [(finishes, 3), (fails_midway, 1)] {
+        let project = broken();
+        let turns = [writes("", "answer", "41\n"), second];
+        let first = project.run(&[FIX, &["--max-calls=1"]].concat(), &turns).exits(3);
+        project.run(&["fix", "--check", "true", "--fresh"], &[]).exits(0);
+        let resume = [FIX, &["--resume", first.id(), "--max-calls=2"]].concat();
+        project.run(&resume, &turns).exits(code);
+        project.run(FRESH, &[audit(&["It is skipped."])]).exits(1).says(LEFT);
+    }
+}
+
+#[test]
+fn leftovers_that_have_passed_are_paid_for_once_and_may_be_pruned() {
     let project = broken();
-    let turns = [writes("", "answer", "41\n"), writes("", "options.toml", "skip")];
+    let turns = [writes("", "options.toml", "verbose")];
     let first = project.run(&[FIX, &["--max-calls=1"]].concat(), &turns).exits(3);
-    project.run(&["fix", "--check", "true", "--fresh"], &[]).exits(0);
-    project.run(&[FIX, &["--resume", first.id(), "--max-calls=2"]].concat(), &turns).exits(3);
-    project.run(FRESH, &[audit(&["It is skipped."])]).exits(1).says(LEFT);
+    let passing = ["fix", "--check", "true", "--fresh"];
+    project.run(&passing, &[audit(&[])]).exits(0).paid(1);
+    project.run(&passing, &[]).exits(0).paid(0);
+
+    run(&mut project.smithers(&["cancel", first.id()])).exits(0);
+    run(&mut project.smithers(&["prune", "--older-than=0s", "--yes"])).exits(0);
+    project.run(&passing, &[]).exits(0).paid(0);
 }
 
 #[test]
