@@ -202,8 +202,8 @@ pub fn Command(
     /// After a crash in the middle of it, a kill or a timeout, resume asks for `--retry` or
     /// `--skip`.
     once: bool,
-    /// Checks the result. Its error fails the step, so a resume runs the command again. If that is
-    /// `once` and has succeeded, the resume asks first.
+    /// Checks the result. Its error fails the step, so a resume runs the command again. If the
+    /// command is marked `once` and has succeeded, the resume asks first.
     validate: Option<Callback<CommandResult>>,
     /// Receives the result.
     on_finished: Option<Callback<CommandResult>>,

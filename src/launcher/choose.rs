@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use smithers_core::Event;
-use smithers_db::engine::{StepPath, listed, lock_within, new_execution_id, no_such_step};
+use smithers_db::engine::{
+    StepPath, find_step, listed, lock_within, new_execution_id, no_such_step,
+};
 use smithers_db::{Db, Error, Execution, Launch, Status};
 
 use super::invocation::{Invocation, is_scripted};
@@ -183,6 +185,10 @@ async fn refuse_unknown_steps(db: &Db, execution: &str, names: Vec<&String>) -> 
     }
     let steps = db.executions().steps(execution).await?;
     for name in names {
+        // It looks like one step in the log, so it must not decide for several.
+        if name.contains(StepPath::DISPLAY_SEPARATOR) {
+            find_step(execution, name, &steps)?;
+        }
         ensure!(
             steps.iter().any(|(_, path, _)| StepPath::new(path).matches(name)),
             "{}",

@@ -100,11 +100,11 @@ pub struct Flags {
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub more_iterations: Option<u32>,
 
-    /// Run a `once` step that was cut short again
+    /// Repeat a `once` step that may have had its effect
     #[arg(id = ":retry", long = "retry", value_name = "STEP")]
     pub retry: Vec<String>,
 
-    /// Count a `once` step that was cut short as done
+    /// Count a `once` step that may have had its effect as done, without its callbacks
     #[arg(id = ":skip", long = "skip", value_name = "STEP")]
     pub skip: Vec<String>,
 

@@ -1,6 +1,8 @@
 //! `once` steps in loops, across a resume and a start from the top.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use smithers::prelude::*;
 use smithers::{Outcome, Runner};
@@ -27,6 +29,24 @@ async fn skipping_the_step_that_was_cut_short_leaves_later_iterations_to_run() {
     assert!(execution.run(workflow! { {work()} }).await.is_refused());
     execution.runner().skip("send").run(workflow! { {work()} }).await.unwrap();
     assert_eq!(log.take(), "1, 2, 3, 4");
+}
+
+#[tokio::test]
+async fn a_task_whose_result_cannot_be_stored_runs_again_only_when_asked() {
+    let execution = Execution::new().await;
+    let log = execution.log;
+    let work = || {
+        workflow! {
+            <Task name="send" once run={async || {
+                log.push("sent");
+                Ok(PathBuf::from(OsStr::from_bytes(b"not UTF-8: \xff")))
+            }} />
+        }
+    };
+    assert_eq!(execution.run(work()).await.status(), Status::Failed);
+    assert!(execution.run(work()).await.is_refused());
+    execution.runner().skip("send").run(work()).await.unwrap();
+    assert_eq!(log.take(), "sent");
 }
 
 /// Sends items 1 to 4 and fails after `fails_after`. Its transient signal forces a restart.

@@ -119,6 +119,18 @@ fn a_once_step_that_was_cut_short_waits_for_a_decision() {
 }
 
 #[test]
+fn a_shortened_path_decides_a_once_step_only_if_it_fits_no_other() {
+    let sandbox = with_middle(HOLD);
+    let skip = |step| case(&sandbox, &["sites", "--skip", step]);
+    start_until(&sandbox, &mut case(&sandbox, &["sites"]), "middle").kill();
+    start_until(&sandbox, &mut skip("[a] › Command"), "middle").kill();
+    sandbox.write("project/go", "");
+    run(&mut skip("[b] › Command")).expect(2).says("names 2 steps").says("[b]/Try/Command");
+    run(&mut skip("[b]/Try/Command")).expect(0);
+    assert_eq!(log(&sandbox), ["middle", "first", "middle"]);
+}
+
+#[test]
 fn a_step_that_cannot_be_skipped_is_not_run_instead() {
     let sandbox = with_middle(FAIL);
     run(&mut case(&sandbox, &["steps"])).expect(1);

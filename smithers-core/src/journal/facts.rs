@@ -124,7 +124,7 @@ pub fn once_started(generation: u32) -> Fact<bool> {
     Fact::named(format!("started {generation}"))
 }
 
-/// Whether a `once` step failed in a way that does not tell if it had its effect.
+/// Whether a `once` step may have had its effect, even if it ends as failed.
 pub const OUTCOME_UNKNOWN: Fact<bool> = Fact::new("outcome unknown");
 
 /// The notes that it has been sent.

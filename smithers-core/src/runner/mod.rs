@@ -102,13 +102,14 @@ impl Runner {
         self
     }
 
-    /// Lets a `once` step that was cut short run again. `step` is its name or its path.
+    /// Lets a `once` step that a resume asks about run again. `step` is its name or its path.
     pub fn retry(mut self, step: impl Into<String>) -> Self {
         self.settings.retry.push(step.into());
         self
     }
 
-    /// Counts a `once` step that was cut short as done. `step` is its name or its path.
+    /// Counts a `once` step that failed or was cut short as done, and calls none of its callbacks.
+    /// `step` is its name or its path.
     pub fn skip(mut self, step: impl Into<String>) -> Self {
         self.settings.skip.push(step.into());
         self

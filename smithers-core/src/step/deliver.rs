@@ -66,7 +66,15 @@ where
             }),
         })
     });
-    let work = Box::pin(async { encode(&work(Step { node: Node::current() }).await?) });
+    let work = Box::pin(async move {
+        let step = Step { node: Node::current() };
+        let result = work(step.clone()).await?;
+        // A result that cannot be encoded fails the step, but the work has had its effect.
+        if once {
+            step.outcome_unknown();
+        }
+        encode(&result)
+    });
     Flow::from_future(Box::pin(run(
         StepOptions { on_finished, on_error, once, inputs, quick },
         work,

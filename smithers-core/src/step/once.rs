@@ -51,18 +51,24 @@ impl Step {
         if is_once {
             return self.decide_once(inputs);
         }
-        let settings = &self.node.run.settings;
-        let is_named = |step: &String| StepPath::new(&self.path()).matches(step);
-        if self.node.is_resumed && settings.skip.iter().any(is_named) {
+        if self.node.is_resumed && self.is_named_to_skip() {
             // Running a step that the user asked to skip would be worse than stopping.
             let path = self.path();
             let skip = self.advise(Remedy::Skip(&path));
             let text = format!(
                 "`{path}` is not marked `once`, so {skip} does not apply to it; leave that out to run it again"
             );
-            return Err(settings.interrupter.raise(Interruption::Refused(text)));
+            return Err(self.refuse_to_run(text));
         }
         Ok(OnceDecision::Run)
+    }
+
+    fn is_named_to_skip(&self) -> bool {
+        self.node.run.settings.skip.iter().any(|step| StepPath::new(&self.path()).matches(step))
+    }
+
+    fn refuse_to_run(&self, text: String) -> Halt {
+        self.node.run.settings.interrupter.raise(Interruption::Refused(text))
     }
 
     /// Notes that the step is about to start, unless it has before and nobody has said what to do.
@@ -73,8 +79,8 @@ impl Step {
         let decision = if outcome_unknown || self.recall(started.clone())?.is_some() {
             self.users_decision(true)?
         } else if node.generation > 0 && node.has_fact(facts::once_started(node.generation - 1)) {
-            // It failed, and its start has been counted.
-            OnceDecision::Run
+            // It failed, and its start has been counted. The user may know that it had its effect.
+            if self.is_named_to_skip() { self.users_decision(true)? } else { OnceDecision::Run }
         } else {
             self.decide_first_start(inputs)?
         };
@@ -128,11 +134,19 @@ impl Step {
             (false, true) => format!(
                 "`{path}` cannot be skipped, as later steps use its result; run it again with {retry}"
             ),
-            _ => format!(
-                "`{path}` is marked `once` and has already been started, so it may have had its \
-                 effect. Check, then use either {retry} or {skip}"
-            ),
+            (true, true) => format!("both {retry} and {skip} apply to `{path}`; leave one out"),
+            (false, false) => {
+                let choices = if self.node.is_value_used {
+                    format!("{retry}; it cannot be skipped, as later steps use its result")
+                } else {
+                    format!("either {retry} or {skip}")
+                };
+                format!(
+                    "`{path}` is marked `once` and has already been started, so it may have had \
+                     its effect. Check, then use {choices}"
+                )
+            }
         };
-        Err(settings.interrupter.raise(Interruption::Refused(text)))
+        Err(self.refuse_to_run(text))
     }
 }

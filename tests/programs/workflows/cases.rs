@@ -32,6 +32,14 @@ fn cases(
                 <Command name="deploy" run="sh middle.sh" once />
                 <Command name="last" run="echo last >>log" />
             }
+            "sites" => {
+                for site in ["a", "b"] {
+                    if site == "b" {
+                        <Command run="echo first >>log" />
+                    }
+                    <Try><Command run="sh middle.sh" once /></Try>
+                }
+            }
             "bound" => {
                 let _plan = <Command run="echo plan >>log" />;
                 let (_lint, _tests) = <Parallel max_concurrency=1>

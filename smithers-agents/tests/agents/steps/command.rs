@@ -166,6 +166,17 @@ async fn a_once_command_that_exited_with_an_error_runs_again_unasked() {
 }
 
 #[tokio::test]
+async fn a_once_command_that_exited_with_an_error_can_be_skipped() {
+    let trial = Trial::new().await;
+    let workflow = || workflow! { <Command name="publish" run="echo x >>runs; false" once /> };
+    trial.runner().run(workflow()).await.unwrap_err();
+    let both = trial.runner().skip("publish").retry("publish").run(workflow()).await.unwrap_err();
+    assert!(both.is_refused() && both.to_string().contains("leave one out"), "{both}");
+    trial.runner().skip("publish").run(workflow()).await.unwrap();
+    assert_eq!(trial.sandbox.read("project/runs").unwrap(), "x\n");
+}
+
+#[tokio::test]
 async fn a_once_command_that_succeeded_and_failed_its_validation_asks_before_it_runs_again() {
     let trial = Trial::new().await;
     let workflow = || {
