@@ -4,37 +4,37 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use smithers::db::{Execution, Page};
 use smithers::prelude::*;
 
 use super::audit::{Audit, Rejection};
 use super::common::notices::summarise;
 use super::guard;
 
-/// A run that has not passed its own edits.
+/// What is known of one run's edits.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Unaudited {
+struct Edits {
     run: String,
     work_tree: String,
     check: String,
     rejection: Option<Rejection>,
-    /// How many tasks it had started when another run passed its edits. It may be resumed, and the
-    /// pass does not cover what it does then.
+    /// How many tasks the run had started when its edits passed. It may be resumed, and the pass
+    /// does not cover what it does then.
     passed_tasks: Option<usize>,
 }
 
-/// Those runs by id. One that has finished becomes `None` and is not removed, since a removal would
-/// win over what an overlapping run has added.
+/// The edits of each run, by its id.
 #[derive(Clone, Copy)]
-pub struct Leftovers(Signal<BTreeMap<String, Option<Unaudited>>>);
+pub struct Leftovers(Signal<BTreeMap<String, Edits>>);
 
 impl Leftovers {
     pub fn remembered() -> Self {
-        Self(create_remembered("unaudited", BTreeMap::new()))
+        Self(create_remembered("edits", BTreeMap::new()))
     }
 
     /// Notes that this run's edits have yet to pass.
     pub fn add_own(self, check: &str, rejection: Option<Rejection>) {
-        self.set(Unaudited {
+        self.set(Edits {
             run: own_id(),
             work_tree: work_tree(),
             check: check.to_owned(),
@@ -43,37 +43,54 @@ impl Leftovers {
         });
     }
 
-    pub fn pass_own(self) {
-        self.0.update(|runs| _ = runs.insert(own_id(), None));
-    }
-
-    /// Passes the other runs of this work tree. By now those are any that this one was forked from.
-    pub async fn pass_others(self) -> anyhow::Result<()> {
-        for (left, tasks) in self.to_audit().await? {
-            self.pass(left, tasks);
+    /// Passes this run's edits. If it has audited its diff, that showed the other runs' edits too,
+    /// as those from before its start have passed already.
+    pub async fn pass_at_end(self, has_audited: bool) -> anyhow::Result<()> {
+        for (edits, tasks) in self.to_audit().await? {
+            if has_audited || edits.run == own_id() {
+                self.pass(edits, tasks);
+            }
         }
         Ok(())
     }
 
-    /// The runs of this work tree with edits that have yet to pass, and how many tasks each has.
-    async fn to_audit(self) -> anyhow::Result<Vec<(Unaudited, usize)>> {
+    async fn of_other_runs(self) -> anyhow::Result<Vec<(Edits, usize)>> {
+        let mut found = self.to_audit().await?;
+        found.retain(|(edits, _)| edits.run != own_id());
+        Ok(found)
+    }
+
+    /// The edits in this work tree that have yet to pass, each with its run's number of tasks.
+    async fn to_audit(self) -> anyhow::Result<Vec<(Edits, usize)>> {
         let work_tree = work_tree();
         let mut found = Vec::new();
-        for left in self.0.get().into_values().flatten().filter(|it| it.work_tree == work_tree) {
-            let tasks = use_db().with_execution(&left.run).tasks().list().await?.len();
-            if left.passed_tasks.is_none_or(|passed| tasks > passed) {
-                found.push((left, tasks));
+        for edits in self.with_forks().await?.into_values().filter(|it| it.work_tree == work_tree) {
+            let tasks = use_db().with_execution(&edits.run).tasks().list().await?.len();
+            if edits.passed_tasks.is_none_or(|passed| tasks > passed) {
+                found.push((edits, tasks));
             }
         }
         Ok(found)
     }
 
-    fn set(self, left: Unaudited) {
-        self.0.update(|runs| _ = runs.insert(left.run.clone(), Some(left)));
+    /// A fork that begins with the agent's step and is cut short there has not noted its own edits.
+    async fn with_forks(self) -> anyhow::Result<BTreeMap<String, Edits>> {
+        let mut runs = self.0.get();
+        let oldest_first = use_db().executions().list(Page::ALL).await?.into_iter().rev();
+        for Execution { id, forked_from, .. } in oldest_first {
+            if let Some(source) = forked_from.and_then(|source| runs.get(&source)).cloned() {
+                runs.entry(id.clone()).or_insert(Edits { run: id, passed_tasks: None, ..source });
+            }
+        }
+        Ok(runs)
     }
 
-    fn pass(self, left: Unaudited, tasks: usize) {
-        self.set(Unaudited { rejection: None, passed_tasks: Some(tasks), ..left });
+    fn set(self, edits: Edits) {
+        self.0.update(|runs| _ = runs.insert(edits.run.clone(), edits));
+    }
+
+    fn pass(self, edits: Edits, tasks: usize) {
+        self.set(Edits { rejection: None, passed_tasks: Some(tasks), ..edits });
     }
 }
 
@@ -94,14 +111,14 @@ fn work_tree() -> String {
 pub fn AuditLeftovers(auditor: &ConfiguredAgent, leftovers: Leftovers) -> Workflow {
     let advise = |advice: Option<&str>| summarise("leftovers", advice.map(String::from));
     workflow! {
-        let found = leftovers.to_audit().await?;
+        let found = leftovers.of_other_runs().await?;
         for (left, tasks) in found.clone() key left.run {
             advise(Some("an earlier run's change has not passed its review; --forget accepts it as it is"));
             let diff = <Diff execution={&left.run} />;
             let verdict = <Audit auditor={auditor} check={&left.check} diff={&diff} earlier={&left.rejection} />;
             advise(None);
             if let Some(rejection) = &verdict {
-                leftovers.set(Unaudited { rejection: verdict.clone(), ..left.clone() });
+                leftovers.set(Edits { rejection: verdict.clone(), ..left.clone() });
                 <Fail reason={refusal(&left.run, rejection)} />
             }
             leftovers.pass(left.clone(), tasks);

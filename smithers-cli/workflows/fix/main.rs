@@ -53,8 +53,7 @@ fn fix(
     };
     let rejection = create_signal(None::<Rejection>);
     let leftovers = Leftovers::remembered();
-    // A round calls this before the agent, in case of a kill; after it, since a fork from there has
-    // an id of its own; and after the audit, to keep a rejection.
+    // A round calls this before the agent, in case of a kill, and after the audit, to keep a rejection.
     let note_unaudited = move |check: &str| {
         if !may_edit_tests {
             leftovers.add_own(check, rejection.get());
@@ -105,7 +104,6 @@ fn fix(
                         "Do not commit. The check is run again when you finish. End with a few lines on the cause, what you changed and what you ruled out."
                     </Ask>;
                     added.update(|added| added.extend(guard::added_files(&work.changes)));
-                    note_unaudited(&check);
 
                     let failed = <Check command={&check} />;
                     let objection = match &failed {
@@ -119,8 +117,7 @@ fn fix(
                 }
             </Ralph>
             summarise("audit", None);
-            leftovers.pass_own();
-            if !may_edit_tests { leftovers.pass_others().await?; }
+            leftovers.pass_at_end(!may_edit_tests).await?;
         </Workspace>
     })
 }

@@ -25,6 +25,12 @@ fn skipping() -> [Value; 3] {
     ]
 }
 
+/// A last allowed call that finishes and one that fails midway, each with the run's exit code.
+fn ways_to_leave_a_skip() -> [(Value, i32); 2] {
+    let fails_midway = json!({"write": {"options.toml": "skip"}, "fail": "login"});
+    [(writes("", "options.toml", "skip"), 3), (fails_midway, 1)]
+}
+
 fn rejected() -> Project {
     let project = broken();
     project.run(FIX, &skipping()).exits(3).says("the change weakens the check");
@@ -174,9 +180,7 @@ fn a_rejection_outlasts_the_resume_of_an_older_run_and_that_of_the_refused_one()
 
 #[test]
 fn a_run_that_is_resumed_after_its_leftovers_have_passed_is_audited_anew() {
-    let finishes = writes("", "options.toml", "skip");
-    let fails_midway = json!({"write": {"options.toml": "skip"}, "fail": "login"});
-    for (second, code) in [(finishes, 3), (fails_midway, 1)] {
+    for (second, code) in ways_to_leave_a_skip() {
         let project = broken();
         let turns = [writes("", "answer", "41\n"), second];
         let first = project.run(&[FIX, &["--max-calls=1"]].concat(), &turns).exits(3);
@@ -203,12 +207,18 @@ fn leftovers_that_have_passed_are_paid_for_once_and_may_be_pruned() {
 
 #[test]
 fn what_a_fork_has_left_is_audited_too() {
-    let project = broken();
     let limited = [FIX, &["--max-calls=1"]].concat();
-    project.run(&limited, &[writes("", "answer", "41\n")]).exits(3);
-    let fork = [&limited[..], &["--from=Workspace/Ralph/#1/if/Ask(fix)"]].concat();
-    project.run(&fork, &[writes("", "options.toml", "skip")]).exits(3);
-    project.run(FRESH, &[audit(&["It is skipped."])]).exits(1).says(LEFT);
+    for (answer, first_code, flags) in
+        [("41\n", 3, &[][..]), ("42\n", 0, &[]), ("42\n", 0, &["--keep-files"])]
+    {
+        for (turn, code) in ways_to_leave_a_skip() {
+            let project = broken();
+            project.run(&limited, &[writes("", "answer", answer)]).exits(first_code);
+            let fork = [&limited[..], flags, &["--from=Workspace/Ralph/#1/if/Ask(fix)"]].concat();
+            project.run(&fork, &[turn]).exits(code);
+            project.run(FRESH, &[audit(&["It is skipped."])]).exits(1).says(LEFT);
+        }
+    }
 }
 
 #[test]
