@@ -21,7 +21,9 @@ fn the_quickstart_mends_its_project_in_two_iterations_and_leaves_nothing() {
         .expect(0)
         .says("a script is standing in")
         .says("2 iterations, 6 steps");
-    assert!(ran.stdout.contains("after: add() { echo $(($1 + $2)); }\n"), "{}", ran.stdout);
+    let ending = "after: add() { echo $(($1 + $2)); }\n\
+                  The temporary project and its database have been removed.\n";
+    assert!(ran.stdout.ends_with(ending), "{}", ran.stdout);
     for folder in ["project", "tmp"] {
         assert_eq!(sandbox.path(folder).read_dir().unwrap().count(), 0);
     }
